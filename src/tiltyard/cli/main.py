@@ -1,0 +1,61 @@
+"""The entry points. Heavy imports wait until a command runs, so that `--help` is quick."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from tiltyard.cli import train
+from tiltyard.core.errors import TiltyardError, nearest
+from tiltyard.core.version import __version__
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """Without the usage text, whose thirty flags would bury the message."""
+        self.exit(2, f"[ERROR] {message}\nSee `{self.prog} --help`.\n")
+
+    def parse_known_args(  # type: ignore[override]
+        self, args: Sequence[str] | None = None, namespace: argparse.Namespace | None = None
+    ) -> tuple[argparse.Namespace, list[str]]:
+        arguments, unknown = super().parse_known_args(args, namespace or argparse.Namespace())
+        if unknown:
+            flags = [flag for action in self._actions for flag in action.option_strings]
+            match = unknown[0].startswith("-") and nearest(unknown[0].partition("=")[0], flags)
+            self.error(f"Unknown argument {unknown[0]}." + f" Did you mean {match}?" * bool(match))
+        return arguments, unknown
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="tiltyard", description="Train game agents.")
+    parser.add_argument("--version", action="version", version=f"tiltyard {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    train.add_arguments(commands.add_parser("train", help=train.SUMMARY, description=train.SUMMARY))
+    return _execute(train.execute, parser.parse_args(argv))
+
+
+def mlagents_learn(argv: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="mlagents-learn", description=f"Tiltyard {__version__}: {train.SUMMARY}")
+    train.add_arguments(parser)
+    return _execute(train.execute, parser.parse_args(argv))
+
+
+def _execute(command: Callable[[argparse.Namespace], None], arguments: argparse.Namespace) -> int:
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that a Windows code page lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        command(arguments)
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        if arguments.debug:
+            raise
+        message = str(error)
+        if not isinstance(error, TiltyardError | OSError):
+            message = f"{type(error).__name__}: {error}\nRun with --debug for the traceback."
+        print(f"[ERROR] {message}", file=sys.stderr)
+        return 1
+    return 0

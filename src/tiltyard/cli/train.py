@@ -1,0 +1,42 @@
+"""`tiltyard train`, which is also `mlagents-learn`."""
+
+import argparse
+
+from tiltyard.config.flags import FLAGS, spelling
+
+SUMMARY = "train the agents of a game, and export their models"
+
+_GROUPS = {
+    "env_settings": "the game",
+    "checkpoint_settings": "the run",
+    "engine_settings": "the Unity engine",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", nargs="?", help="a YAML configuration, as for ML-Agents")
+    groups = {section: parser.add_argument_group(title) for section, title in _GROUPS.items()}
+    for name, flag in FLAGS.items():
+        add = groups.get(flag.section or "", parser).add_argument
+        if flag.metavar is None:
+            add(spelling(name), action="store_true", default=None, help=flag.help)
+        else:
+            nargs = argparse.REMAINDER if name == "env_args" else None
+            add(spelling(name), nargs=nargs, metavar=flag.metavar, help=flag.help)
+    groups["env_settings"].add_argument(
+        "--host",
+        metavar="ADDRESS",
+        help="listen here and not on loopback; whoever reaches the port can act as the game",
+    )
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    from tiltyard.config.load import load
+    from tiltyard.games import CONFIGS
+    from tiltyard.run import console, train
+
+    with console.messages() as terminal:
+        flags = {name: getattr(arguments, name) for name in FLAGS}
+        options = load(arguments.config, flags, CONFIGS)
+        arguments.debug = options.debug  # the file can ask for tracebacks too
+        train.run(options, arguments.host, (), terminal)

@@ -1,0 +1,1 @@
+"""Settings: their schema, and how a file and flags become one checked `RunOptions`."""

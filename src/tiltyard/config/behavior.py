@@ -1,0 +1,184 @@
+"""The settings of one behavior, with the names and defaults of ML-Agents 1.1.0."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    Field,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from tiltyard.config.section import Count, Fraction, NonNegative, Number, Positive, Section, Whole
+
+Schedule = Literal["linear", "constant"]
+
+
+class Hyperparameters(Section):
+    batch_size: Positive = 1024
+    buffer_size: Positive = 10240
+    learning_rate: NonNegative = 3e-4
+    learning_rate_schedule: Schedule = "linear"
+
+
+class OnPolicySettings(Hyperparameters):
+    beta: NonNegative = 0.005
+    epsilon: NonNegative = 0.2
+    lambd: Fraction = 0.95
+    num_epoch: Positive = 3
+    beta_schedule: Schedule = Field(default_factory=lambda s: s.get("learning_rate_schedule"))
+    epsilon_schedule: Schedule = Field(default_factory=lambda s: s.get("learning_rate_schedule"))
+
+
+class PPOSettings(OnPolicySettings):
+    shared_critic: bool = False
+
+
+class SACSettings(Hyperparameters):
+    batch_size: Positive = 128
+    buffer_size: Positive = 50000
+    learning_rate_schedule: Schedule = "constant"
+    buffer_init_steps: Count = 0
+    tau: Fraction = 0.005
+    steps_per_update: Annotated[float, Field(gt=0)] = 1.0
+    save_replay_buffer: bool = False
+    init_entcoef: NonNegative = 1.0
+    reward_signal_steps_per_update: Annotated[float, Field(gt=0)] = Field(
+        default_factory=lambda s: s.get("steps_per_update")
+    )
+
+
+TRAINERS: dict[str, type[Hyperparameters]] = {
+    "ppo": PPOSettings,
+    "sac": SACSettings,
+    "poca": OnPolicySettings,
+}
+
+
+class MemorySettings(Section):
+    lenient = True
+    sequence_length: Positive = 64
+    memory_size: Annotated[Positive, Field(multiple_of=2)] = 128
+
+
+class NetworkSettings(Section):
+    lenient = True
+    normalize: bool = False
+    hidden_units: Positive = 128
+    num_layers: Count = 2
+    vis_encode_type: Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"] = (
+        "simple"
+    )
+    memory: MemorySettings | None = None
+    goal_conditioning_type: Literal["hyper", "none"] = "hyper"
+    deterministic: bool = False
+
+
+class RewardSignal(Section):
+    gamma: Fraction = 0.99
+    strength: Number = 1.0
+    network_settings: NetworkSettings = NetworkSettings()
+
+
+class LearnedSignal(RewardSignal):
+    learning_rate: NonNegative = 3e-4
+    encoding_size: Positive | None = None
+
+
+class RNDSettings(LearnedSignal):
+    learning_rate: NonNegative = 1e-4
+
+
+class GAILSettings(LearnedSignal):
+    use_actions: bool = False
+    use_vail: bool = False
+    demo_path: str
+
+
+def _is_off(signal: RewardSignal | None) -> bool:
+    return signal is None
+
+
+class RewardSignals(Section):
+    extrinsic: RewardSignal | None = Field(default=None, exclude_if=_is_off)
+    curiosity: LearnedSignal | None = Field(default=None, exclude_if=_is_off)
+    rnd: RNDSettings | None = Field(default=None, exclude_if=_is_off)
+    gail: GAILSettings | None = Field(default=None, exclude_if=_is_off)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _naming_a_signal_turns_it_on(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        return {name: signal or {} for name, signal in data.items()} or {"extrinsic": {}}
+
+    @property
+    def active(self) -> dict[str, RewardSignal]:
+        return {name: signal for name, signal in self if signal is not None}
+
+
+class CloningSettings(Section):
+    lenient = True
+    demo_path: str
+    steps: Count = 0
+    strength: NonNegative = 1.0
+    samples_per_update: Count = 0
+    num_epoch: Positive | None = None
+    batch_size: Positive | None = None
+
+
+class SelfPlaySettings(Section):
+    lenient = True
+    save_steps: Positive = 20000
+    team_change: Positive = Field(default_factory=lambda s: 5 * s.get("save_steps", 0))
+    swap_steps: Positive = 2000
+    window: Positive = 10
+    play_against_latest_model_ratio: Fraction = 0.5
+    initial_elo: float = 1200.0
+
+
+class BehaviorSettings(Section):
+    trainer_type: Literal["ppo", "sac", "poca"] = "ppo"
+    hyperparameters: SerializeAsAny[Hyperparameters] = Field(
+        default_factory=lambda data: TRAINERS[data.get("trainer_type", "ppo")]()
+    )
+    checkpoint_interval: Positive = 500000
+    network_settings: NetworkSettings = NetworkSettings()
+    reward_signals: RewardSignals = RewardSignals(extrinsic=RewardSignal())
+    init_path: str | None = None
+    keep_checkpoints: Whole = 5
+    even_checkpoints: bool = False
+    max_steps: Positive = 500000
+    time_horizon: Positive = 64
+    summary_freq: Positive = 50000
+    threaded: bool = False
+    self_play: SelfPlaySettings | None = None
+    behavioral_cloning: CloningSettings | None = None
+    framework: str | None = Field(
+        default=None, exclude=True
+    )  # accepted from old files, and ignored
+
+    @field_validator("hyperparameters", mode="before")
+    @classmethod
+    def _of_this_trainer(cls, value: Any, info: ValidationInfo) -> Any:
+        if "trainer_type" not in info.data:  # itself invalid, and reported
+            return Hyperparameters()
+        return TRAINERS[info.data["trainer_type"]].model_validate(value, context=info.context)
+
+    @model_validator(mode="after")
+    def _sequences_fit_a_batch(self) -> Self:
+        memory, batch_size = self.network_settings.memory, self.hyperparameters.batch_size
+        if memory and memory.sequence_length > batch_size:
+            raise ValueError(
+                f"sequence_length ({memory.sequence_length}) exceeds batch_size ({batch_size}). "
+                "Lower the first or raise the second"
+            )
+        return self
+
+    @property
+    def steps_between_checkpoints(self) -> int:
+        if self.even_checkpoints and self.keep_checkpoints > 0:
+            return max(self.max_steps // self.keep_checkpoints, 1)
+        return self.checkpoint_interval

@@ -1,0 +1,108 @@
+"""Reads YAML into plain dicts and lists whose keys know their line.
+
+Scalars stay text, and the schema gives them their types. So `3e-4` and `5.0e5` are numbers where a
+number is wanted, a run named `1.10` keeps its zero, and no YAML tag ever constructs an object.
+"""
+
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from tiltyard.core.errors import ConfigError
+
+MAX_BYTES = 256 * 1024
+MAX_VALUES = 100_000  # with aliases expanded
+MAX_DEPTH = 32
+
+_HINTS = {
+    "'\\t'": "Indent with spaces, not tabs.",
+    "escape": "Write a Windows path without double quotes, or with forward slashes.",
+    "could not find expected ':'": "Each line needs the form `key: value`.",
+    "mapping values are not allowed": "Check the indentation, and the colon of the line above.",
+    "expected <block end>": "Check the indentation.",
+}
+
+
+class Key(str):
+    """A key that remembers where it was written."""
+
+    where: str
+
+    @classmethod
+    def at(cls, text: str, where: str) -> Self:
+        key = cls(text)
+        key.where = where
+        return key
+
+
+def read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read the configuration {path}: {error.strerror}.") from error
+    if len(data) > MAX_BYTES:
+        raise ConfigError(f"{path} is larger than a configuration may be ({MAX_BYTES:,} bytes).")
+    try:
+        root = yaml.compose(data, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        raise ConfigError(_syntax_error(path, error)) from error
+    except yaml.YAMLError as error:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as plain text in UTF-8.") from error
+    except RecursionError:
+        raise ConfigError(f"{path} is nested more than {MAX_DEPTH} levels deep.") from None
+    document = None if root is None else _Builder(path).build(root, depth=0)
+    if not isinstance(document, dict | None):
+        raise ConfigError(f"{path} is not a configuration: expected keys such as `behaviors:`.")
+    return document or {}
+
+
+def _syntax_error(path: Path, error: yaml.MarkedYAMLError) -> str:
+    # A key without its colon is noticed only on a later line.
+    started_earlier = "simple key" in (error.context or "") or "quoted" in (error.context or "")
+    mark = error.context_mark if started_earlier else error.problem_mark
+    where = f"{path}, line {mark.line + 1}" if mark else str(path)
+    problem = " ".join(filter(None, [error.problem, error.context]))
+    hint = next((hint for sign, hint in _HINTS.items() if sign in problem), "")
+    snippet = (mark and mark.get_snippet()) or ""
+    return f"{where}: invalid YAML: {problem}. {hint}\n{snippet}".rstrip()
+
+
+class _Builder:
+    def __init__(self, path: Path) -> None:
+        self._path, self._values = path, 0
+
+    def build(self, node: yaml.Node, depth: int) -> Any:
+        self._values += 1
+        if depth > MAX_DEPTH or self._values > MAX_VALUES:
+            raise ConfigError(
+                f"{self._where(node)}: a configuration may be {MAX_DEPTH} levels deep and hold "
+                f"{MAX_VALUES:,} values, counting each use of an alias."
+            )
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, depth)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.build(item, depth + 1) for item in node.value]
+        return None if node.tag.endswith(":null") else node.value
+
+    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
+        for key, value_node in node.value:
+            where, value = self._where(key), self.build(value_node, depth + 1)
+            if not isinstance(key, yaml.ScalarNode):
+                raise ConfigError(f"{where}: a key must be a plain name.")
+            if key.tag.endswith(":merge"):
+                for base in value if isinstance(value, list) else [value]:
+                    if not isinstance(base, dict):
+                        raise ConfigError(f"{where}: `<<` needs the alias of a section.")
+                    inherited = base | inherited
+            elif key.value in own:
+                raise ConfigError(f"{where}: '{key.value}' is given twice. Remove one.")
+            else:
+                own[Key.at(key.value, where)] = value
+        return {key: value for key, value in inherited.items() if key not in own} | own
+
+    def _where(self, node: yaml.Node) -> str:
+        return f"{self._path}, line {node.start_mark.line + 1}"

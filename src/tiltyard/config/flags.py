@@ -1,0 +1,59 @@
+"""The flags of `tiltyard train`, which are also the keywords of `tiltyard.train`.
+
+This module imports nothing heavy, so that `--help` is quick.
+"""
+
+from typing import NamedTuple
+
+
+class Flag(NamedTuple):
+    section: str | None  # of the YAML key that it overrides
+    metavar: str | None  # None for a switch
+    help: str
+    key: str | None = None  # where it differs from the flag's name
+
+
+_ENV, _ENGINE, _RUN = "env_settings", "engine_settings", "checkpoint_settings"
+
+FLAGS = {
+    "env": Flag(
+        _ENV,
+        "GAME",
+        "a player's path, a built-in game (ball) or gym:ID; leave it out for the Unity Editor",
+        key="env_path",
+    ),
+    "env_args": Flag(_ENV, "ARG", "the rest of the line goes to the player"),
+    "num_envs": Flag(_ENV, "N", "copies of the game to run (1)"),
+    "num_areas": Flag(_ENV, "N", "training areas that each game should make (1)"),
+    "seed": Flag(_ENV, "N", "seed of the run; -1 draws one (-1)"),
+    "base_port": Flag(_ENV, "PORT", "port of the first player (5005); the Editor uses 5004"),
+    "timeout_wait": Flag(_ENV, "SECONDS", "how long to wait for a game (60)"),
+    "max_lifetime_restarts": Flag(_ENV, "N", "restarts of each player; -1 is no limit (10)"),
+    "restarts_rate_limit_n": Flag(_ENV, "N", "restarts within one period; -1 is no limit (1)"),
+    "restarts_rate_limit_period_s": Flag(_ENV, "SECONDS", "the length of that period (60)"),
+    "run_id": Flag(_RUN, "NAME", "name of the run's folder (ppo)"),
+    "results_dir": Flag(_RUN, "DIR", "where run folders are kept (results)"),
+    "resume": Flag(_RUN, None, "continue the run from its newest checkpoint"),
+    "force": Flag(_RUN, None, "replace an earlier run of the same name"),
+    "initialize_from": Flag(_RUN, "RUN_ID", "start from the weights of another run"),
+    "inference": Flag(_RUN, None, "play without learning; use with --resume"),
+    "load": Flag(_RUN, None, "no effect; use --resume", key="load_model"),
+    "train": Flag(_RUN, None, "no effect; training is the default", key="train_model"),
+    "width": Flag(_ENGINE, "PIXELS", "width of the player's window (84)"),
+    "height": Flag(_ENGINE, "PIXELS", "height of the player's window (84)"),
+    "quality_level": Flag(_ENGINE, "N", "Unity's quality level (5)"),
+    "time_scale": Flag(_ENGINE, "FACTOR", "speed of game time (20)"),
+    "target_frame_rate": Flag(_ENGINE, "FPS", "Unity's target frame rate (-1)"),
+    "capture_frame_rate": Flag(_ENGINE, "FPS", "Unity's capture frame rate (60)"),
+    "no_graphics": Flag(_ENGINE, None, "run players without graphics"),
+    "no_graphics_monitor": Flag(_ENGINE, None, "the same, except for the first player"),
+    "torch_device": Flag("torch_settings", "DEVICE", "learn on cpu, cuda or cuda:N", key="device"),
+    "deterministic": Flag(None, None, "always take the most likely action"),
+    "debug": Flag(None, None, "show tracebacks, more messages and the player's output"),
+    "torch": Flag(None, None, "no effect"),
+    "tensorflow": Flag(None, None, "no effect"),
+}
+
+
+def spelling(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,128 @@
+"""`environment_parameters`: constants, samplers and curricula."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
+
+from tiltyard.config.section import Count, Int32, NonNegative, Number, Section
+
+
+class SamplerParameters(Section):
+    seed: Int32 = -1
+
+    @property
+    def numbers(self) -> tuple[float, ...]:
+        return tuple(value for name, value in self if name != "seed")
+
+
+class Constant(SamplerParameters):
+    value: Number = 0.0
+
+
+class Gaussian(SamplerParameters):
+    mean: Number = 1.0
+    st_dev: NonNegative = 1.0
+
+
+class Uniform(SamplerParameters):
+    min_value: Number = 0.0
+    max_value: Number = 1.0
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min_value > self.max_value:
+            raise ValueError(f"min_value ({self.min_value}) exceeds max_value ({self.max_value})")
+        return self
+
+
+class MultiRange(SamplerParameters):
+    intervals: Annotated[tuple[tuple[Number, Number], ...], Field(min_length=1)] = ((0.0, 1.0),)
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        for low, high in self.intervals:
+            if low > high:
+                raise ValueError(f"the interval [{low}, {high}] starts above its end")
+        return self
+
+    @property
+    def numbers(self) -> tuple[float, ...]:
+        return tuple(end for interval in self.intervals for end in interval)
+
+
+_SAMPLERS: dict[str, type[SamplerParameters]] = {
+    "constant": Constant,
+    "uniform": Uniform,
+    "gaussian": Gaussian,
+    "multirangeuniform": MultiRange,
+}
+
+
+class SamplerSettings(Section):
+    sampler_type: Literal["constant", "uniform", "gaussian", "multirangeuniform"]
+    sampler_parameters: SerializeAsAny[SamplerParameters]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_number_is_a_constant(cls, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            return data
+        return {"sampler_type": "constant", "sampler_parameters": {"value": data}}
+
+    @field_validator("sampler_parameters", mode="before")
+    @classmethod
+    def _of_this_sampler(cls, value: Any, info: ValidationInfo) -> Any:
+        if "sampler_type" not in info.data:  # itself invalid, and reported
+            return SamplerParameters()
+        return _SAMPLERS[info.data["sampler_type"]].model_validate(value)
+
+
+class CompletionCriteria(Section):
+    lenient = True
+    behavior: str
+    measure: Literal["reward", "progress"] = "reward"
+    min_lesson_length: Count = 0
+    signal_smoothing: bool = True
+    threshold: float = 0.0
+    require_reset: bool = False
+
+    @model_validator(mode="after")
+    def _progress_is_a_fraction(self) -> Self:
+        if self.measure == "progress" and not 0 <= self.threshold <= 1:
+            raise ValueError(f"a progress threshold is between 0 and 1, not {self.threshold}")
+        return self
+
+
+class Lesson(Section):
+    value: SamplerSettings
+    name: str
+    completion_criteria: CompletionCriteria | None = None
+
+
+class ParameterSettings(Section):
+    """Always a curriculum: a number or a sampler is one with a single lesson."""
+
+    curriculum: Annotated[tuple[Lesson, ...], Field(min_length=1)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_lesson(cls, data: Any) -> Any:
+        if isinstance(data, Mapping) and not any(str(key).startswith("sampler") for key in data):
+            return data
+        SamplerSettings.model_validate(data)  # so that an error has the place it was written in
+        return {"curriculum": [{"name": "Lesson0", "value": data}]}
+
+    @model_validator(mode="after")
+    def _lessons_can_end(self, info: ValidationInfo) -> Self:
+        *earlier, last = self.curriculum
+        for lesson in earlier:
+            if lesson.completion_criteria is None:
+                raise ValueError(
+                    f"lesson '{lesson.name}' needs completion_criteria, as it is not the last"
+                )
+        if last.completion_criteria and info.context is not None:
+            info.context.append(
+                f"Lesson '{last.name}' is the last, so its completion_criteria are ignored."
+            )
+        return self

@@ -1,0 +1,74 @@
+"""The base of every group of settings, and the types of their values."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic_core import PydanticCustomError
+
+from tiltyard.core.errors import nearest
+
+INT32_MAX = 2**31 - 1
+FLOAT32_MAX = 3.4e38
+
+
+def _scientific(value: Any) -> Any:
+    """People write step counts as `5.0e5`."""
+    return float(value) if isinstance(value, str) and _is_exponent_form(value) else value
+
+
+def _is_exponent_form(text: str) -> bool:
+    mantissa, _, exponent = text.lower().partition("e")
+    return mantissa.replace(".", "", 1).isdecimal() and exponent.removeprefix("+").isdecimal()
+
+
+Whole = Annotated[int, BeforeValidator(_scientific)]
+Count = Annotated[Whole, Field(ge=0)]
+Positive = Annotated[Whole, Field(ge=1)]
+Int32 = Annotated[Whole, Field(ge=-1, le=INT32_MAX)]
+Number = Annotated[float, Field(ge=-FLOAT32_MAX, le=FLOAT32_MAX)]
+NonNegative = Annotated[float, Field(ge=0, le=FLOAT32_MAX)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    """Frozen and checked. Validate with a list as the context, to collect warnings in it."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    lenient: ClassVar[bool] = False
+    """ML-Agents ignores unknown keys here, so real files have them: warn, and do not fail."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any, info: ValidationInfo) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        for key in data:
+            if key in cls.model_fields:
+                continue
+            problem = f"unknown key '{key}'. {cls._advice(str(key))}"
+            if not cls.lenient:
+                raise PydanticCustomError("key", "{problem}", {"problem": problem, "key": key})
+            if info.context is not None:
+                info.context.append(f"{getattr(key, 'where', 'Settings')}: ignoring the {problem}")
+        # A key with nothing after it, such as a section that is commented out, keeps its default.
+        return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def _advice(cls, key: str) -> str:
+        if home := next((name for name, keys in cls._subsections() if key in keys), None):
+            return f"It belongs under '{home}'."
+        if match := nearest(key, cls.model_fields):
+            return f"Did you mean '{match}'?"
+        closest = nearest(key, cls.model_fields, cutoff=0)
+        others = ", ".join(name for name in cls.model_fields if name != closest)
+        return f"The nearest valid key is '{closest}'. The others here are: {others or 'none'}."
+
+    @classmethod
+    def _subsections(cls) -> Iterator[tuple[str, Mapping[str, object]]]:
+        for name, field in cls.model_fields.items():
+            for kind in (field.annotation, *get_args(field.annotation)):
+                if isinstance(kind, type) and issubclass(kind, Section):
+                    for variant in (kind, *kind.__subclasses__()):
+                        yield name, variant.model_fields

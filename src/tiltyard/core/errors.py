@@ -1,0 +1,31 @@
+"""Errors that a user can act on. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class TiltyardError(Exception):
+    """Something went wrong that the message explains, along with what to do about it."""
+
+
+class ConfigError(TiltyardError):
+    """The settings are invalid, or do not fit the game or the run folder."""
+
+
+class GameError(TiltyardError):
+    """The game cannot be started or reached, or sent something unusable."""
+
+
+class CheckpointError(TiltyardError):
+    """A checkpoint or model cannot be read or written, or does not fit."""
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The choice that `word` is most likely a misspelling of."""
+    spellings = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=cutoff)
+    return spellings[matches[0]] if matches else None
+
+
+def listing(names: Iterable[str]) -> str:
+    return ", ".join(f"'{name}'" for name in names) or "none"

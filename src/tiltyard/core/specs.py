@@ -1,0 +1,55 @@
+"""What the agents of a behavior see and do."""
+
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class ObservationSpec:
+    """One sensor: a vector (size), entities (count, features) or an image (C, H, W)."""
+
+    shape: tuple[int, ...]
+    name: str = field(default="", compare=False)
+    goal: bool = False
+    as_bytes: bool = False
+    """Values are uint8, where 255 stands for 1.0. Otherwise they are float32."""
+
+    @property
+    def dtype(self) -> type[np.uint8 | np.float32]:
+        return np.uint8 if self.as_bytes else np.float32
+
+
+@dataclass(frozen=True)
+class ActionSpec:
+    continuous: int = 0
+    branches: tuple[int, ...] = ()
+
+    @property
+    def choices(self) -> int:
+        """The width of a mask: the choices of all branches, side by side."""
+        return sum(self.branches)
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        """Where each branch starts and ends within a mask."""
+        return list(pairwise(accumulate(self.branches, initial=0)))
+
+
+@dataclass(frozen=True)
+class BehaviorSpec:
+    observations: tuple[ObservationSpec, ...]
+    actions: ActionSpec
+
+    def __str__(self) -> str:
+        shapes = [list(sensor.shape) for sensor in self.observations]
+        return (
+            f"observations {shapes}, {self.actions.continuous} continuous actions, "
+            f"discrete branches {list(self.actions.branches)}"
+        )
+
+
+def behavior_name(key: str) -> str:
+    """The name in a configuration, from the `Name?team=0` that a game sends."""
+    return key.rpartition("?team=")[0] or key

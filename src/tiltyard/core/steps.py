@@ -1,0 +1,93 @@
+"""What passes between games and the trainer: columns, with one row for each agent."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiltyard.core.specs import BehaviorSpec
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+Observations = tuple[NDArray[Any], ...]
+
+
+class Steps(NamedTuple):
+    """The records of n agents of one behavior."""
+
+    agent: Ints  # [n] ids, unique within a game
+    obs: Observations  # [n, *shape] for each sensor
+    reward: Floats  # [n] earned since the agent's previous record
+    allowed: Bools  # [n, choices] True where a discrete action may be taken
+    interrupted: Bools  # [n] the episode ran out of time; False for decisions and deaths
+    group: Ints  # [n] 0 is no group
+    group_reward: Floats  # [n]
+
+    @classmethod
+    def plain(
+        cls, spec: BehaviorSpec, agent: Ints, obs: Observations, reward: Floats, interrupted: Bools
+    ) -> Self:
+        """Records of agents that have no masks and no groups."""
+        n = len(agent)
+        allowed = np.ones((n, spec.actions.choices), bool)
+        group, group_reward = np.zeros(n, np.int32), np.zeros(n, np.float32)
+        return cls(agent, obs, reward, allowed, interrupted, group, group_reward)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        agent, obs, *rest = zip(*parts, strict=True)
+        sensors = tuple(map(np.concatenate, zip(*obs, strict=True)))
+        return cls(np.concatenate(agent), sensors, *map(np.concatenate, rest))
+
+
+class Actions(NamedTuple):
+    """One row for each deciding agent, in the order in which they asked."""
+
+    continuous: Floats  # [n, continuous] within [-1, 1]
+    discrete: Ints  # [n, branches]
+
+
+class Aggregation(IntEnum):
+    """How the values of a statistic within one summary period become a number."""
+
+    AVERAGE = 0
+    MOST_RECENT = 1
+    SUM = 2
+    HISTOGRAM = 3
+
+
+class Stat(NamedTuple):
+    tag: str
+    value: float
+    aggregation: Aggregation
+
+
+class Sampler(NamedTuple):
+    """How a game draws an environment parameter."""
+
+    kind: Literal["constant", "uniform", "gaussian", "multirangeuniform"]
+    numbers: tuple[float, ...]  # (value), (min, max), (mean, st_dev) or (min, max, min, max, ...)
+    seed: int = 0
+
+
+@dataclass(slots=True)
+class Report:
+    """All that one game has to say before it waits for actions. Keys are `Name?team=0`.
+
+    An agent can be in both `terminals` and `decisions`: the first ends an episode, the second
+    begins the next. Neither holds empty steps.
+    """
+
+    specs: Mapping[str, BehaviorSpec]
+    decisions: dict[str, Steps] = field(default_factory=dict)
+    terminals: dict[str, Steps] = field(default_factory=dict)
+    stats: Sequence[Stat] = ()
+    game: int = 0
+    after_reset: bool = False
+    """The game was reset or restarted, so its unfinished episodes will never end."""

@@ -1,0 +1,1 @@
+"""Sources of steps: the Unity Editor, players, and games in this process."""

@@ -1,0 +1,104 @@
+"""Finding, starting and ending a built Unity player."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import psutil
+
+from tiltyard.core.errors import GameError
+
+_SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
+_TAIL_BYTES, _TAIL_LINES = 4096, 10
+
+
+def find_player(name: str, platform: str = sys.platform) -> Path | None:
+    """The executable that `--env` means. The platform's suffix is optional, and may be wrong."""
+    given = Path(name.strip()).expanduser().absolute()
+    stem = given.with_suffix("") if given.suffix.lower() in _SUFFIXES else given
+    if platform == "win32":
+        inside = sorted(stem.glob("*.exe"))
+        candidates = [Path(f"{stem}.exe")]
+        candidates += [path for path in inside if not path.name.startswith("UnityCrashHandler")]
+    elif platform == "darwin":
+        folder = Path(f"{stem}.app", "Contents", "MacOS")
+        candidates = [folder / stem.name, *sorted(folder.glob("*"))]
+    else:
+        candidates = [Path(f"{stem}.x86_64"), Path(f"{stem}.x86"), stem]
+        candidates += sorted(stem.glob("*.x86_64"))
+    return next((path for path in [*candidates, given] if path.is_file()), None)
+
+
+class Player:
+    """A running player process."""
+
+    def __init__(
+        self,
+        executable: Path,
+        port: int,
+        *,
+        graphics: bool,
+        log_file: Path,
+        arguments: Sequence[str],
+        show_output: bool,
+    ) -> None:
+        command = [str(executable), *([] if graphics else ["-nographics", "-batchmode"])]
+        command += ["--mlagents-port", str(port)]
+        self._log_file = None
+        if "-logfile" not in map(str.lower, arguments):
+            log_file.parent.mkdir(parents=True, exist_ok=True)
+            self._log_file = log_file
+            command += ["-logFile", str(log_file.absolute())]
+        # A player that cannot even start, for want of a library, says so only on stderr.
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `end`
+        try:
+            self._process = subprocess.Popen(
+                [*command, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=None if show_output else subprocess.DEVNULL,
+                stderr=None if show_output else self._errors,
+                # Out of Ctrl-C's reach, so that the trainer can save first and then dismiss it.
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            )
+        except OSError as error:
+            self._errors.close()
+            denied = isinstance(error, PermissionError) and os.name == "posix"
+            fix = "Allow it to run with chmod +x." if denied else "Was it built for this system?"
+            raise GameError(f"Cannot start {executable}: {error.strerror}. {fix}") from error
+
+    @property
+    def exit_status(self) -> int | None:
+        return self._process.poll()
+
+    def last_words(self) -> str:
+        """The end of what it wrote, to append to a message."""
+        self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        text = _quote("Its error output", self._errors.read())
+        if self._log_file and self._log_file.is_file():
+            with self._log_file.open("rb") as file:
+                file.seek(max(self._log_file.stat().st_size - _TAIL_BYTES, 0))
+                text += _quote(f"Its log, {self._log_file},", file.read())
+        return text
+
+    def end(self, patience: float) -> None:
+        """Wait up to `patience` seconds for it to exit, then kill it and all that it started."""
+        try:
+            self._process.wait(patience)
+        except subprocess.TimeoutExpired:
+            with contextlib.suppress(psutil.Error):
+                for child in psutil.Process(self._process.pid).children(recursive=True):
+                    with contextlib.suppress(psutil.Error):
+                        child.kill()
+            self._process.kill()
+            self._process.wait()
+        self._errors.close()
+
+
+def _quote(title: str, data: bytes) -> str:
+    lines = data.decode(errors="replace").strip().splitlines()[-_TAIL_LINES:]
+    return "\n  ".join([f"\n{title} ends:", *lines]) if lines else ""

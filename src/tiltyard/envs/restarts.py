@@ -1,0 +1,20 @@
+"""How often a failing player may be started again."""
+
+from tiltyard.config.run import EnvSettings
+
+
+class RestartBudget:
+    def __init__(self, settings: EnvSettings) -> None:
+        self._settings = settings
+        self._times: list[float] = []
+
+    def spend(self, now: float) -> str | None:
+        """Count one restart, or name the limit that forbids it."""
+        lifetime, rate = self._settings.max_lifetime_restarts, self._settings.restarts_rate_limit_n
+        period = self._settings.restarts_rate_limit_period_s
+        if 0 <= lifetime <= len(self._times):
+            return f"--max-lifetime-restarts is {lifetime}"
+        if 0 <= rate <= sum(now - then < period for then in self._times):
+            return f"--restarts-rate-limit-n is {rate} in {period} s"
+        self._times.append(now)
+        return None

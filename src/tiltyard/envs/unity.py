@@ -1,0 +1,268 @@
+"""The Unity Editor, or any number of players, as one source of steps."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from tiltyard.config.run import RunOptions
+from tiltyard.core.errors import GameError
+from tiltyard.core.games import GameQuit
+from tiltyard.core.steps import Actions, Report, Sampler
+from tiltyard.envs.player import Player
+from tiltyard.envs.restarts import RestartBudget
+from tiltyard.envs.server import Call, Server
+from tiltyard.wire import channels, messages, replies, requests
+
+log = logging.getLogger(__name__)
+
+EDITOR_PORT = 5004
+_POLL_S = 0.1
+_EXIT_S = 10.0  # for players to exit once they are dismissed
+_EDITOR_EXIT_S = 2.0  # for the Editor to call once more, and hear that it should stop
+
+
+class _Stage(Enum):
+    STARTING = auto()
+    GREETED = auto()
+    AWAITING_AGENTS = auto()
+    PLAYING = auto()
+
+
+@dataclass
+class _Link:
+    """One connection to one game. A restart makes a new one."""
+
+    game: int
+    port: int
+    server: Server
+    deadline: float
+    restarted: bool
+    player: Player | None = None
+    stage: _Stage = _Stage.STARTING
+    decoder: requests.Decoder | None = None
+    call: Call | None = None  # received and not yet answered
+    outbox: bytes = b""
+    reset_wanted: bool = False
+    was_reset: bool = False
+
+
+class UnityGames:
+    """Serves `executable`, started once for each of `num_envs`, or without one the Editor."""
+
+    def __init__(
+        self,
+        executable: Path | None,
+        options: RunOptions,
+        *,
+        host: str | None,
+        log_folder: Path,
+        side_channels: Sequence[channels.SideChannel] = (),
+    ) -> None:
+        self._executable, self._host, self._log_folder = executable, host, log_folder
+        self._options, self._env = options, options.env_settings
+        self._switchboard = channels.Switchboard(side_channels)
+        self._parameters = b""
+        self._inbox: SimpleQueue[Call] = SimpleQueue()
+        self._links: dict[int, _Link] = {}
+        self._budgets = [RestartBudget(self._env) for _ in range(self._env.num_envs)]
+        self._next_watch = 0.0
+        try:
+            # All ports before any player, so that a busy one leaves nothing half started.
+            for game in range(self._env.num_envs):
+                self._listen(game, restarted=False)
+            for link in self._links.values():
+                self._launch(link)
+        except BaseException:
+            self.close()
+            raise
+
+    def receive(self) -> list[Report]:
+        try:
+            calls = [self._inbox.get(timeout=_POLL_S)]
+        except Empty:
+            calls = []
+        while not self._inbox.empty():
+            calls.append(self._inbox.get())
+        by_server = {link.server: link for link in self._links.values()}
+        reports = []
+        for call in calls:
+            link = by_server.get(call.server)  # none for a player that has been replaced
+            if link and (report := self._handle(link, call)):
+                reports.append(report)
+        if (now := time.monotonic()) >= self._next_watch:
+            self._next_watch = now + _POLL_S
+            for link in list(self._links.values()):
+                self._watch(link, now)
+        return reports
+
+    def send(self, game: int, actions: Mapping[str, Actions]) -> None:
+        link = self._links[game]
+        if broadcast := self._switchboard.outgoing():
+            for each in self._links.values():
+                each.outbox += broadcast
+        outbox, link.outbox = link.outbox, b""
+        if link.reset_wanted:
+            link.reset_wanted, link.was_reset = False, True
+            self._answer(link, replies.reset(outbox))
+        else:
+            self._answer(link, replies.step(actions, outbox))
+
+    def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
+        self._parameters = channels.parameter_frames(parameters)
+        for link in self._links.values():
+            if link.stage in (_Stage.AWAITING_AGENTS, _Stage.PLAYING):
+                link.outbox += self._parameters
+                link.reset_wanted |= reset
+
+    def close(self) -> None:
+        links, self._links = list(self._links.values()), {}
+        for link in links:
+            link.server.dismiss()
+        deadline = time.monotonic() + _EXIT_S
+        for link in links:
+            connected = link.stage is not _Stage.STARTING
+            if link.player:
+                link.player.end(max(deadline - time.monotonic(), 0) if connected else 0)
+            elif link.stage is _Stage.PLAYING:
+                link.server.dismissed.wait(_EDITOR_EXIT_S)
+            link.server.close()
+
+    def _listen(self, game: int, *, restarted: bool) -> _Link:
+        port = self._env.base_port + game if self._executable else EDITOR_PORT
+        server = Server(self._host, port, self._inbox)
+        deadline = time.monotonic() + self._env.timeout_wait
+        self._links[game] = _Link(game, port, server, deadline, restarted)
+        return self._links[game]
+
+    def _launch(self, link: _Link) -> None:
+        if self._executable is None:
+            log.info(
+                "Listening on port %d. Start training by pressing the Play button in the Unity "
+                "Editor.",
+                link.port,
+            )
+            return
+        engine = self._options.engine_settings
+        link.player = Player(
+            self._executable,
+            link.port,
+            graphics=not (engine.no_graphics or (engine.no_graphics_monitor and link.game > 0)),
+            log_file=self._log_folder / f"Player-{link.game}.log",
+            arguments=self._env.env_args or (),
+            show_output=self._options.debug,
+        )
+
+    def _handle(self, link: _Link, call: Call) -> Report | None:
+        request = requests.parse(call.request)
+        if link.decoder and (link.call or requests.is_greeting(request)):
+            log.warning("Turned away a second game on port %d.", link.port)
+            call.answer(replies.goodbye())
+            return None
+        if request.header.status != messages.OK:
+            if link.stage is not _Stage.PLAYING:
+                raise GameError(f"{self._name(link)} quit {_NO_DECISION}{self._last_words(link)}")
+            raise GameQuit
+        link.call = call
+        if link.decoder is None:
+            self._greet(link, requests.read_greeting(request))
+            return None
+        if link.stage is _Stage.GREETED:  # this call only asks for the first reset
+            engine = channels.engine_frames(self._options.engine_settings)
+            link.outbox, link.reset_wanted = engine + self._parameters + link.outbox, True
+            self.send(link.game, {})
+            link.stage = _Stage.AWAITING_AGENTS
+            return None
+        report = link.decoder.decode(request)
+        report.game, report.after_reset, link.was_reset = link.game, link.was_reset, False
+        if data := request.unity_output.rl_output.side_channel:
+            report.stats = self._switchboard.incoming(data)
+        if report.decisions:
+            link.stage = _Stage.PLAYING
+        return report
+
+    def _greet(self, link: _Link, greeting: requests.Greeting) -> None:
+        link.decoder, link.stage = requests.Decoder(greeting), _Stage.GREETED
+        if link.game == 0 and not link.restarted:
+            log.info(
+                "Connected to Unity environment with package version %s and communication "
+                "version %s",
+                greeting.package,
+                greeting.protocol,
+            )
+            if greeting.release and greeting.release < (2,):
+                log.warning(
+                    "Package %s can train, but loading the exported model in Unity needs "
+                    "com.unity.ml-agents 2.0 or later.",
+                    greeting.package,
+                )
+        seed = (self._env.seed + link.game) % 2**31
+        self._answer(link, replies.welcome(seed, self._env.num_areas))
+
+    def _answer(self, link: _Link, reply: bytes) -> None:
+        call, link.call = link.call, None
+        if call:  # none if the player died after its report, and has been replaced
+            call.answer(reply)
+            if link.stage is not _Stage.AWAITING_AGENTS:  # there only a decision is progress
+                link.deadline = time.monotonic() + self._env.timeout_wait
+
+    def _watch(self, link: _Link, now: float) -> None:
+        status = link.player.exit_status if link.player else None
+        waited_for = link.call is None or link.stage is _Stage.AWAITING_AGENTS
+        if link.call is None and status is not None:
+            if status == 0 and link.stage is _Stage.PLAYING:
+                raise GameQuit
+            self._fail(link, self._exited(link, status))
+        elif waited_for and now > link.deadline:
+            self._fail(link, self._timed_out(link))
+
+    def _fail(self, link: _Link, problem: str) -> None:
+        """Restart a player that has worked before. Anything else would only fail again."""
+        problem, last_words = f"{self._name(link)} {problem}", self._last_words(link)
+        restartable = link.restarted or link.stage is _Stage.PLAYING
+        limit = self._budgets[link.game].spend(time.monotonic())
+        if link.player:
+            link.player.end(patience=0)
+        if not link.player or not restartable:
+            raise GameError(problem + last_words)
+        if limit:
+            raise GameError(f"{problem} It is not restarted, as {limit}.{last_words}")
+        log.warning("%s Restarting it.%s", problem, last_words)
+        link.server.close()
+        self._launch(self._listen(link.game, restarted=True))
+
+    def _exited(self, link: _Link, status: int) -> str:
+        if link.stage is _Stage.STARTING:
+            return f"exited with status {status} before it connected. Try it with --no-graphics."
+        if link.stage is _Stage.PLAYING:
+            return f"crashed with status {status}."
+        return f"exited with status {status} {_NO_DECISION}"
+
+    def _timed_out(self, link: _Link) -> str:
+        seconds = self._env.timeout_wait
+        if link.stage is _Stage.STARTING:
+            fix = "Its scene needs an Agent" if link.player else "Press Play once this is waiting"
+            return (
+                f"did not connect to port {link.port} within {seconds} s. {fix}; "
+                "--timeout-wait allows longer."
+            )
+        if link.stage is _Stage.PLAYING:
+            return (
+                f"sent nothing for {seconds} s. If it is only slow or paused, raise --timeout-wait."
+            )
+        return f"connected, but went {seconds} s {_NO_DECISION}"
+
+    def _name(self, link: _Link) -> str:
+        return f"Player {link.game}" if link.player else "The Unity Editor"
+
+    def _last_words(self, link: _Link) -> str:
+        return link.player.last_words() if link.player else ""
+
+
+_NO_DECISION = (
+    "without any agent asking for a decision. Give the agent a Decision Requester, or call "
+    "RequestDecision(), and set its Behavior Type to Default."
+)

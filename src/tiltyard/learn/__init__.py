@@ -1,0 +1,1 @@
+"""Acting, experience and the learning algorithms."""

@@ -1,0 +1,1 @@
+"""Networks. Each part computes in JAX and writes its own ONNX form."""

@@ -1,0 +1,118 @@
+"""The actor as an ONNX model for Unity, checked against the live one before it is handed out."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import onnx
+import onnxruntime
+from jax import Array
+from numpy.typing import NDArray
+
+from tiltyard.core.errors import CheckpointError
+from tiltyard.core.specs import BehaviorSpec
+from tiltyard.core.steps import Bools, Observations
+from tiltyard.nets.graph import FLOAT, Graph
+from tiltyard.nets.heads import ACTION_RANGE, Distribution
+from tiltyard.nets.models import Actor
+from tiltyard.nets.normalizer import Scalings
+
+CONTRACT_VERSION = 3  # of the tensor names and meanings that com.unity.ml-agents expects
+TOLERANCE = 1e-3  # on actions in [-1, 1] and on probabilities
+_TRIALS = 64
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def export(actor: Actor, scalings: Scalings, spec: BehaviorSpec) -> bytes:
+    model = build(actor, scalings, spec)
+    verify(model, actor, scalings, spec)
+    data: bytes = model.SerializeToString()
+    return data
+
+
+def build(actor: Actor, scalings: Scalings, spec: BehaviorSpec) -> onnx.ModelProto:
+    graph = Graph()
+    obs = [graph.input(f"obs_{i}", sensor.shape) for i, sensor in enumerate(spec.observations)]
+    graph.constant_output("version_number", [CONTRACT_VERSION])
+    graph.constant_output("memory_size", [0])
+    actor.head.onnx(graph, actor.body.onnx(graph, obs, scalings))
+    return graph.model()
+
+
+def verify(model: onnx.ModelProto, actor: Actor, scalings: Scalings, spec: BehaviorSpec) -> None:
+    """Run both on the same inputs and the same noise, and raise if they disagree."""
+    onnx.checker.check_model(model, full_check=True)
+    rng = np.random.default_rng(0)
+    obs, allowed = _trial_inputs(rng, scalings, spec)
+    noise = rng.standard_normal((_TRIALS, spec.actions.continuous), np.float32)
+    live: Distribution = jax.device_get(_live(actor, obs, allowed, scalings))
+    feed = {f"obs_{i}": column for i, column in enumerate(obs)}
+    feed |= {"action_masks": allowed.astype(np.float32), "noise": noise}
+    opened, branch_outputs = _open_up(model, spec)
+    got = _run(opened, feed)
+
+    errors: dict[str, Any] = {}
+    if spec.actions.continuous:
+        mean, std = np.asarray(live.mean), np.exp(live.log_std)
+        for name, raw in [("", mean + std * noise), ("deterministic_", mean)]:
+            expected = raw.clip(-ACTION_RANGE, ACTION_RANGE) / ACTION_RANGE
+            errors[f"{name}continuous_actions"] = got[f"{name}continuous_actions"] - expected
+    for k, (name, branch) in enumerate(zip(branch_outputs, live.branches, strict=True)):
+        chances = np.exp(branch)
+        errors[f"probabilities of branch {k}"] = np.exp(got[name]) - chances
+        # By probability and not by index, as rounding may break a near tie either way.
+        picked = chances[np.arange(_TRIALS), got["deterministic_discrete_actions"][:, k]]
+        errors[f"likeliest action of branch {k}"] = picked - chances.max(axis=1)
+    for name, error in errors.items():
+        if not (worst := np.abs(error).max()) <= TOLERANCE:
+            raise CheckpointError(
+                f"The exported model differs from the policy by {worst:.3g} in its {name}, so it "
+                "was not written. The checkpoint is safe. Please report this."
+            )
+
+
+@jax.jit
+def _live(actor: Actor, obs: tuple[Array, ...], allowed: Array, scalings: Scalings) -> Distribution:
+    with jax.default_matmul_precision("highest"):  # a GPU would round more than ONNX does
+        return actor(obs, allowed, scalings)
+
+
+def _trial_inputs(
+    rng: np.random.Generator, scalings: Scalings, spec: BehaviorSpec
+) -> tuple[Observations, Bools]:
+    """Observations spread like those seen in training, and masks that leave a choice."""
+    obs = []
+    for sensor, scaling in zip(spec.observations, scalings, strict=True):
+        draws = rng.standard_normal((_TRIALS, *sensor.shape), np.float32)
+        obs.append(scaling.mean + 2 * scaling.std * draws if scaling else draws)
+    allowed = rng.random((_TRIALS, spec.actions.choices)) < 0.7
+    for start, end in spec.actions.spans:
+        allowed[np.arange(_TRIALS), rng.integers(start, end, _TRIALS)] = True
+    return tuple(obs), allowed
+
+
+def _open_up(model: onnx.ModelProto, spec: BehaviorSpec) -> tuple[onnx.ModelProto, list[str]]:
+    """A copy that takes its Gaussian noise as an input, and shows what each branch draws from."""
+    opened = onnx.ModelProto()
+    opened.CopyFrom(model)
+    graph, branch_outputs = opened.graph, []
+    for node in graph.node:
+        if node.op_type == "RandomNormalLike":
+            node.CopyFrom(onnx.helper.make_node("Identity", ["noise"], node.output))
+            shape = (None, spec.actions.continuous)
+            graph.input.append(onnx.helper.make_tensor_value_info("noise", FLOAT, shape))
+        elif node.op_type == "Multinomial":
+            branch_outputs.append(node.input[0])
+            graph.output.append(onnx.helper.make_tensor_value_info(node.input[0], FLOAT, None))
+    return opened, branch_outputs
+
+
+def _run(model: onnx.ModelProto, feed: Arrays) -> Arrays:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+    values = session.run(None, {given.name: feed[given.name] for given in session.get_inputs()})
+    return dict(zip((output.name for output in session.get_outputs()), values, strict=True))

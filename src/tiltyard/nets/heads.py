@@ -1,0 +1,123 @@
+"""From features to a distribution over actions."""
+
+import math
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tiltyard.core.specs import ActionSpec
+from tiltyard.nets.graph import FLOAT, INT64, Graph
+from tiltyard.nets.layers import Linear, parameter
+
+ACTION_RANGE = 3.0  # a game receives clip(sample, -3, 3) / 3
+_FORBIDDEN = 1e8  # subtracted from a masked logit
+_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+
+
+class Distribution(NamedTuple):
+    """Independent Gaussians and categorical branches for n agents.
+
+    An action here is one float row: the unclipped continuous samples, then the chosen indices.
+    """
+
+    mean: Array  # [n, continuous]
+    log_std: Array  # [continuous]
+    branches: tuple[Array, ...]  # log-probabilities, [n, size] each
+
+    def sample(self, normal: Array, gumbel: tuple[Array, ...]) -> Array:
+        """Noise of zero gives the most likely action."""
+        chosen = [
+            (b + g).argmax(-1, keepdims=True) for b, g in zip(self.branches, gumbel, strict=True)
+        ]
+        return jnp.concatenate([self.mean + jnp.exp(self.log_std) * normal, *chosen], axis=-1)
+
+    def log_prob(self, action: Array) -> Array:
+        """[n, continuous + branches]: PPO clips each dimension by itself."""
+        size = self.mean.shape[-1]
+        z = (action[:, :size] - self.mean) * jnp.exp(-self.log_std)
+        parts = [-0.5 * z**2 - self.log_std - _LOG_SQRT_2PI]
+        for k, branch in enumerate(self.branches):
+            chosen = action[:, size + k, None] == jnp.arange(branch.shape[-1])
+            parts.append(jnp.where(chosen, branch, 0).sum(-1, keepdims=True))
+        return jnp.concatenate(parts, axis=-1)
+
+    def entropy(self) -> Array:
+        """[n]: the mean over continuous dimensions plus the sum over branches, as in ML-Agents."""
+        total = jnp.zeros(len(self.mean))
+        if self.log_std.size:
+            total += self.log_std.mean() + 0.5 + _LOG_SQRT_2PI
+        for branch in self.branches:
+            total -= (jnp.exp(branch) * branch).sum(-1)
+        return total
+
+
+class Gaussian(eqx.Module):
+    mean: Linear
+    log_std: Array
+
+    def __init__(self, rng: np.random.Generator, width: int, size: int) -> None:
+        self.mean, self.log_std = Linear.he(rng, width, size, 0.2), parameter(np.zeros(size))
+
+
+class ActionHead(eqx.Module):
+    continuous: Gaussian | None
+    branches: tuple[Linear, ...]
+    spec: ActionSpec = eqx.field(static=True)
+
+    def __init__(self, rng: np.random.Generator, width: int, spec: ActionSpec) -> None:
+        self.spec = spec
+        self.continuous = Gaussian(rng, width, spec.continuous) if spec.continuous else None
+        self.branches = tuple(Linear.he(rng, width, size, 0.1) for size in spec.branches)
+
+    def __call__(self, features: Array, allowed: Array) -> Distribution:
+        branches = tuple(
+            jax.nn.log_softmax(jnp.where(allowed[:, start:end], layer(features), -_FORBIDDEN))
+            for layer, (start, end) in zip(self.branches, self.spec.spans, strict=True)
+        )
+        if self.continuous is None:
+            return Distribution(features[:, :0], jnp.zeros(0), branches)
+        return Distribution(self.continuous.mean(features), self.continuous.log_std, branches)
+
+    def onnx(self, graph: Graph, features: str) -> None:
+        if self.continuous is not None:
+            self._continuous_onnx(graph, features, self.continuous)
+        if self.branches:
+            self._discrete_onnx(graph, features)
+
+    def _continuous_onnx(self, graph: Graph, features: str, gaussian: Gaussian) -> None:
+        def publish(name: str, value: str) -> None:
+            clipped = graph.op("Clip", value, min=-ACTION_RANGE, max=ACTION_RANGE)
+            scaled = graph.op("Div", clipped, graph.scalar(ACTION_RANGE))
+            graph.output(name, scaled, ["batch", self.spec.continuous])
+
+        mean = gaussian.mean.onnx(graph, features)
+        # Adding mean * 0 gives log_std a batch axis, as every model known to load in Unity does.
+        zeros = graph.op("Mul", mean, graph.scalar(0))
+        log_std = graph.op("Add", zeros, graph.weight(np.asarray(gaussian.log_std)[None]))
+        noise = graph.op("RandomNormalLike", mean, dtype=FLOAT)
+        spread = graph.op("Mul", noise, graph.op("Exp", log_std))
+        publish("continuous_actions", graph.op("Add", mean, spread))
+        graph.constant_output("continuous_action_output_shape", [self.spec.continuous])
+        publish("deterministic_continuous_actions", mean)
+
+    def _discrete_onnx(self, graph: Graph, features: str) -> None:
+        masks = graph.input("action_masks", [self.spec.choices])
+        sampled, likeliest = [], []
+        for layer, (start, end) in zip(self.branches, self.spec.spans, strict=True):
+            allowed = graph.op("Slice", masks, axes=[1], starts=[start], ends=[end])
+            forbidden = graph.op("Add", graph.op("Mul", allowed, graph.scalar(-1)), graph.scalar(1))
+            penalty = graph.op("Mul", forbidden, graph.scalar(_FORBIDDEN))
+            logits = graph.op("Sub", graph.op("Mul", layer.onnx(graph, features), allowed), penalty)
+            chances = graph.op("Softmax", logits, axis=1)
+            log_chances = graph.op("Log", chances)
+            sampled.append(graph.op("Multinomial", log_chances, dtype=INT64, sample_size=1))
+            likeliest.append(graph.op("ArgMax", chances, axis=1, keepdims=1))
+        shape: list[int | str] = ["batch", len(self.branches)]
+        graph.output("discrete_actions", graph.op("Concat", *sampled, axis=1), shape, INT64)
+        graph.constant_output("discrete_action_output_shape", [self.spec.branches])
+        joined = graph.op("Concat", *likeliest, axis=1)
+        graph.output("deterministic_discrete_actions", joined, shape, INT64)

@@ -1,0 +1,1 @@
+"""A training run: joins games to learners, and keeps the results."""

@@ -1,0 +1,42 @@
+"""Where messages go: plain lines when piped, and above the live view in a terminal."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.text import Text
+
+_STYLES = {logging.DEBUG: "dim", logging.WARNING: "yellow"}
+
+
+class _Terminal(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self._console = console
+        self.addFilter(lambda record: not hasattr(record, "summary"))  # the live view has these
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = Text(self.format(record), _STYLES.get(record.levelno, ""))
+        self._console.print(line, soft_wrap=True)
+
+
+@contextmanager
+def messages() -> Iterator[Console | None]:
+    """Show Tiltyard's log on standard output. Yields the console if that can be redrawn."""
+    console = Console()
+    live = sys.stdout is not None and sys.stdout.isatty() and console.is_interactive
+    handler = _Terminal(console) if live else logging.StreamHandler(sys.stdout)
+    handler.setFormatter(logging.Formatter("[%(levelname)s] %(message)s"))
+    logger = logging.getLogger("tiltyard")
+    level, propagate = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(level or logging.INFO)  # a program that has set a level keeps it
+    logger.propagate = False
+    try:
+        yield console if live else None
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagate

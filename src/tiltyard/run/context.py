@@ -1,0 +1,20 @@
+"""What all behaviors of a run share."""
+
+import threading
+from dataclasses import dataclass
+
+from tiltyard.config.run import RunOptions
+from tiltyard.run.curriculum import Curriculum
+from tiltyard.run.folder import RunFolder
+from tiltyard.run.status import Status
+from tiltyard.run.timers import Timers
+
+
+@dataclass(frozen=True)
+class Context:
+    options: RunOptions
+    folder: RunFolder
+    status: Status
+    curriculum: Curriculum
+    timers: Timers
+    stop: threading.Event

@@ -1,0 +1,92 @@
+"""The environment parameters of the moment, and the lessons that change them."""
+
+import logging
+from collections import deque
+from collections.abc import Iterable, Mapping
+from itertools import count
+from statistics import fmean
+from typing import NamedTuple
+
+from tiltyard.config.parameters import CompletionCriteria, Lesson, ParameterSettings
+from tiltyard.core.steps import Sampler
+
+log = logging.getLogger(__name__)
+
+
+class Change(NamedTuple):
+    reset: bool
+
+
+class Curriculum:
+    def __init__(
+        self, parameters: Mapping[str, ParameterSettings], seed: int, lessons: Mapping[str, int]
+    ) -> None:
+        self._plans = {name: parameter.curriculum for name, parameter in parameters.items()}
+        self.lessons = {
+            name: min(lessons.get(name, 0), len(plan) - 1) for name, plan in self._plans.items()
+        }
+        seeds = count(seed)
+        self._samplers = {
+            name: [_sampler(lesson, seeds) for lesson in plan] for name, plan in self._plans.items()
+        }
+        self._smoothed = dict.fromkeys(self._plans, 0.0)
+        sizes: dict[str, int] = {}
+        for plan in self._plans.values():
+            for criteria in filter(None, (lesson.completion_criteria for lesson in plan)):
+                longest = sizes.get(criteria.behavior, 1)
+                sizes[criteria.behavior] = max(longest, criteria.min_lesson_length)
+        self._windows = {behavior: deque[float](maxlen=size) for behavior, size in sizes.items()}
+        for name, plan in self._plans.items():
+            if len(plan) > 1:
+                self._announce(name)
+
+    @property
+    def parameters(self) -> dict[str, Sampler]:
+        return {name: self._samplers[name][lesson] for name, lesson in self.lessons.items()}
+
+    def add_episodes(self, behavior: str, returns: Iterable[float]) -> None:
+        if behavior in self._windows:
+            self._windows[behavior].extend(returns)
+
+    def advance(self, progress: Mapping[str, float]) -> Change | None:
+        """Move each parameter on by at most one lesson. `progress` is by behavior, from 0 to 1."""
+        resets = []
+        for name, plan in self._plans.items():
+            criteria = plan[self.lessons[name]].completion_criteria
+            is_last = self.lessons[name] == len(plan) - 1
+            if criteria and not is_last and self._is_met(name, criteria, progress):
+                self.lessons[name] += 1
+                resets.append(criteria.require_reset)
+                self._announce(name)
+        if not resets:
+            return None
+        for window in self._windows.values():
+            window.clear()
+        return Change(reset=any(resets))
+
+    def _is_met(
+        self, name: str, criteria: CompletionCriteria, progress: Mapping[str, float]
+    ) -> bool:
+        window = self._windows[criteria.behavior]
+        if criteria.behavior not in progress or len(window) < criteria.min_lesson_length:
+            return False
+        if criteria.measure == "progress":
+            return progress[criteria.behavior] > criteria.threshold
+        if not window:
+            return False
+        measure = fmean(window)
+        if criteria.signal_smoothing:
+            measure = self._smoothed[name] = 0.25 * self._smoothed[name] + 0.75 * measure
+        return measure > criteria.threshold
+
+    def _announce(self, name: str) -> None:
+        lesson, sampler = self._plans[name][self.lessons[name]], self.parameters[name]
+        numbers = ", ".join(f"{number:g}" for number in sampler.numbers)
+        value = numbers if sampler.kind == "constant" else f"{sampler.kind}({numbers})"
+        log.info("Parameter '%s' is in lesson '%s' and has value %s.", name, lesson.name, value)
+
+
+def _sampler(lesson: Lesson, seeds: "count[int]") -> Sampler:
+    given = lesson.value.sampler_parameters
+    seed = next(seeds) % 2**31 if given.seed == -1 else given.seed
+    return Sampler(lesson.value.sampler_type, given.numbers, seed)

@@ -1,0 +1,147 @@
+"""The training loop: receive, act, answer, and only then learn."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from tiltyard.core.errors import GameError, listing
+from tiltyard.core.games import GameQuit, Games
+from tiltyard.core.specs import BehaviorSpec, behavior_name
+from tiltyard.core.steps import Actions, Aggregation, Report, Steps
+from tiltyard.learn.policy import Decision
+from tiltyard.learn.roster import Source
+from tiltyard.run import backend, files
+from tiltyard.run.context import Context
+from tiltyard.run.result import Ending
+from tiltyard.run.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+_LATE_S = 10.0  # of play, after which a configured behavior that has not appeared is pointed out
+
+Batch = tuple[Trainer, list[tuple[Source, Steps]], Steps, Decision]
+
+
+class Loop:
+    def __init__(self, games: Games, context: Context) -> None:
+        self._games, self._context = games, context
+        self._device = backend.prepare(context.options.torch_settings.device)
+        self.trainers: dict[str, Trainer] = {}  # replaced, never changed: the live view reads it
+        self._known: dict[Source, tuple[BehaviorSpec, Trainer]] = {}
+        self._roll_call_at = float("inf")
+
+    def run(self) -> Ending:
+        context, timers = self._context, self._context.timers
+        self._games.configure(context.curriculum.parameters, reset=True)
+        while not (self.trainers and all(trainer.done for trainer in self.trainers.values())):
+            if context.stop.is_set():
+                return "interrupted"
+            try:
+                reports = self._games.receive()
+            except GameQuit:
+                return "game_quit"
+            if not reports:
+                continue
+            self._admit(reports)
+            timers.enter("acting")
+            batches = self._act(reports)
+            timers.enter("learning")  # the games are already stepping again
+            self._record(reports, batches)
+            self._follow_up()
+            timers.enter("game" if self.trainers else "starting")
+        return "max_steps"
+
+    def finish(self) -> None:
+        """Save every behavior, even if saving another fails."""
+        context = self._context
+        with ExitStack() as stack:
+            if context.folder.begun and not context.folder.read_only:
+                timers_file = context.folder.timers_file
+                stack.callback(lambda: files.write(timers_file, context.timers.as_json()))
+            for trainer in reversed(self.trainers.values()):
+                stack.callback(trainer.summaries.close)
+                stack.callback(trainer.finish)
+
+    def roll_call(self, verdict: str) -> None:
+        absent = [name for name in self._context.options.behaviors if name not in self.trainers]
+        if absent and self.trainers:
+            log.warning(
+                "%s in the configuration %s. The game has %s.",
+                *(listing(absent), verdict, listing(self.trainers)),
+            )
+
+    def _admit(self, reports: Sequence[Report]) -> None:
+        """Give each behavior a trainer when it first appears. Teams share their behavior's."""
+        trainers, newcomers = self.trainers, []
+        for report in reports:
+            for key, spec in report.specs.items():
+                known = self._known.get((report.game, key))
+                if known and known[0] is spec:
+                    continue
+                name = behavior_name(key)
+                if name not in trainers:
+                    log.info("Connected new brain: %s, with %s.", key, spec)
+                    newcomers.append(Trainer(name, spec, self._context, self._device))
+                    trainers = trainers | {name: newcomers[-1]}
+                if spec != trainers[name].spec:
+                    raise GameError(
+                        f"'{key}' has {spec}, but other agents named '{name}' have "
+                        f"{trainers[name].spec}. Make them alike, or give them different names."
+                    )
+                self._known[report.game, key] = spec, trainers[name]
+        if newcomers:  # all fit, so the folder may now be written to
+            if not self.trainers:
+                self._roll_call_at = self._context.timers.elapsed + _LATE_S
+            self._context.folder.begin()
+            self.trainers = trainers
+            for trainer in newcomers:
+                trainer.summaries.open()
+
+    def _act(self, reports: Sequence[Report]) -> list[Batch]:
+        """One forward pass for each behavior, over all games that are ready."""
+        waiting: dict[Trainer, list[tuple[Source, Steps]]] = defaultdict(list)
+        for report in reports:
+            for key, steps in report.decisions.items():
+                source = report.game, key
+                waiting[self._known[source][1]].append((source, steps))
+        answers: dict[int, dict[str, Actions]] = {report.game: {} for report in reports}
+        batches = []
+        for trainer, parts in waiting.items():
+            joined = Steps.join([steps for _, steps in parts])
+            decision = trainer.act(joined)
+            batches.append((trainer, parts, joined, decision))
+            (continuous, discrete), start = decision.for_game, 0
+            for (game, key), steps in parts:
+                rows = slice(start, start := start + len(steps.agent))
+                answers[game][key] = Actions(continuous[rows], discrete[rows])
+        self._context.timers.enter("game" if self.trainers else "starting")
+        for game, actions in answers.items():
+            self._games.send(game, actions)
+        return batches
+
+    def _record(self, reports: Sequence[Report], batches: Sequence[Batch]) -> None:
+        for report in reports:
+            for trainer in self.trainers.values():
+                if report.after_reset:
+                    trainer.forget(report.game)
+                for tag, value, aggregation in report.stats:
+                    if aggregation is not Aggregation.MOST_RECENT or report.game == 0:
+                        trainer.summaries.period.add(tag, value, aggregation)
+            for key, steps in report.terminals.items():
+                source = report.game, key
+                self._known[source][1].add_terminals(source, steps)
+        for trainer, parts, joined, decision in batches:
+            trainer.add_decisions(parts, joined, decision)
+
+    def _follow_up(self) -> None:
+        context, curriculum = self._context, self._context.curriculum
+        if curriculum.lessons and not context.options.checkpoint_settings.inference:
+            progress = {name: t.step / t.settings.max_steps for name, t in self.trainers.items()}
+            if change := curriculum.advance(progress):
+                self._games.configure(curriculum.parameters, change.reset)
+        for trainer in self.trainers.values():
+            trainer.do_what_is_due()
+        if context.timers.elapsed > self._roll_call_at:
+            self._roll_call_at = float("inf")
+            self.roll_call("has not appeared so far")

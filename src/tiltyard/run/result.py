@@ -1,0 +1,26 @@
+"""What `tiltyard.train` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Ending = Literal["max_steps", "interrupted", "game_quit"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BehaviorResult:
+    steps: int
+    """Including those before a resume."""
+    mean_reward: float | None
+    """Of the latest episodes: at most 100, within `summary_freq` steps. None if none ended."""
+    model: Path | None
+    """The `.onnx` file. None if the run saved nothing, as with `inference`."""
+    checkpoint: Path | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainResult:
+    folder: Path
+    behaviors: Mapping[str, BehaviorResult]
+    ended_by: Ending

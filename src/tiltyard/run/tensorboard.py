@@ -1,0 +1,50 @@
+"""TensorBoard event files.
+
+Events are built here because tensorboardX's own writer turns the spaces of a tag into
+underscores, and the tags must be those of ML-Agents for runs of both to share a chart.
+"""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+from tensorboardX import summary
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
+
+from tiltyard.run.stats import Period
+
+
+class Board:
+    def __init__(self, folder: Path, first_step: int, settings: str) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        prefix = str(folder.absolute() / "events")
+        self._writer = EventsWriter(prefix, f".{os.getpid()}.{first_step}")
+        # Makes TensorBoard forget what a run logged between its last checkpoint and a crash.
+        self._write(first_step + 1, session_log=SessionLog(status=SessionLog.START))
+        as_code = "".join(f"\t{line}\n" for line in settings.splitlines())
+        self._write(first_step, summary=summary.text("Hyperparameters", as_code))
+
+    def write(self, step: int, period: Period) -> None:
+        values = [Summary.Value(tag=tag, simple_value=t.value) for tag, t in period.items()]
+        for tag, tally in period.items():
+            samples = np.array(tally.values)
+            if (finite := samples[np.isfinite(samples)]).size:
+                histogram = summary.make_histogram(finite, np.linspace(*_ends(finite), 31))
+                values.append(Summary.Value(tag=f"{tag}_hist", histo=histogram))
+        self._write(step, summary=Summary(value=values))
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _write(self, step: int, **content: object) -> None:
+        self._writer.write_event(Event(wall_time=time.time(), step=step, **content))
+        self._writer.flush()
+
+
+def _ends(samples: np.typing.NDArray[np.float64]) -> tuple[float, float]:
+    """A range with some width even if all samples are equal, or differ only by rounding."""
+    margin = 1e-6 * max(np.abs(samples).max(), 1)
+    return samples.min() - margin, samples.max() + margin

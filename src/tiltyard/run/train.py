@@ -1,0 +1,108 @@
+"""`tiltyard.train`: a whole run, from settings to exported models."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import Any
+
+from rich.console import Console
+from rich.live import Live
+
+from tiltyard.config.load import Config, dump, load
+from tiltyard.config.run import RunOptions
+from tiltyard.core.games import Games
+from tiltyard.games import CONFIGS
+from tiltyard.learn import support
+from tiltyard.run import console
+from tiltyard.run.context import Context
+from tiltyard.run.curriculum import Curriculum
+from tiltyard.run.folder import RunFolder
+from tiltyard.run.interrupts import Interrupts
+from tiltyard.run.result import Ending, TrainResult
+from tiltyard.run.sources import open_games
+from tiltyard.run.status import Status
+from tiltyard.run.timers import Timers
+from tiltyard.wire.channels import SideChannel
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    config: Config = None,
+    *,
+    host: str | None = None,
+    side_channels: Sequence[SideChannel] = (),
+    **flags: Any,
+) -> TrainResult:
+    """Do what `tiltyard train` does, and return the result.
+
+    `config` is the path of a YAML file, or a dict of the same shape. The keywords are the command's
+    flags with underscores: `train("walker.yaml", env="builds/Walker", run_id="a", num_envs=4)`.
+
+    Ctrl-C, or the game quitting, saves and returns. A `TiltyardError` is raised for a problem that
+    the user can fix, after saving what has been learned.
+    """
+    with console.messages() as terminal:
+        return run(load(config, flags, CONFIGS), host, side_channels, terminal)
+
+
+def run(
+    options: RunOptions,
+    host: str | None,
+    side_channels: Sequence[SideChannel],
+    terminal: Console | None,
+) -> TrainResult:
+    if options.debug:
+        logging.getLogger("tiltyard").setLevel(logging.DEBUG)
+        log.debug("Settings:\n%s", dump(options))
+    _refuse_if_nothing_is_trainable(options)
+    folder = RunFolder(options)
+    status = Status(folder.status_file, options.checkpoint_settings.resume)
+    parameters, seed = options.environment_parameters or {}, options.env_settings.seed
+    curriculum = Curriculum(parameters, seed, status.lessons)
+    with Interrupts() as interrupts:
+        context = Context(options, folder, status, curriculum, Timers(), interrupts.stop)
+        with closing(open_games(options, host, folder.logs, side_channels)) as games:
+            result = _play(games, context, interrupts, terminal)
+    for name, behavior in result.behaviors.items():
+        reward = "" if behavior.mean_reward is None else f", reward {behavior.mean_reward:.3f}"
+        model = f" The model is {behavior.model}" if behavior.model else ""
+        log.info("%s ended at step %d%s.%s", name, behavior.steps, reward, model)
+    return result
+
+
+def _play(
+    games: Games, context: Context, interrupts: Interrupts, terminal: Console | None
+) -> TrainResult:
+    # JAX takes a second or two to load, which the players spend starting.
+    from tiltyard.run.live import LiveView
+    from tiltyard.run.loop import Loop
+
+    loop = Loop(games, context)
+    with ExitStack() as stack:
+        if terminal:
+            view = LiveView(lambda: list(loop.trainers.values()), context.timers)
+            stack.enter_context(Live(view, console=terminal, refresh_per_second=3))
+        ending: Ending = "interrupted"
+        try:
+            ending = loop.run()
+        except KeyboardInterrupt:
+            pass
+        finally:
+            interrupts.shielded = True
+            loop.finish()
+    if ending != "max_steps":
+        log.info("The game has quit." if ending == "game_quit" else "Interrupted.")
+    loop.roll_call("never appeared, and was not trained")
+    results = {name: trainer.result for name, trainer in loop.trainers.items()}
+    return TrainResult(folder=context.folder.path, behaviors=results, ended_by=ending)
+
+
+def _refuse_if_nothing_is_trainable(options: RunOptions) -> None:
+    """Say so before the game starts. One unusable behavior among others may never be needed."""
+    configured = dict(options.behaviors)
+    if options.default_settings:
+        configured.setdefault("default_settings", options.default_settings)
+    if all(map(support.unsupported_settings, configured.values())):
+        for name, settings in configured.items():
+            support.check(name, settings)

@@ -1,0 +1,1 @@
+"""The ML-Agents protocol as bytes: messages, steps, replies and side channels."""

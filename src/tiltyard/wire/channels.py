@@ -1,0 +1,143 @@
+"""The side channels that ML-Agents has built in, and the base for a user's own."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from uuid import UUID
+
+from tiltyard.config.run import EngineSettings
+from tiltyard.core.errors import ConfigError, GameError
+from tiltyard.core.steps import Aggregation, Sampler, Stat
+from tiltyard.wire import messages
+from tiltyard.wire.framing import Reader, Writer, frame, frames
+
+log = logging.getLogger(__name__)
+
+ENGINE = UUID("e951342c-4f7e-11ea-b238-784f4387d1f7")
+PARAMETERS = UUID("534c891e-810f-11ea-a9d0-822485860400")
+STATS = UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520")
+ANALYTICS = UUID("b664a4a9-d86f-5a5f-95cb-e8353a7e8356")
+FLOAT_PROPERTIES = UUID("60ccf7d0-4f7e-11ea-b238-784f4387d1f7")
+
+_SAMPLER_TYPES = {"uniform": 0, "gaussian": 1, "multirangeuniform": 2}
+
+
+def engine_frames(engine: EngineSettings) -> bytes:
+    settings = [
+        Writer().int32(0).int32(engine.width).int32(engine.height),
+        Writer().int32(1).int32(engine.quality_level),
+        Writer().int32(2).float32(engine.time_scale),
+        Writer().int32(3).int32(engine.target_frame_rate),
+        Writer().int32(4).int32(engine.capture_frame_rate),
+    ]
+    return b"".join(frame(ENGINE, bytes(setting)) for setting in settings)
+
+
+def parameter_frames(parameters: Mapping[str, Sampler]) -> bytes:
+    return b"".join(frame(PARAMETERS, _parameter(*item)) for item in parameters.items())
+
+
+def _parameter(name: str, sampler: Sampler) -> bytes:
+    message = Writer().string(name)
+    if sampler.kind == "constant":
+        return bytes(message.int32(0).float32(*sampler.numbers))
+    message.int32(1).int32(sampler.seed).int32(_SAMPLER_TYPES[sampler.kind])
+    if sampler.kind == "multirangeuniform":
+        return bytes(message.floats(sampler.numbers))
+    return bytes(message.float32(sampler.numbers[0]).float32(sampler.numbers[1]))
+
+
+def _stat(payload: bytes) -> Stat:
+    message = Reader(payload)
+    tag, value, method = message.string(), message.float32(), message.int32()
+    try:
+        return Stat(tag, value, Aggregation(method))
+    except ValueError:
+        raise GameError(f"The statistic '{tag}' has the unknown aggregation {method}.") from None
+
+
+class SideChannel:
+    """The trainer's end of a channel. As it stands it carries raw bytes.
+
+    Messages from games collect in `received`, unless a subclass overrides `on_message`.
+    """
+
+    def __init__(self, channel_id: UUID | str) -> None:
+        self.channel_id = UUID(str(channel_id))
+        self.received: list[bytes] = []
+        self._outbox: list[bytes] = []
+
+    def send(self, payload: bytes | Writer) -> None:
+        """Queue a message for every game. It leaves with the game's next answer."""
+        self._outbox.append(bytes(payload))
+
+    def on_message(self, payload: bytes) -> None:
+        self.received.append(payload)
+
+
+class FloatProperties(SideChannel):
+    """Named numbers that either side can set. `values` holds the latest of each."""
+
+    def __init__(self, channel_id: UUID | str = FLOAT_PROPERTIES) -> None:
+        super().__init__(channel_id)
+        self.values: dict[str, float] = {}
+
+    def set(self, key: str, value: float) -> None:
+        self.send(Writer().string(key).float32(value))
+        self.values[key] = value
+
+    def on_message(self, payload: bytes) -> None:
+        message = Reader(payload)
+        key = message.string()
+        self.values[key] = message.float32()
+
+
+class TrainingAnalytics(SideChannel):
+    """Events that the game hands to Unity's analytics. Tiltyard sends none by itself."""
+
+    def __init__(self) -> None:
+        super().__init__(ANALYTICS)
+
+    def environment_initialized(self, **fields: str | int) -> None:
+        self._event("TrainingEnvironmentInitialized", fields)
+
+    def behavior_initialized(self, **fields: str | int) -> None:
+        self._event("TrainingBehaviorInitialized", fields)
+
+    def _event(self, name: str, fields: Mapping[str, str | int]) -> None:
+        classes = messages.classes(raw=True)
+        event = getattr(classes, name)(**fields).SerializeToString()
+        url = f"type.googleapis.com/{messages.PACKAGE}.{name}"
+        self.send(classes.Any(type_url=url, value=event).SerializeToString())
+
+
+class Switchboard:
+    """Routes frames between games and channels."""
+
+    def __init__(self, channels: Iterable[SideChannel] = ()) -> None:
+        self._channels: dict[UUID, SideChannel] = {}
+        self._unknown: set[UUID] = set()
+        for channel in channels:
+            if channel.channel_id in (*self._channels, ENGINE, PARAMETERS, STATS):
+                raise ConfigError(f"Two side channels have the id {channel.channel_id}.")
+            self._channels[channel.channel_id] = channel
+
+    def outgoing(self) -> bytes:
+        data = []
+        for channel in self._channels.values():
+            queued = channel._outbox[:]
+            del channel._outbox[: len(queued)]  # another thread may have added more since
+            data += [frame(channel.channel_id, payload) for payload in queued]
+        return b"".join(data)
+
+    def incoming(self, data: bytes) -> list[Stat]:
+        """Deliver a game's frames, and return the statistics among them."""
+        stats = []
+        for channel_id, payload in frames(data):
+            if channel_id == STATS:
+                stats.append(_stat(payload))
+            elif channel_id in self._channels:
+                self._channels[channel_id].on_message(payload)
+            elif channel_id not in self._unknown:
+                self._unknown.add(channel_id)
+                log.warning("Ignoring the game's messages on unknown side channel %s.", channel_id)
+        return stats

@@ -1,0 +1,153 @@
+"""The protocol's protobuf messages.
+
+The classes are built at run time, in a descriptor pool of their own. Generated code would tie the
+package to a range of protobuf releases, and would clash with `mlagents_envs` in one process.
+"""
+
+from functools import cache
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+Message: TypeAlias = Any
+
+PACKAGE = "communicator_objects"
+SERVICE = f"{PACKAGE}.UnityToExternalProto"
+METHOD = "Exchange"
+
+OK, STOP = 200, 400  # Header.status
+STEP, RESET, QUIT = 0, 1, 2  # RLInput.command
+PNG = 1  # Observation.compression_type
+GOAL_SIGNAL = 1  # Observation.observation_type
+CONTINUOUS = 1  # BrainParameters.space_type_deprecated
+
+# Message: {number: "type name"}. On the wire an enum is an int32, and a map a list of entries.
+_SCHEMA = {
+    "UnityMessage": {1: "Header header", 2: "Output unity_output", 3: "Input unity_input"},
+    "Header": {1: "int32 status", 2: "string message"},
+    "Output": {1: "RLOutput rl_output", 2: "InitOutput rl_initialization_output"},
+    "Input": {1: "RLInput rl_input", 2: "InitInput rl_initialization_input"},
+    "InitOutput": {
+        1: "string name",
+        2: "string communication_version",
+        3: "string log_path",
+        5: "BrainParameters[] brain_parameters",
+        7: "string package_version",
+        8: "Capabilities capabilities",
+    },
+    "InitInput": {
+        1: "int32 seed",
+        2: "string communication_version",
+        3: "string package_version",
+        4: "Capabilities capabilities",
+        5: "int32 num_areas",
+    },
+    "Capabilities": {
+        1: "bool base",
+        2: "bool concatenated_pngs",
+        3: "bool channel_mapping",
+        4: "bool hybrid_actions",
+        5: "bool training_analytics",
+        6: "bool variable_length_observations",
+        7: "bool multi_agent_groups",
+    },
+    "RLOutput": {2: "AgentInfoEntry[] agent_infos", 3: "bytes side_channel"},
+    "AgentInfoEntry": {1: "string key", 2: "AgentInfoList value"},
+    "AgentInfoList": {1: "AgentInfo[] value"},
+    "RLInput": {1: "AgentActionEntry[] agent_actions", 4: "int32 command", 5: "bytes side_channel"},
+    "AgentActionEntry": {1: "string key", 2: "AgentActionList value"},
+    "AgentActionList": {1: "AgentAction[] value"},
+    "AgentInfo": {
+        7: "float reward",
+        8: "bool done",
+        9: "bool max_step_reached",
+        10: "int32 id",
+        11: "bool[] action_mask",
+        13: "Observation[] observations",
+        14: "int32 group_id",
+        15: "float group_reward",
+    },
+    "Observation": {
+        1: "int32[] shape",
+        2: "int32 compression_type",
+        3: "bytes compressed_data",
+        4: "FloatData float_data",
+        5: "int32[] compressed_channel_mapping",
+        6: "int32[] dimension_properties",
+        7: "int32 observation_type",
+        8: "string name",
+    },
+    "FloatData": {1: "float[] data"},
+    "AgentAction": {
+        1: "float[] vector_actions_deprecated",
+        6: "float[] continuous_actions",
+        7: "int32[] discrete_actions",
+    },
+    "BrainParameters": {
+        3: "int32[] action_size_deprecated",
+        6: "int32 space_type_deprecated",
+        7: "string brain_name",
+        8: "bool is_training",
+        9: "ActionSpec action_spec",
+    },
+    "ActionSpec": {
+        1: "int32 num_continuous_actions",
+        2: "int32 num_discrete_actions",
+        3: "int32[] discrete_branch_sizes",
+    },
+    "Any": {1: "string type_url", 2: "bytes value"},
+    "TrainingEnvironmentInitialized": {
+        1: "string mlagents_version",
+        2: "string mlagents_envs_version",
+        3: "string python_version",
+        4: "string torch_version",
+        5: "string torch_device_type",
+        6: "int32 num_envs",
+        7: "int32 num_environment_parameters",
+        8: "string run_options",
+    },
+    "TrainingBehaviorInitialized": {
+        1: "string behavior_name",
+        2: "string trainer_type",
+        3: "bool extrinsic_reward_enabled",
+        4: "bool gail_reward_enabled",
+        5: "bool curiosity_reward_enabled",
+        6: "bool rnd_reward_enabled",
+        7: "bool behavioral_cloning_enabled",
+        8: "bool recurrent_enabled",
+        9: "string visual_encoder",
+        10: "int32 num_network_layers",
+        11: "int32 num_network_hidden_units",
+        12: "bool trainer_threaded",
+        13: "bool self_play_enabled",
+        14: "bool curriculum_enabled",
+        15: "string config",
+    },
+}
+
+
+@cache
+def classes(*, raw: bool) -> SimpleNamespace:
+    """The message classes by name.
+
+    With `raw`, lists of floats and bools are declared as `bytes`. A packed list has the same
+    encoding, so they pass to and from NumPy without a Python object for each number.
+    """
+    field = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="wire.proto", package=PACKAGE, syntax="proto3")
+    for message_name, fields in _SCHEMA.items():
+        message = file.message_type.add(name=message_name)
+        for number, declaration in fields.items():
+            kind, name = declaration.split()
+            if raw and kind in ("float[]", "bool[]"):
+                kind = "bytes"
+            label = field.LABEL_REPEATED if kind.endswith("[]") else field.LABEL_OPTIONAL
+            added = message.field.add(name=name, number=number, label=label)
+            kind = kind.removesuffix("[]")
+            if kind in _SCHEMA:
+                added.type, added.type_name = field.TYPE_MESSAGE, f".{PACKAGE}.{kind}"
+            else:
+                added.type = field.Type.Value(f"TYPE_{kind.upper()}")
+    built = message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
+    return SimpleNamespace(**{name: built[f"{PACKAGE}.{name}"] for name in _SCHEMA})

@@ -1,0 +1,162 @@
+"""What a game says to the trainer: its greeting, then records that become `Steps`."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from tiltyard.core.errors import GameError
+from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from tiltyard.core.steps import Bools, Report, Steps
+from tiltyard.wire import images, messages
+from tiltyard.wire.messages import Message
+from tiltyard.wire.replies import PROTOCOL_VERSION
+
+
+class Greeting(NamedTuple):
+    protocol: str
+    package: str
+
+    @property
+    def release(self) -> tuple[int, ...] | None:
+        """The Unity package's version as numbers, if it has that form."""
+        match = re.match(r"(\d{1,9})\.(\d{1,9})\.(\d{1,9})", self.package)
+        return tuple(map(int, match.groups())) if match else None
+
+
+def parse(data: bytes) -> Message:
+    try:
+        return messages.classes(raw=True).UnityMessage.FromString(data)
+    except DecodeError as error:
+        raise GameError(
+            "The game sent something that is not an ML-Agents message. "
+            "Check that it uses com.unity.ml-agents 1.0 or later."
+        ) from error
+
+
+def is_greeting(request: Message) -> bool:
+    return bool(request.unity_output.rl_initialization_output.communication_version)
+
+
+def read_greeting(request: Message) -> Greeting:
+    init = request.unity_output.rl_initialization_output
+    greeting = Greeting(init.communication_version, init.package_version)
+    if greeting.protocol.partition(".")[0] != PROTOCOL_VERSION.partition(".")[0]:
+        raise GameError(
+            f"The game speaks protocol version {greeting.protocol or 'unknown'} (Unity package "
+            f"{greeting.package or 'unknown'}), and Tiltyard speaks 1.0.0 to {PROTOCOL_VERSION}. "
+            "Build the game with a com.unity.ml-agents release from 1.0 to 4.x."
+        )
+    return greeting
+
+
+class Decoder:
+    """Turns the requests of one connection into reports, learning behaviors as they appear."""
+
+    def __init__(self, greeting: Greeting) -> None:
+        self._release = greeting.release
+        self._actions: dict[str, ActionSpec] = {}
+        self._specs: dict[str, BehaviorSpec] = {}
+
+    def decode(self, request: Message) -> Report:
+        output = request.unity_output
+        for brain in output.rl_initialization_output.brain_parameters:
+            self._actions[brain.brain_name] = _action_spec(brain)
+        report = Report(self._specs)
+        for entry in output.rl_output.agent_infos:
+            key, records = entry.key, list(entry.value.value)
+            if records and key not in self._specs:
+                self._specs[key] = self._behavior_spec(key, records[0])
+            if ended := [record for record in records if record.done]:
+                report.terminals[key] = self._steps(key, ended, ended=True)
+                records = [record for record in records if not record.done]
+            if records:
+                report.decisions[key] = self._steps(key, records, ended=False)
+        return report
+
+    def _behavior_spec(self, key: str, record: Message) -> BehaviorSpec:
+        if key not in self._actions:
+            raise GameError(f"The game sent agents of '{key}' without describing that behavior.")
+        sensors = []
+        for observation in record.observations:
+            shape = tuple(observation.shape)
+            if not 1 <= len(shape) <= 3 or min(shape) < 0:
+                raise GameError(
+                    f"Sensor '{observation.name}' of '{key}' has the shape {list(shape)}. "
+                    "An observation has one, two or three dimensions."
+                )
+            image = len(shape) == 3
+            sensors.append(
+                ObservationSpec(
+                    shape=images.channels_first(observation, self._release) if image else shape,
+                    name=observation.name,
+                    goal=observation.observation_type == messages.GOAL_SIGNAL,
+                    as_bytes=image and observation.compression_type == messages.PNG,
+                )
+            )
+        return BehaviorSpec(tuple(sensors), self._actions[key])
+
+    def _steps(self, key: str, records: Sequence[Message], *, ended: bool) -> Steps:
+        spec = self._specs[key]
+        sensors = [record.observations for record in records]
+        try:
+            if (counts := set(map(len, sensors))) != {len(spec.observations)}:
+                raise ValueError(f"agents have {sorted(counts | {len(spec.observations)})} sensors")
+            obs = tuple(
+                self._column(sensor, [observations[i] for observations in sensors])
+                for i, sensor in enumerate(spec.observations)
+            )
+        except ValueError as error:
+            raise GameError(
+                f"Cannot read the observations of '{key}': {error}. "
+                "All agents of a behavior need the same sensors, at the same sizes."
+            ) from error
+        return Steps(
+            agent=np.array([record.id for record in records], np.int32),
+            obs=obs,
+            reward=np.array([record.reward for record in records], np.float32),
+            allowed=_allowed(records, spec.actions.choices),
+            interrupted=np.array([ended and record.max_step_reached for record in records], bool),
+            group=np.array([record.group_id for record in records], np.int32),
+            group_reward=np.array([record.group_reward for record in records], np.float32),
+        )
+
+    def _column(self, sensor: ObservationSpec, observations: Sequence[Message]) -> NDArray[Any]:
+        if len(sensor.shape) == 3:
+            return np.stack([images.decode(one, sensor, self._release) for one in observations])
+        rows = [observation.float_data.data for observation in observations]
+        size = math.prod(sensor.shape)
+        if wrong := set(map(len, rows)) - {4 * size}:
+            raise ValueError(f"'{sensor.name}' has {wrong.pop() // 4} values instead of {size}")
+        return np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), *sensor.shape)
+
+
+def _action_spec(brain: Message) -> ActionSpec:
+    spec, sizes = brain.action_spec, tuple(brain.action_size_deprecated)
+    if spec.num_continuous_actions or spec.num_discrete_actions:
+        actions = ActionSpec(spec.num_continuous_actions, tuple(spec.discrete_branch_sizes))
+    elif brain.space_type_deprecated == messages.CONTINUOUS:
+        actions = ActionSpec(continuous=sum(sizes[:1]))
+    else:
+        actions = ActionSpec(branches=sizes)
+    if actions.continuous < 0 or min(actions.branches, default=1) < 1:
+        raise GameError(
+            f"'{brain.brain_name}' has {actions.continuous} continuous actions and discrete "
+            f"branches {list(actions.branches)}. Give each branch a size of at least 1 in "
+            "Behavior Parameters, or remove it."
+        )
+    return actions
+
+
+def _allowed(records: Sequence[Message], choices: int) -> Bools:
+    """The wire marks what is forbidden, and a mask of any other length forbids nothing."""
+    if not choices:
+        return np.ones((len(records), 0), bool)
+    unmasked = bytes(choices)
+    masks = [mask if len(mask := r.action_mask) == choices else unmasked for r in records]
+    allowed: Bools = np.frombuffer(b"".join(masks), np.uint8).reshape(-1, choices) == 0
+    return allowed
