@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
@@ -43,7 +42,6 @@ def mlagents_learn(argv: Sequence[str] | None = None) -> int:
 
 
 def _execute(command: Callable[[argparse.Namespace], None], arguments: argparse.Namespace) -> int:
-    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that a Windows code page lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -81,7 +81,7 @@ class Report:
     """All that one game has to say before it waits for actions. Keys are `Name?team=0`.
 
     An agent can be in both `terminals` and `decisions`: the first ends an episode, the second
-    begins the next. Neither holds empty steps.
+    begins the next. Neither holds empty steps, and the game never changes their arrays again.
     """
 
     specs: Mapping[str, BehaviorSpec]

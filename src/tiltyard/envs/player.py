@@ -85,11 +85,9 @@ class Player:
                 text += _quote(f"Its log, {self._log_file},", file.read())
         return text
 
-    def end(self, patience: float) -> None:
-        """Wait up to `patience` seconds for it to exit, then kill it and all that it started."""
-        try:
-            self._process.wait(patience)
-        except subprocess.TimeoutExpired:
+    def end(self) -> None:
+        """If it still runs, kill it and all that it started."""
+        if self.exit_status is None:
             with contextlib.suppress(psutil.Error):
                 for child in psutil.Process(self._process.pid).children(recursive=True):
                     with contextlib.suppress(psutil.Error):

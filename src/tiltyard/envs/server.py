@@ -1,128 +1,168 @@
-"""The gRPC server that a game calls. It only carries bytes, to and from the training thread."""
+"""The sockets that games call. The training thread reads and writes them itself."""
 
 import errno
-import os
+import logging
+import selectors
 import socket
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from queue import SimpleQueue
-
-import grpc
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tiltyard.core.errors import GameError
-from tiltyard.wire import messages, replies
+from tiltyard.wire import http2
+
+log = logging.getLogger(__name__)
 
 _LOOPBACK = ("127.0.0.1", "::1")  # games dial `localhost`, which can be either
-_OPTIONS = [
-    ("grpc.max_receive_message_length", 2**31 - 1),  # all that protobuf can hold
-    ("grpc.so_reuseport", 0),  # or two trainers would share one port's games
-    ("grpc.http2.bdp_probe", 0),  # no pings between steps...
-    ("grpc.http2.lookahead_bytes", 2**26),  # ...and a window for large steps without them
-]
+_TEND_S = 0.25
+_MOST_UNSENT = 2**24  # bytes, for a client that sends and never reads
 
 
-class Call:
-    """A request whose game waits until `answer` is called."""
+@dataclass(eq=False)
+class Client:
+    port: int
+    socket: socket.socket
+    protocol: http2.Connection = field(default_factory=http2.Connection)
+    open: bool = True
+    blocked: bool = False  # its output waits for room in the socket
 
-    __slots__ = ("_reply", "_taken", "request", "server")
 
-    def __init__(self, server: "Server", request: bytes) -> None:
-        self.server, self.request = server, request
-        self._reply: SimpleQueue[bytes] = SimpleQueue()
-        self._taken = threading.Lock()
-        self._taken.acquire()
+class Call(NamedTuple):
+    """A request whose game waits until it is answered."""
 
-    def answer(self, reply: bytes) -> None:
-        """Returns once gRPC's thread has the reply.
-
-        Otherwise that thread would wait for the interpreter lock, and the game with it, while the
-        caller does its bookkeeping.
-        """
-        self._reply.put(reply)
-        self._taken.acquire(timeout=1)
-
-    def wait(self) -> bytes:
-        reply = self._reply.get()
-        self._taken.release()
-        return reply
+    client: Client
+    stream: int
+    request: bytes
 
 
 class Server:
-    """Listens on one port, and puts each call into `inbox`."""
+    """Listens on any number of ports."""
 
-    def __init__(self, host: str | None, port: int, inbox: SimpleQueue[Call]) -> None:
-        self._inbox = inbox
-        self._waiting: set[Call] = set()
-        self._lock = threading.Lock()
-        self._dismissing = False
-        self.dismissed = threading.Event()  # a game has been told to stop
+    def __init__(self, host: str | None) -> None:
+        self._host = host and host.strip("[]")
+        self._selector = selectors.DefaultSelector()
+        self._buffer = memoryview(bytearray(2**18))
+        self._calls: list[Call] = []
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._tender = threading.Thread(target=self._tend, name="tiltyard-server", daemon=True)
+        self._tender.start()
 
-        addresses = _free_addresses(host, port)
-        handler: grpc.RpcMethodHandler[bytes, bytes]
-        handler = grpc.unary_unary_rpc_method_handler(self._exchange)
-        service = grpc.method_handlers_generic_handler(messages.SERVICE, {messages.METHOD: handler})
-        self._threads = ThreadPoolExecutor(2, f"tiltyard-port-{port}")
-        self._server = grpc.server(self._threads, [service], options=_OPTIONS)
-        try:
-            for address in addresses:
-                self._server.add_insecure_port(address)
-        except RuntimeError as error:  # taken since it was checked
-            raise _busy(port) from error
-        self._server.start()
+    def listen(self, port: int) -> None:
+        for name in [self._host] if self._host else _LOOPBACK:
+            ipv6 = ":" in name
+            try:
+                listener = socket.create_server(
+                    (name, port),
+                    family=socket.AF_INET6 if ipv6 else socket.AF_INET,
+                    dualstack_ipv6=name == "::" and socket.has_dualstack_ipv6(),
+                )
+            except (OSError, OverflowError) as error:
+                if getattr(error, "errno", None) == errno.EADDRINUSE:
+                    raise GameError(
+                        f"Port {port} is in use, probably by another training run. Stop that run, "
+                        "or give players other ports with --base-port. (The Unity Editor always "
+                        "uses port 5004.)"
+                    ) from error
+                if ipv6 and not self._host:
+                    continue  # a machine without IPv6
+                raise GameError(
+                    f"Cannot listen on {name}, port {port}: {error}. Check --host and --base-port."
+                ) from error
+            listener.setblocking(False)
+            with self._lock:
+                self._selector.register(listener, selectors.EVENT_READ, port)
 
-    def dismiss(self) -> None:
-        """Answer all calls, now and from now on, with the order to stop."""
+    def poll(self, timeout: float) -> list[Call]:
+        """The calls that have arrived. It may return none before the time is up."""
         with self._lock:
-            self._dismissing = True
-            waiting = list(self._waiting)
-        for call in waiting:
-            call.answer(replies.goodbye())
-            self.dismissed.set()
+            self._serve(0 if self._calls else timeout)
+            calls, self._calls = self._calls, []
+        return calls
+
+    def answer(self, call: Call, reply: bytes) -> None:
+        with self._lock:
+            if call.client.open:
+                call.client.protocol.reply(call.stream, reply)
+                self._write(call.client)
+
+    def hang_up(self, port: int) -> None:
+        """Drop this port's clients and their calls, and go on listening."""
+        with self._lock:
+            for key in list(self._selector.get_map().values()):
+                if isinstance(key.data, Client) and key.data.port == port:
+                    self._drop(key.data)
+            self._calls = [call for call in self._calls if call.client.port != port]
 
     def close(self) -> None:
-        self.dismiss()
-        self._server.stop(grace=1).wait()
-        self._threads.shutdown()
+        self._closed.set()
+        self._tender.join()
+        for key in list(self._selector.get_map().values()):
+            assert isinstance(key.fileobj, socket.socket)
+            key.fileobj.close()
+        self._selector.close()
 
-    def _exchange(self, request: bytes, _context: grpc.ServicerContext) -> bytes:
-        call = Call(self, request)
-        with self._lock:
-            if self._dismissing:
-                self.dismissed.set()
-                return replies.goodbye()
-            self._waiting.add(call)
-        self._inbox.put(call)
+    def _tend(self) -> None:
+        """Accept connections and answer pings while the training thread is busy learning."""
+        while not self._closed.wait(_TEND_S):
+            if self._lock.acquire(blocking=False):
+                try:
+                    if self._selector.get_map():
+                        self._serve(0)
+                finally:
+                    self._lock.release()
+
+    def _serve(self, timeout: float) -> None:
+        for key, events in self._selector.select(timeout):
+            if isinstance(client := key.data, Client):
+                if events & selectors.EVENT_READ:
+                    self._read(client)
+            else:
+                assert isinstance(key.fileobj, socket.socket)
+                client = self._accept(key.fileobj, key.data)
+            if client and client.open and client.protocol.output:
+                self._write(client)
+
+    def _accept(self, listener: socket.socket, port: int) -> Client | None:
         try:
-            return call.wait()
-        finally:
-            with self._lock:
-                self._waiting.discard(call)
+            connection, _ = listener.accept()
+            connection.setblocking(False)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        except OSError:  # it has already gone again
+            return None
+        client = Client(port, connection)
+        self._selector.register(connection, selectors.EVENT_READ, client)
+        return client
 
-
-def _free_addresses(host: str | None, port: int) -> list[str]:
-    """Try each address first, because gRPC does not say why it cannot listen."""
-    addresses = []
-    for name in (host.strip("[]"),) if host else _LOOPBACK:
-        ipv6 = ":" in name
+    def _read(self, client: Client) -> None:
         try:
-            with socket.socket(socket.AF_INET6 if ipv6 else socket.AF_INET) as trial:
-                if os.name == "posix":  # on Windows this option would take a port that is in use
-                    trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                trial.bind((name, port))
-        except (OSError, OverflowError) as error:
-            if getattr(error, "errno", None) == errno.EADDRINUSE:
-                raise _busy(port) from error
-            if ipv6 and not host:
-                continue  # a machine without IPv6
-            raise GameError(
-                f"Cannot listen on {name}, port {port}: {error}. Check --host and --base-port."
-            ) from error
-        addresses.append(f"[{name}]:{port}" if ipv6 else f"{name}:{port}")
-    return addresses
+            if not (size := client.socket.recv_into(self._buffer)):
+                raise ConnectionResetError("closed by the client")
+            for stream, request in client.protocol.receive(self._buffer[:size]):
+                self._calls.append(Call(client, stream, request))
+        except BlockingIOError:
+            pass
+        except (OSError, http2.ProtocolError) as error:
+            level = logging.WARNING if isinstance(error, http2.TooLargeError) else logging.DEBUG
+            log.log(level, "Dropped a connection to port %d: %s.", client.port, error)
+            self._drop(client)
 
+    def _write(self, client: Client) -> None:
+        output = client.protocol.output
+        try:
+            del output[: client.socket.send(output)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._drop(client)
+            return
+        if len(output) > _MOST_UNSENT:
+            self._drop(client)
+        elif client.blocked != bool(output):
+            client.blocked = bool(output)
+            events = selectors.EVENT_READ | (selectors.EVENT_WRITE if output else 0)
+            self._selector.modify(client.socket, events, client)
 
-def _busy(port: int) -> GameError:
-    return GameError(
-        f"Port {port} is in use, probably by another training run. Stop that run, or give "
-        "players other ports with --base-port. (The Unity Editor always uses port 5004.)"
-    )
+    def _drop(self, client: Client) -> None:
+        client.open = False
+        self._selector.unregister(client.socket)
+        client.socket.close()

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
-from queue import Empty, SimpleQueue
 
 from tiltyard.config.run import RunOptions
 from tiltyard.core.errors import GameError
@@ -14,7 +13,7 @@ from tiltyard.core.games import GameQuit
 from tiltyard.core.steps import Actions, Report, Sampler
 from tiltyard.envs.player import Player
 from tiltyard.envs.restarts import RestartBudget
-from tiltyard.envs.server import Call, Server
+from tiltyard.envs.server import Call, Client, Server
 from tiltyard.wire import channels, messages, replies, requests
 
 log = logging.getLogger(__name__)
@@ -22,7 +21,8 @@ log = logging.getLogger(__name__)
 EDITOR_PORT = 5004
 _POLL_S = 0.1
 _EXIT_S = 10.0  # for players to exit once they are dismissed
-_EDITOR_EXIT_S = 2.0  # for the Editor to call once more, and hear that it should stop
+_EDITOR_EXIT_S = 2.0  # for the Editor to call once more, hear that it should stop, and hang up
+_RECONNECT_S = 3.0
 
 
 class _Stage(Enum):
@@ -38,12 +38,13 @@ class _Link:
 
     game: int
     port: int
-    server: Server
     deadline: float
     restarted: bool
     player: Player | None = None
     stage: _Stage = _Stage.STARTING
     decoder: requests.Decoder | None = None
+    client: Client | None = None
+    gone_at: float | None = None  # when its connection was found closed
     call: Call | None = None  # received and not yet answered
     outbox: bytes = b""
     reset_wanted: bool = False
@@ -62,37 +63,30 @@ class UnityGames:
         log_folder: Path,
         side_channels: Sequence[channels.SideChannel] = (),
     ) -> None:
-        self._executable, self._host, self._log_folder = executable, host, log_folder
+        self._executable, self._log_folder = executable, log_folder
         self._options, self._env = options, options.env_settings
         self._switchboard = channels.Switchboard(side_channels)
         self._parameters = b""
-        self._inbox: SimpleQueue[Call] = SimpleQueue()
-        self._links: dict[int, _Link] = {}
+        self._links: dict[int, _Link] = {}  # by port
+        self._first_port = self._env.base_port if executable else EDITOR_PORT
         self._budgets = [RestartBudget(self._env) for _ in range(self._env.num_envs)]
         self._next_watch = 0.0
+        self._server = Server(host)
         try:
             # All ports before any player, so that a busy one leaves nothing half started.
             for game in range(self._env.num_envs):
-                self._listen(game, restarted=False)
-            for link in self._links.values():
-                self._launch(link)
+                self._server.listen(self._first_port + game)
+            for game in range(self._env.num_envs):
+                self._launch(game, restarted=False)
         except BaseException:
             self.close()
             raise
 
     def receive(self) -> list[Report]:
-        try:
-            calls = [self._inbox.get(timeout=_POLL_S)]
-        except Empty:
-            calls = []
-        while not self._inbox.empty():
-            calls.append(self._inbox.get())
-        by_server = {link.server: link for link in self._links.values()}
-        reports = []
-        for call in calls:
-            link = by_server.get(call.server)  # none for a player that has been replaced
-            if link and (report := self._handle(link, call)):
-                reports.append(report)
+        calls = self._server.poll(_POLL_S)
+        # All are noted before any can raise, so that `close` knows which games await an answer.
+        heard = [link for call in calls if (link := self._note(call))]
+        reports = [report for link in heard if (report := self._handle(link))]
         if (now := time.monotonic()) >= self._next_watch:
             self._next_watch = now + _POLL_S
             for link in list(self._links.values()):
@@ -100,7 +94,7 @@ class UnityGames:
         return reports
 
     def send(self, game: int, actions: Mapping[str, Actions]) -> None:
-        link = self._links[game]
+        link = self._links[self._first_port + game]
         if broadcast := self._switchboard.outgoing():
             for each in self._links.values():
                 each.outbox += broadcast
@@ -119,54 +113,68 @@ class UnityGames:
                 link.reset_wanted |= reset
 
     def close(self) -> None:
+        """Tell each game to stop, give it time to do so, and only then use force."""
         links, self._links = list(self._links.values()), {}
-        for link in links:
-            link.server.dismiss()
-        deadline = time.monotonic() + _EXIT_S
-        for link in links:
-            connected = link.stage is not _Stage.STARTING
-            if link.player:
-                link.player.end(max(deadline - time.monotonic(), 0) if connected else 0)
-            elif link.stage is _Stage.PLAYING:
-                link.server.dismissed.wait(_EDITOR_EXIT_S)
-            link.server.close()
+        deadline = time.monotonic() + (_EXIT_S if self._executable else _EDITOR_EXIT_S)
+        calls = [link.call for link in links if link.call]
+        try:
+            while True:
+                for call in calls:
+                    self._server.answer(call, replies.goodbye())
+                if time.monotonic() > deadline or not any(map(_lingers, links)):
+                    break
+                calls = self._server.poll(0.01)
+        finally:
+            for link in links:
+                if link.player:
+                    link.player.end()
+            self._server.close()
 
-    def _listen(self, game: int, *, restarted: bool) -> _Link:
-        port = self._env.base_port + game if self._executable else EDITOR_PORT
-        server = Server(self._host, port, self._inbox)
-        deadline = time.monotonic() + self._env.timeout_wait
-        self._links[game] = _Link(game, port, server, deadline, restarted)
-        return self._links[game]
-
-    def _launch(self, link: _Link) -> None:
+    def _launch(self, game: int, *, restarted: bool) -> None:
+        port = self._first_port + game
+        link = _Link(game, port, time.monotonic() + self._env.timeout_wait, restarted)
+        self._links[port] = link
         if self._executable is None:
             log.info(
                 "Listening on port %d. Start training by pressing the Play button in the Unity "
                 "Editor.",
-                link.port,
+                port,
             )
             return
         engine = self._options.engine_settings
         link.player = Player(
             self._executable,
-            link.port,
-            graphics=not (engine.no_graphics or (engine.no_graphics_monitor and link.game > 0)),
-            log_file=self._log_folder / f"Player-{link.game}.log",
+            port,
+            graphics=not (engine.no_graphics or (engine.no_graphics_monitor and game > 0)),
+            log_file=self._log_folder / f"Player-{game}.log",
             arguments=self._env.env_args or (),
             show_output=self._options.debug,
         )
 
-    def _handle(self, link: _Link, call: Call) -> Report | None:
-        request = requests.parse(call.request)
-        if link.decoder and (link.call or requests.is_greeting(request)):
-            log.warning("Turned away a second game on port %d.", link.port)
-            call.answer(replies.goodbye())
+    def _note(self, call: Call) -> _Link | None:
+        """The link that a call belongs to. A game may reconnect, but a second one is refused."""
+        link = self._links[call.client.port]
+        if link.call or (link.client and link.client.open and link.client is not call.client):
+            self._turn_away(call)
+            return None
+        link.client, link.call, link.gone_at = call.client, call, None
+        return link
+
+    def _turn_away(self, call: Call) -> None:
+        log.warning("Turned away a second game on port %d.", call.client.port)
+        self._server.answer(call, replies.goodbye())
+
+    def _handle(self, link: _Link) -> Report | None:
+        assert link.call
+        request = requests.parse(link.call.request)
+        if link.decoder and requests.is_greeting(request):
+            self._turn_away(link.call)
+            link.call = None
             return None
         if request.header.status != messages.OK:
             if link.stage is not _Stage.PLAYING:
                 raise GameError(f"{self._name(link)} quit {_NO_DECISION}{self._last_words(link)}")
             raise GameQuit
-        link.call = call
         if link.decoder is None:
             self._greet(link, requests.read_greeting(request))
             return None
@@ -205,12 +213,16 @@ class UnityGames:
     def _answer(self, link: _Link, reply: bytes) -> None:
         call, link.call = link.call, None
         if call:  # none if the player died after its report, and has been replaced
-            call.answer(reply)
+            self._server.answer(call, reply)
             if link.stage is not _Stage.AWAITING_AGENTS:  # there only a decision is progress
                 link.deadline = time.monotonic() + self._env.timeout_wait
 
     def _watch(self, link: _Link, now: float) -> None:
         status = link.player.exit_status if link.player else None
+        if not link.player and link.client and not link.client.open:
+            link.gone_at = link.gone_at or now
+            if link.stage is _Stage.PLAYING and now > link.gone_at + _RECONNECT_S:
+                raise GameQuit  # the Editor was closed, or has crashed
         waited_for = link.call is None or link.stage is _Stage.AWAITING_AGENTS
         if link.call is None and status is not None:
             if status == 0 and link.stage is _Stage.PLAYING:
@@ -225,14 +237,14 @@ class UnityGames:
         restartable = link.restarted or link.stage is _Stage.PLAYING
         limit = self._budgets[link.game].spend(time.monotonic())
         if link.player:
-            link.player.end(patience=0)
+            link.player.end()
         if not link.player or not restartable:
             raise GameError(problem + last_words)
         if limit:
             raise GameError(f"{problem} It is not restarted, as {limit}.{last_words}")
         log.warning("%s Restarting it.%s", problem, last_words)
-        link.server.close()
-        self._launch(self._listen(link.game, restarted=True))
+        self._server.hang_up(link.port)
+        self._launch(link.game, restarted=True)
 
     def _exited(self, link: _Link, status: int) -> str:
         if link.stage is _Stage.STARTING:
@@ -260,6 +272,12 @@ class UnityGames:
 
     def _last_words(self, link: _Link) -> str:
         return link.player.last_words() if link.player else ""
+
+
+def _lingers(link: _Link) -> bool:
+    if link.player:
+        return link.client is not None and link.player.exit_status is None
+    return link.client is not None and link.client.open
 
 
 _NO_DECISION = (

@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.core.specs import BehaviorSpec
-from tiltyard.core.steps import Bools, Floats, Ints, Observations, Steps
-from tiltyard.learn.roster import grown
+from tiltyard.core.steps import Bools, Floats, Ints, Observations
+from tiltyard.learn.roster import NO_ROW, Records, grown
 
-NO_ROW = -1
 _CLOSED = np.iinfo(np.int64).max  # as the start of an open trajectory: there is none
 
 
@@ -72,28 +71,33 @@ class Experience:
         self._latest = np.zeros(0, np.int64)  # by slot: its newest row
         self._open = np.zeros(0, np.int64)  # by slot: the first row of its unfinished trajectory
 
-    def add_decisions(
-        self, slots: Ints, age: Ints, steps: Steps, action: Floats, log_prob: Floats
-    ) -> None:
-        span, rows = self._append(slots, age, steps)
-        table = self.table
+    def add(self, records: Records) -> None:
+        steps, ended, action, log_prob, slot, age, previous, _ = records
+        start, end = self.size, self.size + len(slot)
+        self._make_room(end, int(slot.max()) + 1)
+        table, span, rows = self.table, slice(start, end), np.arange(start, end)
+        for column, obs in zip(table.obs, steps.obs, strict=True):
+            column[span] = obs
         table.allowed[span], table.action[span] = steps.allowed, action
-        table.log_prob[span] = log_prob
-        if (begins := age % self._horizon == 0).any():
-            self._open[slots[begins]] = rows[begins]
-            self.ready += self._horizon * int(np.count_nonzero(age[begins]))
+        table.log_prob[span], table.reward[span] = log_prob, steps.reward
+        table.group[span], table.group_reward[span] = steps.group, steps.group_reward
+        table.died[span] = ended & ~steps.interrupted
+        table.slot[span], table.age[span], table.next[span] = slot, age, NO_ROW
+        self.size = end
 
-    def add_terminals(self, slots: Ints, age: Ints, steps: Steps) -> None:
-        span, _ = self._append(slots, age, steps)
-        self.table.died[span] = ~steps.interrupted
-        self._open[slots] = _CLOSED
-        self.ready += int(((age[age > 0] - 1) % self._horizon + 1).sum())
+        follows = age > 0
+        before = np.where(previous == NO_ROW, self._latest[slot], start + previous)
+        table.next[before[follows]] = rows[follows]
+        self._latest[slot] = rows  # of repeated indices the last one counts, here and below
+        boundary = ended | (age % self._horizon == 0)
+        self._open[slot[boundary]] = np.where(ended, _CLOSED, rows)[boundary]
+        self.ready += int(((age[boundary & follows] - 1) % self._horizon + 1).sum())
 
     def abandon(self, slots: Ints) -> None:
         """Drop the unfinished trajectories of agents that will not report again."""
         dropped = self._unfinished() & np.isin(self.table.slot[: self.size], slots)
         self.table.next[: self.size][dropped] = NO_ROW
-        self._open[slots[slots < len(self._open)]] = _CLOSED
+        self._open[slots] = _CLOSED
 
     def take(self) -> Rollout:
         """Hand over the finished trajectories, and keep the unfinished ones."""
@@ -115,21 +119,9 @@ class Experience:
         result: Bools = np.arange(self.size) >= self._open[self.table.slot[: self.size]]
         return result
 
-    def _append(self, slots: Ints, age: Ints, steps: Steps) -> tuple[slice, Ints]:
-        start, end = self.size, self.size + len(slots)
-        if end > len(self.table.next):
-            self.table = self.table.map(lambda column: grown(column[:start], 2 * end))
-        if (missing := int(slots.max()) + 1 - len(self._open)) > 0:
+    def _make_room(self, rows: int, slots: int) -> None:
+        if rows > len(self.table.next):
+            self.table = self.table.map(lambda column: grown(column[: self.size], 2 * rows))
+        if (missing := slots - len(self._open)) > 0:
             self._latest = np.append(self._latest, np.full(missing, NO_ROW))
             self._open = np.append(self._open, np.full(missing, _CLOSED))
-        table, span, rows = self.table, slice(start, end), np.arange(start, end)
-        for column, obs in zip(table.obs, steps.obs, strict=True):
-            column[span] = obs
-        table.reward[span], table.group_reward[span] = steps.reward, steps.group_reward
-        table.group[span], table.slot[span], table.age[span] = steps.group, slots, age
-        table.next[span] = NO_ROW
-        follows = age > 0
-        table.next[self._latest[slots[follows]]] = rows[follows]
-        self._latest[slots] = rows
-        self.size = end
-        return span, rows

@@ -42,7 +42,9 @@ class Learner:
         self.experience = Experience(spec, settings.time_horizon)
         self.policy = Policy(spec, acting, network.deterministic)
         self._ppo = PPO(spec, settings)
-        self._thread = ThreadPoolExecutor(1, "tiltyard-learner") if settings.threaded else None
+        self.rollout_size = self._ppo.rollout_size
+        self._threaded, self._thread = settings.threaded, ThreadPoolExecutor(1, "tiltyard-learner")
+        self._compiling: Future[None] | None = None
         self._running: Future[Update] | None = None
         self._absorbed = 0  # rows of the experience that the normalisers have seen
         sizes = [sensor.shape[0] for sensor in spec.observations]
@@ -57,6 +59,11 @@ class Learner:
         self._state: State = jax.device_put(State(*knowledge[:2]), self._device)
         self._set_moments(knowledge.normalizers)
 
+    def warm_up(self) -> None:
+        """Compile the update on another core while the first rollout is played."""
+        task = (self._state, self._scalings, self.experience.table)
+        self._compiling = self._thread.submit(self._ppo.compile, *task)
+
     def learn(self, progress: float) -> dict[str, float]:
         """Update if the experience holds enough. Returns statistics when an update has ended.
 
@@ -64,7 +71,7 @@ class Learner:
         the acting policy is at most one update behind.
         """
         experience = self.experience
-        due = experience.ready > self._ppo.rollout_size
+        due = experience.ready > self.rollout_size
         if due or experience.size - self._absorbed >= self._next_absorption:
             self._absorb()
         stats = self._collect() if self._running and (due or self._running.done()) else {}
@@ -72,15 +79,16 @@ class Learner:
             return stats
         task = (self._state, self._scalings, experience.take(), progress, self._rng, self._stop)
         self._absorbed = experience.size
-        if self._thread is None:
+        if self._compiling:
+            self._compiling.result()
+        if not self._threaded:
             return self._adopt(self._ppo.update(*task))
         self._running = self._thread.submit(self._ppo.update, *task)
         return stats
 
     def finish(self) -> dict[str, float]:
         """Wait for an update that is under way. No other can follow."""
-        if self._thread:
-            self._thread.shutdown()
+        self._thread.shutdown()
         return self._collect()
 
     def recent_values(self) -> dict[str, float]:

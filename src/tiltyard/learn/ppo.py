@@ -14,7 +14,7 @@ from jax import Array
 from tiltyard.config.behavior import BehaviorSettings, PPOSettings, Schedule
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Floats, Ints, Observations
-from tiltyard.learn.experience import Rollout
+from tiltyard.learn.experience import Rollout, Table
 from tiltyard.nets.models import Actor, Critic
 from tiltyard.nets.normalizer import Scalings
 
@@ -118,6 +118,21 @@ def _values(networks: Networks, obs: tuple[Array, ...], scalings: Scalings) -> d
     return networks.critic(networks.actor, obs, scalings)
 
 
+def _gather(
+    table: Table, rows: Ints, advantage: Floats, returns: Mapping[str, Floats], picks: Ints
+) -> Minibatch:
+    """`picks` is [minibatch, sample], and indexes `rows` and the columns that go with it."""
+    of_table = partial(np.take, indices=rows[picks], axis=0)
+    return Minibatch(
+        obs=tuple(map(of_table, table.obs)),
+        allowed=of_table(table.allowed),
+        action=of_table(table.action),
+        log_prob=of_table(table.log_prob),
+        advantage=advantage[picks],
+        returns={name: column[picks] for name, column in returns.items()},
+    )
+
+
 class PPO:
     """The algorithm for one behavior. It holds no weights: they pass through it as a `State`."""
 
@@ -140,6 +155,14 @@ class PPO:
         shapes = jax.eval_shape(_ADAM.init, networks)
         return State(networks, jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes))
 
+    def compile(self, state: State, scalings: Scalings, table: Table) -> None:
+        """Compile all that `update` calls, by running it on no minibatches."""
+        self.values(state, scalings, tuple(column[:1] for column in table.obs))
+        picks = np.zeros((self._batches_per_call, self._hyper.batch_size), np.int64)
+        zero = np.zeros(1, np.float32)
+        batches = _gather(table, picks[0, :1], zero, dict.fromkeys(self._signals, zero), picks)
+        _descend(state, batches, 0, scalings, scheduled(self._hyper, 0.0))
+
     def values(self, state: State, scalings: Scalings, obs: Observations) -> dict[str, Floats]:
         """The critic's estimates for any number of rows, by reward signal."""
         total, parts = len(obs[0]), []
@@ -159,8 +182,6 @@ class PPO:
     ) -> tuple[State, dict[str, float]]:
         """The state after learning from a rollout, and statistics by tag."""
         table, rows, _ = rollout
-        if len(rows) < self._hyper.batch_size:  # only if a game repeats ids within a message
-            return state, {}
         values = self.values(state, scalings, table.obs)
         rewards = {"extrinsic": table.reward + table.group_reward}
         returns, gains, stats = {}, [], {}
@@ -172,17 +193,6 @@ class PPO:
         advantage = np.mean(gains, axis=0)
         advantage = (advantage - advantage.mean()) / (advantage.std() + np.float32(1e-10))
 
-        def gather(picks: Ints) -> Minibatch:
-            of_table = partial(np.take, indices=rows[picks], axis=0)
-            return Minibatch(
-                obs=tuple(map(of_table, table.obs)),
-                allowed=of_table(table.allowed),
-                action=of_table(table.action),
-                log_prob=of_table(table.log_prob),
-                advantage=advantage[picks],
-                returns={name: column[picks] for name, column in returns.items()},
-            )
-
         size, per_call = self._hyper.batch_size, self._batches_per_call
         whole = len(rows) - len(rows) % size
         epochs = [rng.permutation(len(rows))[:whole] for _ in range(self._hyper.num_epoch)]
@@ -190,7 +200,7 @@ class PPO:
         coefficients, totals, done = scheduled(self._hyper, progress), np.zeros(2), 0
         for start in range(0, len(order), per_call):
             picks = order[start : start + per_call]
-            batches = gather(np.resize(picks, (per_call, size)))
+            batches = _gather(table, rows, advantage, returns, np.resize(picks, (per_call, size)))
             state, losses = _descend(state, batches, len(picks), scalings, coefficients)
             totals, done = totals + np.asarray(losses), done + len(picks)
             if stop.is_set():

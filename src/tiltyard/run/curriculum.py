@@ -44,6 +44,9 @@ class Curriculum:
     def parameters(self) -> dict[str, Sampler]:
         return {name: self._samplers[name][lesson] for name, lesson in self.lessons.items()}
 
+    def watches(self, behavior: str) -> bool:
+        return behavior in self._windows
+
     def add_episodes(self, behavior: str, returns: Iterable[float]) -> None:
         if behavior in self._windows:
             self._windows[behavior].extend(returns)

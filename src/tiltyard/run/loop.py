@@ -8,8 +8,7 @@ from contextlib import ExitStack
 from tiltyard.core.errors import GameError, listing
 from tiltyard.core.games import GameQuit, Games
 from tiltyard.core.specs import BehaviorSpec, behavior_name
-from tiltyard.core.steps import Actions, Aggregation, Report, Steps
-from tiltyard.learn.policy import Decision
+from tiltyard.core.steps import Actions, Aggregation, Floats, Report, Steps
 from tiltyard.learn.roster import Source
 from tiltyard.run import backend, files
 from tiltyard.run.context import Context
@@ -20,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _LATE_S = 10.0  # of play, after which a configured behavior that has not appeared is pointed out
 
-Batch = tuple[Trainer, list[tuple[Source, Steps]], Steps, Decision]
+Decided = tuple[Trainer, Source, Steps, Floats, Floats]  # with the action and its log-probability
 
 
 class Loop:
@@ -45,9 +44,9 @@ class Loop:
                 continue
             self._admit(reports)
             timers.enter("acting")
-            batches = self._act(reports)
+            decided = self._act(reports)
             timers.enter("learning")  # the games are already stepping again
-            self._record(reports, batches)
+            self._record(reports, decided)
             self._follow_up()
             timers.enter("game" if self.trainers else "starting")
         return "max_steps"
@@ -96,9 +95,9 @@ class Loop:
             self._context.folder.begin()
             self.trainers = trainers
             for trainer in newcomers:
-                trainer.summaries.open()
+                trainer.start()
 
-    def _act(self, reports: Sequence[Report]) -> list[Batch]:
+    def _act(self, reports: Sequence[Report]) -> list[Decided]:
         """One forward pass for each behavior, over all games that are ready."""
         waiting: dict[Trainer, list[tuple[Source, Steps]]] = defaultdict(list)
         for report in reports:
@@ -106,21 +105,21 @@ class Loop:
                 source = report.game, key
                 waiting[self._known[source][1]].append((source, steps))
         answers: dict[int, dict[str, Actions]] = {report.game: {} for report in reports}
-        batches = []
+        decided = []
         for trainer, parts in waiting.items():
-            joined = Steps.join([steps for _, steps in parts])
-            decision = trainer.act(joined)
-            batches.append((trainer, parts, joined, decision))
-            (continuous, discrete), start = decision.for_game, 0
+            decision = trainer.act(Steps.join([steps for _, steps in parts]))
+            (continuous, discrete), action, log_prob, _ = decision
+            start = 0
             for (game, key), steps in parts:
                 rows = slice(start, start := start + len(steps.agent))
                 answers[game][key] = Actions(continuous[rows], discrete[rows])
+                decided.append((trainer, (game, key), steps, action[rows], log_prob[rows]))
         self._context.timers.enter("game" if self.trainers else "starting")
         for game, actions in answers.items():
             self._games.send(game, actions)
-        return batches
+        return decided
 
-    def _record(self, reports: Sequence[Report], batches: Sequence[Batch]) -> None:
+    def _record(self, reports: Sequence[Report], decided: Sequence[Decided]) -> None:
         for report in reports:
             for trainer in self.trainers.values():
                 if report.after_reset:
@@ -130,18 +129,18 @@ class Loop:
                         trainer.summaries.period.add(tag, value, aggregation)
             for key, steps in report.terminals.items():
                 source = report.game, key
-                self._known[source][1].add_terminals(source, steps)
-        for trainer, parts, joined, decision in batches:
-            trainer.add_decisions(parts, joined, decision)
+                self._known[source][1].roster.note_terminals(source, steps)
+        for trainer, source, steps, action, log_prob in decided:
+            trainer.roster.note_decisions(source, steps, action, log_prob)
 
     def _follow_up(self) -> None:
         context, curriculum = self._context, self._context.curriculum
+        for trainer in self.trainers.values():
+            trainer.do_what_is_due()
         if curriculum.lessons and not context.options.checkpoint_settings.inference:
             progress = {name: t.step / t.settings.max_steps for name, t in self.trainers.items()}
             if change := curriculum.advance(progress):
                 self._games.configure(curriculum.parameters, change.reset)
-        for trainer in self.trainers.values():
-            trainer.do_what_is_due()
         if context.timers.elapsed > self._roll_call_at:
             self._roll_call_at = float("inf")
             self.roll_call("has not appeared so far")

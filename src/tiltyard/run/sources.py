@@ -10,6 +10,7 @@ from tiltyard.core.errors import ConfigError, GameError, listing
 from tiltyard.core.games import Games
 from tiltyard.envs.local import LocalGames
 from tiltyard.envs.player import find_player
+from tiltyard.envs.unity import UnityGames
 from tiltyard.games import GAMES
 from tiltyard.wire.channels import SideChannel
 
@@ -39,8 +40,6 @@ def open_games(
         )
     if not name and env.num_envs > 1:
         raise ConfigError("The Editor is one game. For --num-envs, build a player and give --env.")
-    from tiltyard.envs.unity import UnityGames  # gRPC is loaded only when it is needed
-
     return UnityGames(
         executable, options, host=host, log_folder=log_folder, side_channels=side_channels
     )

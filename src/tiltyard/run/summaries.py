@@ -8,7 +8,7 @@ import yaml
 from numpy.typing import NDArray
 
 from tiltyard.config.behavior import BehaviorSettings
-from tiltyard.core.steps import Aggregation, Ints
+from tiltyard.core.steps import Aggregation, Floats, Ints
 from tiltyard.run.context import Context
 from tiltyard.run.stats import REWARD, Period, RecentReward
 from tiltyard.run.tensorboard import Board
@@ -22,6 +22,7 @@ class Summaries:
         self._first_step, self._every = step, settings.summary_freq
         self.next_step = (step // self._every + 1) * self._every
         self.period = Period()
+        self.entropies: list[Floats] = []  # of the decisions not yet in `period`
         self.recent = RecentReward(self._every)
         self._since_update = Period()
         self._board: Board | None = None
@@ -34,6 +35,11 @@ class Summaries:
         if not self._context.folder.read_only:
             text = yaml.safe_dump(self._settings.model_dump(mode="json"), sort_keys=False)
             self._board = Board(self._context.folder.behavior(self._name), self._first_step, text)
+
+    def tally_entropies(self) -> None:
+        if self.entropies:
+            self.period.add("Policy/Entropy", np.concatenate(self.entropies))
+            self.entropies.clear()
 
     def add_episodes(self, step: int, returns: NDArray[np.float64], decisions: Ints) -> None:
         self.period.add(REWARD, returns, Aggregation.HISTOGRAM)

@@ -2,7 +2,6 @@
 
 import logging
 import zlib
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,17 +9,19 @@ from typing import Any
 import numpy as np
 
 from tiltyard.core.specs import BehaviorSpec
-from tiltyard.core.steps import Aggregation, Steps
+from tiltyard.core.steps import Steps
 from tiltyard.learn import support
 from tiltyard.learn.learner import Learner
 from tiltyard.learn.policy import Decision
-from tiltyard.learn.roster import Roster, Source
+from tiltyard.learn.roster import Roster
 from tiltyard.run import checkpoint, checks, files
 from tiltyard.run.context import Context
 from tiltyard.run.result import BehaviorResult
 from tiltyard.run.summaries import Summaries
 
 log = logging.getLogger(__name__)
+
+_MOST_BACKLOG = 256  # records that may wait to be settled
 
 
 class Trainer:
@@ -33,7 +34,8 @@ class Trainer:
         resumed = context.folder.resume_point(name)
         origin = resumed or context.folder.initial_weights(name, settings.init_path)
         stored = checkpoint.read(origin) if origin else None
-        self.step = self.first_step = stored.step if stored and resumed else 0
+        self.roster = Roster(spec.actions)
+        self.first_step = stored.step if stored and resumed else 0
         entropy = [context.options.env_settings.seed, zlib.crc32(name.encode()), self.step]
         self._learner = Learner(
             spec, settings, np.random.SeedSequence(entropy), device, context.stop
@@ -48,9 +50,21 @@ class Trainer:
         if self.done:
             log.warning("'%s' has already passed max_steps. Raise it to train on.", name)
         self.summaries = Summaries(name, settings, context, self.step)
-        self._roster = Roster()
+        # Small against a rollout, so that updates come on time. Lessons need each episode at once.
+        backlog = min(self._learner.rollout_size // 16, _MOST_BACKLOG)
+        self._backlog_limit = 0 if context.curriculum.watches(name) else backlog
+        self._next_event = 0
         self._next_save = _next_multiple(self.step, settings.steps_between_checkpoints)
         self._saved: Path | None = None
+
+    def start(self) -> None:
+        self.summaries.open()
+        if self.training and not self.done:
+            self._learner.warm_up()
+
+    @property
+    def step(self) -> int:
+        return self.first_step + self.roster.outcomes
 
     @property
     def done(self) -> bool:
@@ -60,53 +74,38 @@ class Trainer:
         checks.check_observations(self.name, self.spec, steps)
         decision = self._learner.policy.act(steps)
         checks.check_decision(self.name, steps, decision.log_prob)
+        self.summaries.entropies.append(decision.entropy)
         return decision
 
     def forget(self, game: int) -> None:
-        self._learner.experience.abandon(self._roster.clear(game))
-
-    def add_terminals(self, source: Source, steps: Steps) -> None:
-        checks.check_observations(self.name, self.spec, steps)
-        checks.check_rewards(self.name, steps)
-        slots = self._roster.enter(source, steps.agent)
-        age = self._roster.advance(slots, steps.reward)
+        """Drop the episodes of a game that was reset."""
+        self._settle()
+        slots = self.roster.clear(game)
         if self.training:
-            self._learner.experience.add_terminals(slots, age, steps)
-        if (played := age > 0).any():  # an agent can end without ever having decided
-            returns = self._roster.score[slots[played]]
-            self.step += len(returns)
-            self.summaries.add_episodes(self.step, returns, age[played])
-            self._context.curriculum.add_episodes(self.name, returns.tolist())
-        self._roster.leave(source, steps.agent)
-
-    def add_decisions(
-        self, parts: Sequence[tuple[Source, Steps]], steps: Steps, decision: Decision
-    ) -> None:
-        """`steps` is the parts joined, and `decision` what was made of it."""
-        checks.check_rewards(self.name, steps)
-        slots = np.concatenate([self._roster.enter(source, part.agent) for source, part in parts])
-        age = self._roster.advance(slots, steps.reward)
-        if self.training:
-            experience = self._learner.experience
-            experience.add_decisions(slots, age, steps, decision.action, decision.log_prob)
-        self.step += int(np.count_nonzero(age))
-        self.summaries.period.add("Policy/Entropy", decision.entropy, Aggregation.AVERAGE)
+            self._learner.experience.abandon(slots)
 
     def do_what_is_due(self) -> None:
+        step = self.step
+        if self.roster.backlog < self._backlog_limit and step < self._next_event:
+            return
+        self._settle()
         if self.training and not self.done:
-            self.summaries.add_update(self._learner.learn(self.step / self.settings.max_steps))
-        if self.step >= self.summaries.next_step:
-            self.summaries.write(self.step, self.training, self._learner.recent_values)
+            self.summaries.add_update(self._learner.learn(step / self.settings.max_steps))
+        if step >= self.summaries.next_step:
+            self.summaries.write(step, self.training, self._learner.recent_values)
         if self.training and self.done:
             self.finish()
-        elif self.training and self.step >= self._next_save:
+        elif self.training and step >= self._next_save:
             self._save()
+        events = [self.summaries.next_step, self._next_save, self.last_step + 1]
+        self._next_event = min(event for event in events if event > step)
 
     def finish(self) -> None:
         """Stop learning, and save. The agents can go on acting."""
         training, self.training = self.training, False
         try:
             self.summaries.add_update(self._learner.finish())
+            self._settle()
         finally:
             if training and self.step and self._saved != self._checkpoint_path():
                 self._save()
@@ -119,6 +118,20 @@ class Trainer:
             model=self._context.folder.model(self.name) if self._saved else None,
             checkpoint=self._saved,
         )
+
+    def _settle(self) -> None:
+        if not self.roster.backlog:
+            return
+        self.summaries.tally_entropies()
+        records = self.roster.settle()
+        checks.check_observations(self.name, self.spec, records.steps)
+        checks.check_rewards(self.name, records.steps)
+        if self.training:
+            self._learner.experience.add(records)
+        played = records.ended & (records.age > 0)  # an agent can end without ever deciding
+        if played.any():
+            self.summaries.add_episodes(self.step, records.score[played], records.age[played])
+            self._context.curriculum.add_episodes(self.name, records.score[played].tolist())
 
     def _checkpoint_path(self) -> Path:
         return self._context.folder.checkpoint(self.name, self.step)

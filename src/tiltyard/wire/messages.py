@@ -13,8 +13,6 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 Message: TypeAlias = Any
 
 PACKAGE = "communicator_objects"
-SERVICE = f"{PACKAGE}.UnityToExternalProto"
-METHOD = "Exchange"
 
 OK, STOP = 200, 400  # Header.status
 STEP, RESET, QUIT = 0, 1, 2  # RLInput.command

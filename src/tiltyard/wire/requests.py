@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from tiltyard.core.steps import Bools, Report, Steps
 from tiltyard.wire import images, messages
 from tiltyard.wire.messages import Message
 from tiltyard.wire.replies import PROTOCOL_VERSION
+
+_FIELDS = {"id": np.int32, "reward": np.float32, "group_id": np.int32, "group_reward": np.float32}
+_SCALARS, _read_scalars = np.dtype(list(_FIELDS.items())), attrgetter(*_FIELDS)
 
 
 class Greeting(NamedTuple):
@@ -115,14 +119,16 @@ class Decoder:
                 f"Cannot read the observations of '{key}': {error}. "
                 "All agents of a behavior need the same sensors, at the same sizes."
             ) from error
+        scalars = np.fromiter(map(_read_scalars, records), _SCALARS, len(records))
+        interrupted = [record.max_step_reached for record in records] if ended else None
         return Steps(
-            agent=np.array([record.id for record in records], np.int32),
+            agent=scalars["id"],
             obs=obs,
-            reward=np.array([record.reward for record in records], np.float32),
+            reward=scalars["reward"],
             allowed=_allowed(records, spec.actions.choices),
-            interrupted=np.array([ended and record.max_step_reached for record in records], bool),
-            group=np.array([record.group_id for record in records], np.int32),
-            group_reward=np.array([record.group_reward for record in records], np.float32),
+            interrupted=np.array(interrupted) if interrupted else np.zeros(len(records), bool),
+            group=scalars["group_id"],
+            group_reward=scalars["group_reward"],
         )
 
     def _column(self, sensor: ObservationSpec, observations: Sequence[Message]) -> NDArray[Any]:
@@ -155,7 +161,7 @@ def _action_spec(brain: Message) -> ActionSpec:
 def _allowed(records: Sequence[Message], choices: int) -> Bools:
     """The wire marks what is forbidden, and a mask of any other length forbids nothing."""
     if not choices:
-        return np.ones((len(records), 0), bool)
+        return np.empty((len(records), 0), bool)
     unmasked = bytes(choices)
     masks = [mask if len(mask := r.action_mask) == choices else unmasked for r in records]
     allowed: Bools = np.frombuffer(b"".join(masks), np.uint8).reshape(-1, choices) == 0
