@@ -4,7 +4,7 @@
 
 Linux only: mlagents listens on every interface, so both trainers run in a network namespace.
 The peer is installed if it is missing, which needs micromamba. Every run of ours starts with an
-empty compilation cache.
+empty compilation cache, unless --warm is given.
 """
 
 import argparse
@@ -30,6 +30,7 @@ class Measurement:
     steps_per_second: float  # by the player's own log, from its first actions until it quits
     startup_s: float  # from launch to the first actions
     memory_mb: float  # peak resident size of the trainer's processes, without the player
+    unshared_mb: float
     score: float  # mean return of the exported model
 
 
@@ -40,7 +41,10 @@ def measure(trainer: list[str], seed: int, args: argparse.Namespace) -> Measurem
         config["behaviors"]["Ball"]["max_steps"] = args.steps
         (folder / "ball.yaml").write_text(yaml.safe_dump(config))
         python = str(args.peer / "bin/python")
-        environment = os.environ | {"PROBE_PYTHON": python, "XDG_CACHE_HOME": scratch}
+        environment = os.environ | {
+            "PROBE_PYTHON": python,
+        }
+        environment |= {} if args.warm else {"XDG_CACHE_HOME": scratch}
         command = [*ISOLATED, *trainer, "ball.yaml", f"--env={args.shared / 'tools/probe'}"]
         command += [f"--seed={seed}", "--env-args", "--task", "ball", "--agents", str(args.agents)]
         launched = time.time()
@@ -55,22 +59,22 @@ def measure(trainer: list[str], seed: int, args: argparse.Namespace) -> Measurem
         events = {line.split()[3]: line.split() for line in log}
         first, (last, steps, *_) = float(events["first-actions"][0]), events["quit:"]
         score = score_model(folder / "results/ppo/Ball.onnx", args)
-        return Measurement(int(steps) / (float(last) - first), first - launched, memory, score)
+        return Measurement(int(steps) / (float(last) - first), first - launched, *memory, score)
 
 
-def peak_memory(process: psutil.Popen) -> float:
-    peak = 0
+def peak_memory(process: psutil.Popen) -> tuple[float, float]:
+    """In MB. mlagents forks a worker, so the second figure counts the pages they share once."""
+    summed = once = 0
     while process.poll() is None:
         try:
-            family = [process, *process.children(recursive=True)]
-            trainers = [p for p in family if "--mlagents-port" not in p.cmdline()]
-            # mlagents forks a worker. Pages that the two share are counted once.
-            own = sum(p.memory_full_info().uss for p in trainers[1:])
-            peak = max(peak, process.memory_info().rss + own)
+            workers = [p for p in process.children(True) if "--mlagents-port" not in p.cmdline()]
+            main, others = process.memory_info().rss, [p.memory_full_info() for p in workers]
+            summed = max(summed, main + sum(other.rss for other in others))
+            once = max(once, main + sum(other.uss for other in others))
         except psutil.Error:
             pass  # one has just exited
         time.sleep(0.25)
-    return peak / 2**20
+    return summed / 2**20, once / 2**20
 
 
 def score_model(model: Path, args: argparse.Namespace) -> float:
@@ -89,6 +93,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=150_000)
     parser.add_argument("--agents", type=int, default=12)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--warm", action="store_true", help="keep our compilation cache")
     args = parser.parse_args()
     subprocess.run([args.shared / "tools/install-peer", args.peer], check=True)
 
@@ -108,6 +113,7 @@ def main() -> None:
     for title, field, form in [
         ("Agent steps a second", "steps_per_second", ",.0f"),
         ("Peak memory, MB", "memory_mb", ".0f"),
+        ("The same, shared pages counted once", "unshared_mb", ".0f"),
         ("Launch to first action, s", "startup_s", ".1f"),
         ("Score of the exported model", "score", ".1f"),
     ]:

@@ -86,6 +86,13 @@ class LearnedSignal(RewardSignal):
     learning_rate: NonNegative = 3e-4
     encoding_size: Positive | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _encoding_size_is_the_old_hidden_units(cls, data: Any) -> Any:
+        if isinstance(data, Mapping) and data.get("encoding_size"):
+            return {"network_settings": {"hidden_units": data["encoding_size"]}, **data}
+        return data
+
 
 class RNDSettings(LearnedSignal):
     learning_rate: NonNegative = 1e-4

@@ -4,12 +4,15 @@ Scalars stay text, and the schema gives them their types. So `3e-4` and `5.0e5` 
 number is wanted, a run named `1.10` keeps its zero, and no YAML tag ever constructs an object.
 """
 
+import logging
 from pathlib import Path
 from typing import Any, Self
 
 import yaml
 
 from tiltyard.core.errors import ConfigError
+
+log = logging.getLogger(__name__)
 
 MAX_BYTES = 256 * 1024
 MAX_VALUES = 100_000  # with aliases expanded
@@ -98,10 +101,11 @@ class _Builder:
                     if not isinstance(base, dict):
                         raise ConfigError(f"{where}: `<<` needs the alias of a section.")
                     inherited = base | inherited
-            elif key.value in own:
-                raise ConfigError(f"{where}: '{key.value}' is given twice. Remove one.")
-            else:
-                own[Key.at(key.value, where)] = value
+                continue
+            if key.value in own:  # ML-Agents accepts this in silence, so real files have it
+                log.warning("%s: '%s' is given twice. This later one counts.", where, key.value)
+                del own[key.value]
+            own[Key.at(key.value, where)] = value
         return {key: value for key, value in inherited.items() if key not in own} | own
 
     def _where(self, node: yaml.Node) -> str:

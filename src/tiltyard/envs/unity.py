@@ -19,7 +19,7 @@ from tiltyard.wire import channels, messages, replies, requests
 log = logging.getLogger(__name__)
 
 EDITOR_PORT = 5004
-_POLL_S = 0.1
+_POLL_S, _LONGEST_TICK_S = 0.1, 0.5
 _EXIT_S = 10.0  # for players to exit once they are dismissed
 _EDITOR_EXIT_S = 2.0  # for the Editor to call once more, hear that it should stop, and hang up
 _RECONNECT_S = 3.0
@@ -70,7 +70,7 @@ class UnityGames:
         self._links: dict[int, _Link] = {}  # by port
         self._first_port = self._env.base_port if executable else EDITOR_PORT
         self._budgets = [RestartBudget(self._env) for _ in range(self._env.num_envs)]
-        self._next_watch = 0.0
+        self._clock, self._ticked_at = 0.0, time.monotonic()  # the clock that deadlines are on
         self._server = Server(host)
         try:
             # All ports before any player, so that a busy one leaves nothing half started.
@@ -87,10 +87,12 @@ class UnityGames:
         # All are noted before any can raise, so that `close` knows which games await an answer.
         heard = [link for call in calls if (link := self._note(call))]
         reports = [report for link in heard if (report := self._handle(link))]
-        if (now := time.monotonic()) >= self._next_watch:
-            self._next_watch = now + _POLL_S
+        if (passed := time.monotonic() - self._ticked_at) >= _POLL_S:
+            # A long update, or a machine asleep, is not the game's silence.
+            self._clock += min(passed, _LONGEST_TICK_S)
+            self._ticked_at += passed
             for link in list(self._links.values()):
-                self._watch(link, now)
+                self._watch(link, self._clock)
         return reports
 
     def send(self, game: int, actions: Mapping[str, Actions]) -> None:
@@ -132,7 +134,7 @@ class UnityGames:
 
     def _launch(self, game: int, *, restarted: bool) -> None:
         port = self._first_port + game
-        link = _Link(game, port, time.monotonic() + self._env.timeout_wait, restarted)
+        link = _Link(game, port, self._clock + self._env.timeout_wait, restarted)
         self._links[port] = link
         if self._executable is None:
             log.info(
@@ -215,7 +217,7 @@ class UnityGames:
         if call:  # none if the player died after its report, and has been replaced
             self._server.answer(call, reply)
             if link.stage is not _Stage.AWAITING_AGENTS:  # there only a decision is progress
-                link.deadline = time.monotonic() + self._env.timeout_wait
+                link.deadline = self._clock + self._env.timeout_wait
 
     def _watch(self, link: _Link, now: float) -> None:
         status = link.player.exit_status if link.player else None

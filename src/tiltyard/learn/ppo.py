@@ -171,6 +171,7 @@ class PPO:
             parts.append(_values(state.networks, tuple(column[rows] for column in obs), scalings))
         return {name: np.concatenate([p[name] for p in parts])[:total] for name in self._signals}
 
+    @np.errstate(over="ignore", invalid="ignore")  # the caller checks the result, and explains
     def update(
         self,
         state: State,

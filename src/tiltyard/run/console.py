@@ -4,11 +4,19 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from rich.console import Console
 from rich.text import Text
 
 _STYLES = {logging.DEBUG: "dim", logging.WARNING: "yellow"}
+
+
+class _Lines(logging.StreamHandler[TextIO]):
+    def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
+        """Ctrl-C also ends the `tee` that reads us. That must not disturb the last save."""
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
 
 
 class _Terminal(logging.Handler):
@@ -27,7 +35,7 @@ def messages() -> Iterator[Console | None]:
     """Show Tiltyard's log on standard output. Yields the console if that can be redrawn."""
     console = Console()
     live = sys.stdout is not None and sys.stdout.isatty() and console.is_interactive
-    handler = _Terminal(console) if live else logging.StreamHandler(sys.stdout)
+    handler = _Terminal(console) if live else _Lines(sys.stdout)
     handler.setFormatter(logging.Formatter("[%(levelname)s] %(message)s"))
     logger = logging.getLogger("tiltyard")
     level, propagate = logger.level, logger.propagate

@@ -45,6 +45,8 @@ class Status:
         self, behavior: str, step: int, reward: float | None, checkpoint: Path, model: Path
     ) -> None:
         entry = self._entries.setdefault(behavior, _Entry())
+        if entry.final_checkpoint and entry.final_checkpoint.steps == step:  # saved again as it was
+            reward = entry.final_checkpoint.reward
         saved = _Saved(
             steps=step,
             file_path=str(checkpoint.with_suffix(".onnx")),

@@ -56,7 +56,7 @@ class Connection:
         self._frame(_WINDOW_UPDATE, 0, 0, struct.pack(">I", _WINDOW - _DEFAULT_WINDOW))
 
     def receive(self, data: bytes | memoryview) -> list[tuple[int, bytes]]:
-        """Take bytes from the client. Returns the requests that they complete, with their streams."""
+        """Take bytes from the client. Returns each request that they complete, with its stream."""
         buffer, at = self._input, 0
         buffer += data
         if not self._greeted:

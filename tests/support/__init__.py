@@ -1,0 +1,55 @@
+"""Helpers of the tests."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from tensorboardX.proto.event_pb2 import Event
+
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
+TILTYARD = [sys.executable, "-m", "tiltyard"]
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="there is no ../shared folder")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="uses a shell script or a POSIX signal")
+
+
+def command(*arguments):
+    line = [*TILTYARD, *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, timeout=300, check=False)
+
+
+def small(max_steps=600, hyperparameters=None, network=None, **behavior):
+    """A configuration that trains any behavior quickly."""
+    hyper = {"batch_size": 32, "buffer_size": 256, "learning_rate": 3e-3}
+    return {
+        "default_settings": {
+            "max_steps": max_steps,
+            "summary_freq": max_steps // 2,
+            "time_horizon": 16,
+            "hyperparameters": hyper | (hyperparameters or {}),
+            "network_settings": {"hidden_units": 16, "num_layers": 1} | (network or {}),
+        }
+        | behavior
+    }
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def scalars(folder):
+    """TensorBoard's scalars as {tag: [(step, value)]}, and an empty list for each other tag."""
+    found = {}
+    for path in sorted(Path(folder).glob("events.out.tfevents.*")):
+        data = path.read_bytes()
+        while data:  # length (8 bytes), its checksum (4), the event, its checksum (4)
+            end = 12 + int.from_bytes(data[:8], "little")
+            event, data = Event.FromString(data[12:end]), data[end + 4 :]
+            for value in event.summary.value:
+                points = found.setdefault(value.tag, [])
+                if value.HasField("simple_value"):
+                    points.append((event.step, value.simple_value))
+    return found

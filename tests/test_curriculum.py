@@ -1,0 +1,48 @@
+from tiltyard.config.load import load
+from tiltyard.run.curriculum import Curriculum
+
+
+def curriculum(seed=0, **parameters):
+    options = load({"environment_parameters": parameters}, {})
+    return Curriculum(options.environment_parameters, seed, {})
+
+
+def lessons(count=3, **criteria):
+    criteria = {"behavior": "A", "signal_smoothing": False} | criteria
+    each = [{"name": str(i), "value": i, "completion_criteria": criteria} for i in range(count)]
+    return {"curriculum": each}
+
+
+def test_a_lesson_ends_when_a_full_window_passes_the_threshold():
+    plan = curriculum(x=lessons(threshold=0.5, min_lesson_length=2))
+    reached = []
+    for episode in [1, 0, 1, 1, 1, 1, 1, 1]:  # a mean of exactly 0.5 does not pass
+        plan.add_episodes("A", [episode])
+        plan.add_episodes("B", [100])
+        plan.advance({"A": 0, "B": 0})
+        reached.append(plan.lessons["x"])
+    assert reached == [0, 0, 0, 1, 1, 2, 2, 2]
+    assert plan.parameters["x"].numbers == (2,)
+
+
+def test_smoothing_delays_the_advance():
+    plan = curriculum(x=lessons(threshold=0.95, signal_smoothing=True))
+    plan.add_episodes("A", [1])
+    assert [bool(plan.advance({"A": 0})) for _ in range(3)] == [False, False, True]  # .75 .94 .98
+
+
+def test_progress_needs_its_behavior_and_can_ask_for_a_reset():
+    plan = curriculum(x=lessons(measure="progress", threshold=0.3, require_reset=True))
+    assert plan.advance({"B": 1}) is None
+    assert plan.advance({"A": 0.3}) is None
+    assert plan.advance({"A": 0.9}).reset
+    assert plan.lessons == {"x": 1}
+
+
+def test_sampler_seeds_count_on_from_the_runs():
+    def uniform(**given):
+        return {"sampler_type": "uniform", "sampler_parameters": given}
+
+    plan = curriculum(100, a=5, b=uniform(seed=7), c=lessons(2), d=uniform(max_value=4))
+    assert [sampler.seed for sampler in plan.parameters.values()] == [100, 7, 101, 103]
+    assert plan.parameters["d"] == ("uniform", (0, 4), 103)

@@ -1,0 +1,31 @@
+"""The manual's examples run, and say what the code does."""
+
+import re
+from pathlib import Path
+
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.load import load
+
+from support import ROOT
+
+
+def blocks(page, language):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def test_the_python_examples_run():
+    names = {}
+    for example in blocks("python.md", "python"):
+        exec(example, names)
+    assert names["ball"].model.is_file()
+    assert names["properties"].values == {"difficulty": 0.5}
+
+
+def test_the_configuration_examples_load_and_the_defaults_are_the_defaults():
+    loaded = []
+    for example in blocks("configuration.md", "yaml"):
+        Path("c.yaml").write_text(example, encoding="utf-8")
+        loaded.append(load("c.yaml", {}))
+    assert loaded[0].behaviors["My Behavior"].model_dump() == BehaviorSettings().model_dump()
+    assert list(loaded[1].environment_parameters) == ["gravity", "mass", "wall_height"]

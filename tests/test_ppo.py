@@ -1,0 +1,126 @@
+"""PPO's arithmetic, on numbers worked out by other means."""
+
+import math
+import threading
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from tiltyard.config.behavior import BehaviorSettings, PPOSettings
+from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from tiltyard.core.steps import Steps
+from tiltyard.learn import ppo
+from tiltyard.learn.learner import Learner
+from tiltyard.learn.policy import padded
+from tiltyard.nets.heads import Distribution
+from tiltyard.nets.normalizer import Moments, scalings
+
+SPEC = BehaviorSpec((ObservationSpec((3,)), ObservationSpec((2,))), ActionSpec(2, (3, 2)))
+HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+
+
+def learner(**network):
+    settings = BehaviorSettings(network_settings={"hidden_units": 8, **network})
+    return Learner(SPEC, settings, np.random.SeedSequence(0), jax.devices()[0], threading.Event())
+
+
+def steps(n, spread=1.0):
+    rng = np.random.default_rng(n)
+    obs = tuple(spread * rng.standard_normal((n, *s.shape), np.float32) for s in SPEC.observations)
+    return Steps.plain(SPEC, np.arange(n), obs, np.zeros(n, np.float32), np.zeros(n, bool))
+
+
+def test_log_probabilities_and_entropy():
+    branches = (jnp.log(jnp.array([[0.25, 0.75]])), jnp.log(jnp.array([[0.5, 0.5]])))
+    distribution = Distribution(jnp.array([[1.0, 0.0]]), jnp.log(jnp.array([2.0, 1.0])), branches)
+    expected = [-2 - math.log(2) - HALF_LOG_2PI, -HALF_LOG_2PI, math.log(0.75), math.log(0.5)]
+    assert distribution.log_prob(jnp.array([[5.0, 0, 1, 0]]))[0].tolist() == pytest.approx(expected)
+    gaussian = sum(0.5 * math.log(2 * math.pi * math.e * s**2) for s in (2, 1)) / 2
+    discrete = -0.25 * math.log(0.25) - 0.75 * math.log(0.75) + math.log(2)
+    assert distribution.entropy()[0] == pytest.approx(gaussian + discrete)
+
+
+def test_the_loss_clips_each_dimension_by_itself():
+    # With all weights zero: unit Gaussians, even branches, and a value of 0.
+    networks = jax.tree.map(jnp.zeros_like, learner().knowledge.networks)
+    now = np.array([-HALF_LOG_2PI, -HALF_LOG_2PI, -math.log(3), -math.log(2)])
+    ratios = np.array([2.0, 0.5, 1.0, 1.1])
+    given = steps(2)
+    batch = ppo.Minibatch(
+        obs=given.obs,
+        allowed=given.allowed,
+        action=np.zeros((2, 4)),
+        log_prob=np.array([now - np.log(ratios)] * 2),
+        advantage=np.array([1.0, -2.0]),
+        returns={"extrinsic": np.array([1.0, 3.0])},
+    )
+    total, (policy, value) = ppo.loss(networks, batch, (None, None), 0.2, 0.01)
+    gains = (1.2 + 0.5 + 1 + 1.1) - 2 * (2 + 0.8 + 1 + 1.1)
+    entropy = 0.5 + HALF_LOG_2PI + math.log(6)
+    assert (policy, value) == pytest.approx((-gains / 8, 5))
+    assert total == pytest.approx(-gains / 8 + 0.5 * 5 - 0.01 * entropy)
+
+
+def test_schedules_fall_to_their_floors():
+    linear = PPOSettings(learning_rate=1e-3, epsilon=0.3, beta=0.01)
+    assert ppo.scheduled(linear, 0) == pytest.approx((1e-3, 0.3, 0.01))
+    assert ppo.scheduled(linear, 0.5) == pytest.approx((5e-4, 0.2, 0.005005))
+    assert ppo.scheduled(linear, 1.5) == (1e-10, 0.1, 1e-5)
+    mixed = PPOSettings(learning_rate_schedule="constant", epsilon_schedule="linear")
+    assert ppo.scheduled(mixed, 1) == (3e-4, 0.1, 0.005)
+
+
+@pytest.mark.parametrize("agents", [1, 12, 70])
+def test_replayed_log_probabilities_equal_those_recorded(agents):
+    made, given = learner(normalize=True), steps(agents)
+    given.allowed[::2, 1] = False
+    decision = made.policy.act(given)
+    knowledge = made.knowledge
+    replayed = knowledge.networks.actor(given.obs, given.allowed, scalings(knowledge.normalizers))
+    np.testing.assert_allclose(replayed.log_prob(decision.action), decision.log_prob, atol=1e-5)
+    np.testing.assert_allclose(replayed.entropy(), decision.entropy, atol=1e-5)
+    np.testing.assert_allclose(
+        decision.for_game.continuous, decision.action[:, :2].clip(-3, 3) / 3, atol=1e-6
+    )
+    np.testing.assert_array_equal(decision.for_game.discrete, decision.action[:, 2:])
+
+
+def test_actions_are_drawn_with_their_probabilities_and_never_masked():
+    made, given = learner(), steps(20_000, spread=0)
+    bias = lambda knowledge: knowledge.networks.actor.head.branches[0].bias  # noqa: E731
+    made.restore(eqx.tree_at(bias, made.knowledge, jnp.log(jnp.array([1.0, 100.0, 3.0]))))
+    given.allowed[:, 1] = False
+    action = made.policy.act(given).action
+    counts = np.bincount(action[:, 2].astype(int))
+    assert counts[1] == 0
+    assert counts / 20_000 == pytest.approx([0.25, 0, 0.75], abs=0.01)
+    assert action[:, :2].std(axis=0) == pytest.approx([1, 1], abs=0.02)
+
+
+def test_deterministic_takes_the_likeliest_action():
+    made, given = learner(deterministic=True), steps(12)
+    action = made.policy.act(given).action
+    likeliest = made.knowledge.networks.actor(given.obs, given.allowed, (None, None))
+    np.testing.assert_allclose(action[:, :2], likeliest.mean, atol=1e-6)
+    np.testing.assert_array_equal(action[:, 2], likeliest.branches[0].argmax(axis=1))
+
+
+def test_agent_counts_share_few_shapes():
+    sizes = {padded(n) for n in range(1, 5000)}
+    assert len(sizes) < 20
+    assert all(n <= padded(n) <= max(2 * n, 16) for n in range(1, 5000))
+
+
+@given(arrays(np.float32, (20, 2), elements=st.floats(-1e4, 1e4, width=32)), st.integers(0, 20))
+def test_moments_do_not_depend_on_how_rows_are_batched(rows, cut):
+    moments = Moments.initial(2).including(rows[:cut]).including(rows[cut:])
+    with_prior = np.r_[np.zeros((1, 2)), rows]
+    assert moments.steps == 21
+    np.testing.assert_allclose(moments.mean, with_prior.mean(axis=0), atol=1e-9)
+    np.testing.assert_allclose(moments.squares, 1 + 21 * with_prior.var(axis=0), rtol=1e-9)

@@ -1,0 +1,45 @@
+"""Against the probe player, which is built on the message classes of mlagents_envs 1.1.0.
+
+It exits with a violation if an action is missing, of the wrong size, not finite or masked.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from support import ROOT, SHARED, command, needs_shared, posix_only
+
+pytestmark = [needs_shared, posix_only, pytest.mark.usefixtures("peer_python")]
+TOOLS = SHARED / "tools"
+
+
+def train_and_score(task, max_steps, flags=(), player=()):
+    config = yaml.safe_load((TOOLS / f"probe-configs/{task}-ppo.yaml").read_text())
+    config["behaviors"][task.capitalize()]["max_steps"] = max_steps
+    Path("c.yaml").write_text(yaml.safe_dump(config))
+    env = ["--env", TOOLS / "probe", "--base-port", 15105, "--seed", 1, *flags]
+    done = command("train", "c.yaml", *env, "--env-args", "--task", task, *player)
+    assert (done.returncode, done.stderr) == (0, "")
+    logs = [path.read_text() for path in Path("results/ppo/run_logs").glob("Player-*.log")]
+    assert logs
+    assert all(
+        log.endswith("quit: status 400, command 0\n") and "violation" not in log for log in logs
+    )
+    scorer = [sys.executable, ROOT / "benchmarks/score_on_probe.py", TOOLS / "probe_player.py"]
+    return float(subprocess.check_output([*scorer, task, f"results/ppo/{task.capitalize()}.onnx"]))
+
+
+@pytest.mark.parametrize("player", [[], ["--split-done"]], ids=["joined", "split"])
+def test_ball_scores_95_after_150k_steps(player):
+    assert train_and_score("ball", 150_000, player=player) >= 95
+
+
+def test_corridor_is_learned_with_masks():
+    assert train_and_score("corridor", 30_000) >= 0.9
+
+
+def test_corridor_is_learned_from_several_players_and_teams():
+    assert train_and_score("corridor", 30_000, ["--num-envs", 2], ["--teams", 3]) >= 0.9
