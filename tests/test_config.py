@@ -84,6 +84,9 @@ def test_text_stays_text():
         ("ppo", "pop", "line 3: 'trainer_type' should be 'ppo', 'sac' or 'poca'"),
         ("learning_rate: ", "learning_rate:", "line 5: .*space after each colon"),
         ("    max_steps", "\tmax_steps", "line 4: .*not tabs"),
+        ("max_steps: ", "max_steps:\xa0", "line 4: .*no-break space"),
+        ("    ", "\xa0" * 4, "line 3: .*no-break space"),
+        ("behaviors", "```yaml\nbehaviors", "line 1: .*Remove the ```"),
         ("max_steps:", "max_steps", "line 4: .*key: value"),
         ("seed: 1", 'env_path: "C:\\Users"', "line 10: .*Windows path"),
         (

@@ -18,9 +18,14 @@ MAX_BYTES = 256 * 1024
 MAX_VALUES = 100_000  # with aliases expanded
 MAX_DEPTH = 32
 
+_WINDOWS_PATH = "Write a Windows path without double quotes, or with forward slashes."
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 _HINTS = {
+    _NO_BREAK: "The line has a no-break space, as copied from a web page. Type a plain space.",
+    "'`'": "Remove the ``` lines that came along when this was copied.",
     "'\\t'": "Indent with spaces, not tabs.",
-    "escape": "Write a Windows path without double quotes, or with forward slashes.",
+    "expected escape": _WINDOWS_PATH,
+    "unknown escape": _WINDOWS_PATH,
     "could not find expected ':'": "Each line needs the form `key: value`.",
     "mapping values are not allowed": "Check the indentation, and the colon of the line above.",
     "expected <block end>": "Check the indentation.",
@@ -58,6 +63,8 @@ def read(path: Path) -> dict[str, Any]:
     document = None if root is None else _Builder(path).build(root, depth=0)
     if not isinstance(document, dict | None):
         raise ConfigError(f"{path} is not a configuration: expected keys such as `behaviors:`.")
+    if not document:
+        log.warning("%s is empty, so the defaults apply.", path)
     return document or {}
 
 
@@ -67,8 +74,8 @@ def _syntax_error(path: Path, error: yaml.MarkedYAMLError) -> str:
     mark = error.context_mark if started_earlier else error.problem_mark
     where = f"{path}, line {mark.line + 1}" if mark else str(path)
     problem = " ".join(filter(None, [error.problem, error.context]))
-    hint = next((hint for sign, hint in _HINTS.items() if sign in problem), "")
     snippet = (mark and mark.get_snippet()) or ""
+    hint = next((hint for sign, hint in _HINTS.items() if sign in problem + snippet), "")
     return f"{where}: invalid YAML: {problem}. {hint}\n{snippet}".rstrip()
 
 
@@ -96,6 +103,8 @@ class _Builder:
             where, value = self._where(key), self.build(value_node, depth + 1)
             if not isinstance(key, yaml.ScalarNode):
                 raise ConfigError(f"{where}: a key must be a plain name.")
+            if key.value.startswith(_NO_BREAK):
+                raise ConfigError(f"{where}: {_HINTS[_NO_BREAK]}")
             if key.tag.endswith(":merge"):
                 for base in value if isinstance(value, list) else [value]:
                     if not isinstance(base, dict):
