@@ -19,7 +19,7 @@ AGENTS = 200
 def score(probe: str, task_name: str, model: str) -> float:
     # The tasks need only NumPy. The message classes are for the player's other half.
     package = "mlagents_envs.communicator_objects"
-    unused = ["mlagents_envs", package, f"{package}.unity_message_pb2"]
+    unused = ["grpc", "mlagents_envs", package, f"{package}.unity_message_pb2"]
     unused += [f"{package}.unity_to_external_pb2_grpc"]
     with mock.patch.dict(sys.modules, dict.fromkeys(unused, mock.Mock())):
         task = runpy.run_path(probe)["TASKS"][task_name](AGENTS, np.random.default_rng(0))

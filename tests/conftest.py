@@ -1,3 +1,4 @@
+import contextlib
 import os
 import socket
 
@@ -5,8 +6,10 @@ import pytest
 from hypothesis import settings
 
 from tiltyard.envs import unity
-from tiltyard.games import GAMES
+from tiltyard.envs.local import LocalGames
+from tiltyard.run import train
 
+from support.agents import Driver
 from support.client import Editor
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -45,10 +48,24 @@ def local(monkeypatch):
     """Call it with a game's factory, to get a name for `env`."""
 
     def register(make):
-        monkeypatch.setitem(GAMES, "test-game", make)
+        open_games = train.open_games
+
+        def with_this_one(options, *rest):
+            env = options.env_settings
+            mine = env.env_path == "test-game"
+            return LocalGames(make(env.seed)) if mine else open_games(options, *rest)
+
+        monkeypatch.setattr(train, "open_games", with_this_one)
         return "test-game"
 
     return register
+
+
+@pytest.fixture
+def drive():
+    """Call it with a `make` function, to play the trainer of that game."""
+    with contextlib.ExitStack() as stack:
+        yield lambda make, **options: stack.enter_context(Driver(make, **options))
 
 
 @pytest.fixture

@@ -49,6 +49,7 @@ def test_mlagents_learn_trains_the_editor_on_port_5004():
         (["nothing.yaml"], 1, "Cannot read the configuration nothing.yaml"),
         (["--env", "Builds/Game"], 1, "There is no player at"),
         (["--num-envs", "2"], 1, "The Editor is one game"),
+        (["--env", "game.py:make"], 1, "There is no file"),
         (["--seed", "x"], 1, "--seed: 'seed' should be a valid integer"),
         (["--runid", "x"], 2, "Unknown argument --runid. Did you mean --run-id?"),
     ],

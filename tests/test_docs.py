@@ -16,7 +16,7 @@ def blocks(page, language):
 
 def test_the_python_examples_run():
     names = {}
-    for example in blocks("python.md", "python"):
+    for example in blocks("python.md", "python") + blocks("sensors.md", "python"):
         exec(example, names)
     assert names["ball"].model.is_file()
     assert names["properties"].values == {"difficulty": 0.5}

@@ -4,7 +4,7 @@ import onnxruntime
 import pytest
 
 import tiltyard
-from tiltyard.games.ball import Ball
+from tiltyard.games import ball
 
 from support import small
 from support.tasks import Echo, play
@@ -19,7 +19,7 @@ def session(result):
 @pytest.fixture
 def score(local):
     def train_and_play(task, max_steps=8000, **settings):
-        env = local(lambda _, seed: Echo(seed, **task))
+        env = local(lambda seed: Echo(seed, **task))
         result = tiltyard.train(small(max_steps, **settings), env=env, seed=1, force=True)
         return play(Echo(99, **task), session(result))
 
@@ -63,9 +63,10 @@ def test_the_variants_learn_too(score, settings):
     assert score({"continuous": 1, "branches": 1}, 12000, **settings) > 0.9
 
 
-def test_ball_is_solved_by_its_own_configuration_and_not_by_chance():
+def test_ball_is_solved_by_its_own_configuration_and_not_by_chance(drive):
+    balls = drive(ball.make, seed=7, num_areas=24).game
     trained = tiltyard.train(env="ball", seed=1)
     assert trained.behaviors["Ball"].mean_reward > 95
-    assert play(Ball(2, seed=7), session(trained), episodes=1) > 95
+    assert play(balls, session(trained), episodes=1) > 95
     untrained = tiltyard.train(small(100), env="ball", run_id="untrained", seed=1)
-    assert play(Ball(2, seed=7), session(untrained)) < 5
+    assert play(balls, session(untrained)) < 5

@@ -32,7 +32,7 @@ TAGS = {
 
 @pytest.fixture
 def train(local):
-    env = local(lambda _, seed: Echo(seed, continuous=1, branches=1, delay=1))
+    env = local(lambda seed: Echo(seed, continuous=1, branches=1, delay=1))
 
     def run(config=None, **flags):
         config = config or small(800, network={"normalize": True})

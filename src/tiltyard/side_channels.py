@@ -1,4 +1,4 @@
-"""Side channels to pass to `tiltyard.train(side_channels=[...])`."""
+"""Side channels, for `tiltyard.train(side_channels=[...])` and `Academy.add_side_channel`."""
 
 from tiltyard.wire.channels import FloatProperties, SideChannel, TrainingAnalytics
 from tiltyard.wire.framing import Reader, Writer

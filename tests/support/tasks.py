@@ -41,6 +41,9 @@ class Echo:
         report.terminals[KEY] = ended
         return report
 
+    def deliver(self, messages):
+        pass
+
     def close(self):
         pass
 

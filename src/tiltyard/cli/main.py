@@ -6,9 +6,11 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from tiltyard.cli import train
+from tiltyard.cli import games, host, new, train
 from tiltyard.core.errors import TiltyardError, nearest
 from tiltyard.core.version import __version__
+
+_COMMANDS = {"train": train, "games": games, "new": new, "host": host}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,8 +33,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="tiltyard", description="Train game agents.")
     parser.add_argument("--version", action="version", version=f"tiltyard {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    train.add_arguments(commands.add_parser("train", help=train.SUMMARY, description=train.SUMMARY))
-    return _execute(train.execute, parser.parse_args(argv))
+    for name, command in _COMMANDS.items():
+        summary = command.SUMMARY
+        command.add_arguments(commands.add_parser(name, help=summary, description=summary))
+    arguments = parser.parse_args(_host_first(list(sys.argv[1:] if argv is None else argv)))
+    return _execute(_COMMANDS[arguments.command].execute, arguments)
+
+
+def _host_first(argv: list[str]) -> list[str]:
+    """Lets `--env tiltyard --env-args host GAME` work: a trainer puts a player's flags first."""
+    if "--mlagents-port" in argv and "host" in argv and argv[0].startswith("-"):
+        argv.insert(0, argv.pop(argv.index("host")))
+    return argv
 
 
 def mlagents_learn(argv: Sequence[str] | None = None) -> int:
@@ -49,7 +61,7 @@ def _execute(command: Callable[[argparse.Namespace], None], arguments: argparse.
     except KeyboardInterrupt:
         return 130
     except Exception as error:
-        if arguments.debug:
+        if getattr(arguments, "debug", False):
             raise
         message = str(error)
         if not isinstance(error, TiltyardError | OSError):

@@ -19,7 +19,7 @@ FLAGS = {
     "env": Flag(
         _ENV,
         "GAME",
-        "a player's path, a built-in game (ball) or gym:ID; leave it out for the Unity Editor",
+        "a player's path, game.py:make, a built-in game or gym:ID; leave it out for the Editor",
         key="env_path",
     ),
     "env_args": Flag(_ENV, "ARG", "the rest of the line goes to the player"),

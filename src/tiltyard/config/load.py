@@ -40,7 +40,7 @@ def load(
     alone = _validate(written, source)  # first, so that no flag hides a fault in the file
     own = (game_configs or {}).get(str(flags.get("env", alone.env_settings.env_path)))
     if own and not alone.behaviors and not alone.default_settings:
-        written["behaviors"] = document.read(own)["behaviors"]
+        written = document.read(own) | {key: value for key, value in written.items() if value}
     warnings: list[str] = []
     options = _validate(merge(written, overrides), source, warnings)
     for warning in dict.fromkeys(warnings):

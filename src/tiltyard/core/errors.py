@@ -16,6 +16,10 @@ class GameError(TiltyardError):
     """The game cannot be started or reached, or sent something unusable."""
 
 
+class AgentError(TiltyardError):
+    """A Python game breaks a rule of the runtime."""
+
+
 class CheckpointError(TiltyardError):
     """A checkpoint or model cannot be read or written, or does not fit."""
 

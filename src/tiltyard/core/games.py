@@ -31,6 +31,9 @@ class Games(Protocol):
 class LocalGame(Protocol):
     """A game in this process."""
 
+    def deliver(self, messages: bytes) -> None:
+        """Side-channel frames, ahead of a reset or a step."""
+
     def reset(self) -> Report: ...
 
     def step(self, actions: Mapping[str, Actions]) -> Report: ...

@@ -47,9 +47,9 @@ class Steps(NamedTuple):
 
 
 class Actions(NamedTuple):
-    """One row for each deciding agent, in the order in which they asked."""
+    """One row for each deciding agent, in the order in which they asked; or one agent's row."""
 
-    continuous: Floats  # [n, continuous] within [-1, 1]
+    continuous: NDArray[np.floating[Any]]  # [n, continuous] within [-1, 1]
     discrete: Ints  # [n, branches]
 
 
@@ -76,6 +76,14 @@ class Sampler(NamedTuple):
     seed: int = 0
 
 
+class Command(NamedTuple):
+    """A trainer's answer to a report."""
+
+    actions: Mapping[str, Actions]
+    reset: bool = False
+    messages: bytes = b""  # side-channel frames, which take effect first
+
+
 @dataclass(slots=True)
 class Report:
     """All that one game has to say before it waits for actions. Keys are `Name?team=0`.
@@ -88,6 +96,7 @@ class Report:
     decisions: dict[str, Steps] = field(default_factory=dict)
     terminals: dict[str, Steps] = field(default_factory=dict)
     stats: Sequence[Stat] = ()
+    messages: bytes = b""  # side-channel frames that have not been routed yet
     game: int = 0
     after_reset: bool = False
     """The game was reset or restarted, so its unfinished episodes will never end."""

@@ -1,5 +1,6 @@
 """Copies of a Gymnasium environment as one game, with an agent for each copy."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from tiltyard.core.errors import GameError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Report, Steps
 
+log = logging.getLogger(__name__)
+
 Convert = Callable[[Actions], NDArray[Any]]
 
 
@@ -22,10 +25,16 @@ class GymGame:
         except (gymnasium.error.Error, ImportError) as error:
             raise GameError(f"Gymnasium cannot make '{env_id}': {error}") from error
         self._key = env_id.rpartition(":")[2].rpartition("/")[2]
+        self._warned = False
         self._seed: int | None = seed
         self._space = self._envs[0].observation_space
         actions, self._convert = _actions(self._envs[0].action_space)
         self._spec = BehaviorSpec((_observation(self._space),), actions)
+
+    def deliver(self, messages: bytes) -> None:
+        if not self._warned:
+            self._warned = True
+            log.warning("Gymnasium environments take no environment_parameters or side channels.")
 
     def reset(self) -> Report:
         seed, self._seed = self._seed, None  # later resets go on with the same generators

@@ -1,37 +1,61 @@
 """A game in this process, as a source of steps."""
 
-import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tiltyard.core.games import LocalGame
-from tiltyard.core.steps import Actions, Report, Sampler
+from tiltyard.core.steps import Actions, Command, Report, Sampler
+from tiltyard.wire import channels
 
-log = logging.getLogger(__name__)
+
+class Mailroom:
+    """Side-channel messages and resets that wait for each game's next command."""
+
+    def __init__(self, games: int, side_channels: Sequence[channels.SideChannel]) -> None:
+        self._switchboard = channels.Switchboard(side_channels)
+        self._outboxes, self._resets = [b""] * games, [True] * games
+
+    def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
+        self._broadcast(channels.parameter_frames(parameters))
+        self._resets = [wanted or reset for wanted in self._resets]
+
+    def command(self, game: int, actions: Mapping[str, Actions]) -> Command:
+        self._broadcast(self._switchboard.outgoing())
+        command = Command(actions, self._resets[game], self._outboxes[game])
+        self._resets[game], self._outboxes[game] = False, b""
+        return command
+
+    def route(self, report: Report) -> Report:
+        if report.messages:
+            report.stats = self._switchboard.incoming(report.messages)
+        return report
+
+    def _broadcast(self, messages: bytes) -> None:
+        if messages:
+            self._outboxes = [outbox + messages for outbox in self._outboxes]
+
+
+def obey(game: LocalGame, command: Command) -> Report:
+    if command.messages:
+        game.deliver(command.messages)
+    report = game.reset() if command.reset else game.step(command.actions)
+    report.after_reset = command.reset
+    return report
 
 
 class LocalGames:
-    def __init__(self, game: LocalGame) -> None:
-        self._game = game
-        self._actions: Mapping[str, Actions] = {}
-        self._reset_wanted = True
-        self._warned = False
+    def __init__(self, game: LocalGame, side_channels: Sequence[channels.SideChannel] = ()) -> None:
+        self._game, self._mailroom = game, Mailroom(1, side_channels)
+        self._command: Command | None = None
 
     def receive(self) -> list[Report]:
-        if not self._reset_wanted:
-            return [self._game.step(self._actions)]
-        self._reset_wanted = False
-        report = self._game.reset()
-        report.after_reset = True
-        return [report]
+        command = self._command or self._mailroom.command(0, {})
+        return [self._mailroom.route(obey(self._game, command))]
 
     def send(self, game: int, actions: Mapping[str, Actions]) -> None:
-        self._actions = actions
+        self._command = self._mailroom.command(game, actions)
 
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
-        self._reset_wanted |= reset
-        if parameters and not self._warned:
-            self._warned = True
-            log.warning("This game does not read environment_parameters; only Unity games do.")
+        self._mailroom.configure(parameters, reset)
 
     def close(self) -> None:
         self._game.close()

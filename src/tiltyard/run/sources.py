@@ -5,12 +5,15 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from tiltyard.config.run import RunOptions
-from tiltyard.core.errors import ConfigError, GameError, listing
+from tiltyard.config.run import EnvSettings, RunOptions
+from tiltyard.core.errors import ConfigError, GameError, nearest
 from tiltyard.core.games import Games
 from tiltyard.envs.local import LocalGames
 from tiltyard.envs.player import find_player
 from tiltyard.envs.unity import UnityGames
+from tiltyard.envs.workers import Workers
+from tiltyard.game import loading
+from tiltyard.game.driven import DrivenGame
 from tiltyard.games import GAMES
 from tiltyard.wire.channels import SideChannel
 
@@ -21,25 +24,34 @@ def open_games(
     options: RunOptions, host: str | None, log_folder: Path, side_channels: Sequence[SideChannel]
 ) -> Games:
     env, name = options.env_settings, options.env_settings.env_path
-    if name and (name in GAMES or name.startswith("gym:")):
-        if env.env_args or side_channels:
-            log.warning("'%s' runs in this process, and takes no arguments or side channels.", name)
-        if name in GAMES:
-            return LocalGames(GAMES[name](env.num_envs, env.seed))
-        if not importlib.util.find_spec("gymnasium"):
-            raise GameError(f"'{name}' needs Gymnasium. Install it with: pip install gymnasium")
-        from tiltyard.envs.gym import GymGame
-
-        return LocalGames(GymGame(name.removeprefix("gym:"), env.num_envs, env.seed))
-
+    if name and (name in GAMES or name.startswith("gym:") or loading.names_python(name)):
+        if env.env_args:
+            log.warning("--env-args is for players, and '%s' is not one.", name)
+        return _python(GAMES[name].make if name in GAMES else name, env, side_channels)
     executable = find_player(name) if name else None
     if name and not executable:
+        match = nearest(name, GAMES, cutoff=0.75)
         raise GameError(
-            f"There is no player at {Path(name).absolute()}. --env takes the path of a built Unity "
-            f"player, a built-in game ({listing(GAMES)}) or gym:ID. Leave it out to use the Editor."
+            f"There is no player at {Path(name).absolute()}. "
+            + f"Did you mean the built-in game '{match}'? " * bool(match)
+            + "--env takes the path of a built Unity player, file.py:make, gym:ID or a name from "
+            "`tiltyard games`. Leave it out to use the Editor."
         )
     if not name and env.num_envs > 1:
         raise ConfigError("The Editor is one game. For --num-envs, build a player and give --env.")
     return UnityGames(
         executable, options, host=host, log_folder=log_folder, side_channels=side_channels
     )
+
+
+def _python(name: str, env: EnvSettings, side_channels: Sequence[SideChannel]) -> Games:
+    if name.startswith("gym:"):
+        if not importlib.util.find_spec("gymnasium"):
+            raise GameError(f"'{name}' needs Gymnasium. Install it with: pip install gymnasium")
+        from tiltyard.envs.gym import GymGame
+
+        return LocalGames(GymGame(name.removeprefix("gym:"), env.num_envs, env.seed), side_channels)
+    if env.num_envs > 1:
+        return Workers(name, env, side_channels)
+    game = DrivenGame(loading.load(name), env.seed, env.num_areas, env.timeout_wait)
+    return LocalGames(game, side_channels)

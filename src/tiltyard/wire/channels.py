@@ -2,13 +2,16 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from tiltyard.config.run import EngineSettings
 from tiltyard.core.errors import ConfigError, GameError
 from tiltyard.core.steps import Aggregation, Sampler, Stat
 from tiltyard.wire import messages
 from tiltyard.wire.framing import Reader, Writer, frame, frames
+
+if TYPE_CHECKING:  # a game has no use for the settings
+    from tiltyard.config.run import EngineSettings
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +24,7 @@ FLOAT_PROPERTIES = UUID("60ccf7d0-4f7e-11ea-b238-784f4387d1f7")
 _SAMPLER_TYPES = {"uniform": 0, "gaussian": 1, "multirangeuniform": 2}
 
 
-def engine_frames(engine: EngineSettings) -> bytes:
+def engine_frames(engine: "EngineSettings") -> bytes:
     settings = [
         Writer().int32(0).int32(engine.width).int32(engine.height),
         Writer().int32(1).int32(engine.quality_level),
@@ -46,6 +49,32 @@ def _parameter(name: str, sampler: Sampler) -> bytes:
     return bytes(message.float32(sampler.numbers[0]).float32(sampler.numbers[1]))
 
 
+def read_parameter(payload: bytes) -> tuple[str, Sampler | None]:
+    """The name and its sampler, which is None if it is of a kind that is unknown here."""
+    message = Reader(payload)
+    name, form = message.string(), message.int32()
+    if form == 0:
+        return name, Sampler("constant", (message.float32(),))
+    seed, number = message.int32(), message.int32()
+    kind: Any = next((kind for kind, n in _SAMPLER_TYPES.items() if n == number), None)
+    if form != 1 or kind is None:
+        return name, None
+    ranges = kind == "multirangeuniform"
+    numbers = message.floats() if ranges else [message.float32(), message.float32()]
+    return name, Sampler(kind, tuple(numbers), seed)
+
+
+def read_time_scale(payload: bytes) -> float | None:
+    """The one engine setting that means something outside Unity."""
+    message = Reader(payload)
+    return message.float32() if message.int32() == 2 else None
+
+
+def stat_frame(stat: Stat) -> bytes:
+    tag, value, aggregation = stat
+    return frame(STATS, bytes(Writer().string(tag).float32(value).int32(aggregation)))
+
+
 def _stat(payload: bytes) -> Stat:
     message = Reader(payload)
     tag, value, method = message.string(), message.float32(), message.int32()
@@ -56,9 +85,9 @@ def _stat(payload: bytes) -> Stat:
 
 
 class SideChannel:
-    """The trainer's end of a channel. As it stands it carries raw bytes.
+    """One end of a channel, in a trainer or in a game. As it stands it carries raw bytes.
 
-    Messages from games collect in `received`, unless a subclass overrides `on_message`.
+    Messages from the other end collect in `received`, unless a subclass overrides `on_message`.
     """
 
     def __init__(self, channel_id: UUID | str) -> None:
@@ -67,7 +96,7 @@ class SideChannel:
         self._outbox: list[bytes] = []
 
     def send(self, payload: bytes | Writer) -> None:
-        """Queue a message for every game. It leaves with the game's next answer."""
+        """Queue a message. It leaves with the next exchange; from a trainer, to every game."""
         self._outbox.append(bytes(payload))
 
     def on_message(self, payload: bytes) -> None:
@@ -111,15 +140,24 @@ class TrainingAnalytics(SideChannel):
 
 
 class Switchboard:
-    """Routes frames between games and channels."""
+    """Routes frames between the other side and the channels of this one."""
 
     def __init__(self, channels: Iterable[SideChannel] = ()) -> None:
         self._channels: dict[UUID, SideChannel] = {}
         self._unknown: set[UUID] = set()
         for channel in channels:
-            if channel.channel_id in (*self._channels, ENGINE, PARAMETERS, STATS):
-                raise ConfigError(f"Two side channels have the id {channel.channel_id}.")
-            self._channels[channel.channel_id] = channel
+            self.add(channel)
+
+    def add(self, channel: SideChannel) -> None:
+        if channel.channel_id in (*self._channels, ENGINE, PARAMETERS, STATS):
+            raise ConfigError(f"Two side channels have the id {channel.channel_id}.")
+        self._channels[channel.channel_id] = channel
+
+    def deliver(self, channel_id: UUID, payload: bytes) -> bool:
+        """False if there is no such channel."""
+        if channel := self._channels.get(channel_id):
+            channel.on_message(payload)
+        return channel is not None
 
     def outgoing(self) -> bytes:
         data = []
@@ -135,9 +173,7 @@ class Switchboard:
         for channel_id, payload in frames(data):
             if channel_id == STATS:
                 stats.append(_stat(payload))
-            elif channel_id in self._channels:
-                self._channels[channel_id].on_message(payload)
-            elif channel_id not in self._unknown:
+            elif not self.deliver(channel_id, payload) and channel_id not in self._unknown:
                 self._unknown.add(channel_id)
                 log.warning("Ignoring the game's messages on unknown side channel %s.", channel_id)
         return stats

@@ -81,7 +81,7 @@ class Reader:
     def raw(self, size: int) -> bytes:
         if not 0 <= size <= self.remaining:
             raise GameError(
-                f"A side-channel message from the game is cut short: {size} bytes were expected "
+                f"A side-channel message is cut short: {size} bytes were expected "
                 f"and {self.remaining} are left. Check that both sides use the same layout."
             )
         self._at += size

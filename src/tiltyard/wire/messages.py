@@ -94,6 +94,14 @@ _SCHEMA = {
         2: "int32 num_discrete_actions",
         3: "int32[] discrete_branch_sizes",
     },
+    "AgentInfoActionPair": {1: "AgentInfo agent_info", 2: "AgentAction action_info"},
+    "DemonstrationMeta": {
+        1: "int32 api_version",
+        2: "string demonstration_name",
+        3: "int32 number_steps",
+        4: "int32 number_episodes",
+        5: "float mean_reward",
+    },
     "Any": {1: "string type_url", 2: "bytes value"},
     "TrainingEnvironmentInitialized": {
         1: "string mlagents_version",

@@ -11,6 +11,7 @@ from tiltyard.wire import messages
 from tiltyard.wire.messages import Message
 
 PROTOCOL_VERSION = "1.5.0"
+PACKAGE_VERSION = f"tiltyard-{__version__}"  # not a number, which would pass for an old ML-Agents
 REPLY_LIMIT = 4 * 2**20  # gRPC's default, which games leave as it is
 
 
@@ -18,7 +19,7 @@ def welcome(seed: int, num_areas: int) -> bytes:
     reply = _reply(messages.OK)
     init = reply.unity_input.rl_initialization_input
     init.seed, init.num_areas = seed, num_areas
-    init.communication_version, init.package_version = PROTOCOL_VERSION, __version__
+    init.communication_version, init.package_version = PROTOCOL_VERSION, PACKAGE_VERSION
     for capability in init.capabilities.DESCRIPTOR.fields:
         setattr(init.capabilities, capability.name, True)
     return _serialize(reply)

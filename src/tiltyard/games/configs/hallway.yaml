@@ -1,21 +1,20 @@
-# The best return is 100, and the game is solved at 95.
 behaviors:
-  Ball:
+  Hallway:
     trainer_type: ppo
     max_steps: 200000
-    time_horizon: 128
+    time_horizon: 64
     summary_freq: 10000
     hyperparameters:
       batch_size: 128
-      buffer_size: 2048
-      num_epoch: 4
+      buffer_size: 1024
       learning_rate: 0.001
-      beta: 0.001
-      lambd: 0.95
+      beta: 0.02
     network_settings:
-      normalize: true
       hidden_units: 64
-      num_layers: 2
+      num_layers: 1
+      memory:
+        sequence_length: 16
+        memory_size: 32
     reward_signals:
       extrinsic:
-        gamma: 0.98
+        gamma: 0.95

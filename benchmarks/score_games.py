@@ -1,0 +1,101 @@
+"""Score each built-in game's script and random actions, and draw the games for the manual.
+
+python benchmarks/score_games.py [docs/games.png]
+"""
+
+import contextlib
+import sys
+import tempfile
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from tiltyard.core.steps import Actions, Sampler
+from tiltyard.game import Academy, AgentBatch
+from tiltyard.game.driven import DrivenGame
+from tiltyard.game.loading import load
+from tiltyard.games import GAMES
+from tiltyard.wire.channels import parameter_frames
+
+
+def scripted(key, spec, steps, agents):
+    """What the agents' heuristics would do."""
+    n, actions = len(steps.agent), spec.actions
+    chosen = Actions(np.zeros((n, actions.continuous)), np.zeros((n, len(actions.branches)), int))
+    if isinstance(agents[0], AgentBatch):
+        agents[0].heuristic(chosen)
+        return chosen
+    by_id = {agent.id: agent for agent in agents}
+    for row, number in enumerate(steps.agent):
+        by_id[number].heuristic(Actions(chosen.continuous[row], chosen.discrete[row]))
+    return chosen
+
+
+def at_random(seed=0):
+    rng = np.random.default_rng(seed)
+
+    def choose(key, spec, steps, agents):
+        n, luck = len(steps.agent), rng.random(steps.allowed.shape) * steps.allowed
+        discrete = np.array([luck[:, a:b].argmax(axis=1) for a, b in spec.actions.spans], int)
+        continuous = rng.uniform(-1, 1, (n, spec.actions.continuous)).astype(np.float32)
+        return Actions(continuous, discrete.T.reshape(n, len(spec.actions.branches)))
+
+    return choose
+
+
+def score(name, policy, episodes=100, parameters=(("scripted_opponent", 1),)):
+    """The mean return, group reward included, of the first episodes to begin.
+
+    Taking the first to end would favour short ones.
+    """
+    agents = []
+
+    def make(academy):
+        add = academy.add
+        academy.add = lambda agent: agents.append(agent) or add(agent)
+        load(GAMES[name].make)(academy)
+
+    returns, current, open_ones = [], {}, set()
+    with contextlib.closing(DrivenGame(make, seed=1)) as game:
+        game.deliver(parameter_frames({k: Sampler("constant", (v,)) for k, v in parameters}))
+        report = game.reset()
+        while len(returns) < episodes or min(open_ones, default=episodes) < episodes:
+            for ended, by_key in [(True, report.terminals), (False, report.decisions)]:
+                for steps in by_key.values():
+                    rewards = (steps.reward + steps.group_reward).tolist()
+                    for agent, reward in zip(steps.agent.tolist(), rewards, strict=True):
+                        if agent not in current:
+                            current[agent] = len(returns)
+                            open_ones.add(len(returns))
+                            returns.append(0.0)
+                        returns[current[agent]] += reward
+                        if ended:
+                            open_ones.remove(current.pop(agent))
+            asking = report.decisions.items()
+            report = game.step({k: policy(k, report.specs[k], s, agents) for k, s in asking})
+    return float(np.mean(returns[:episodes]))
+
+
+def gallery():
+    names = [name for name in GAMES if not name.startswith("line-")]
+    sheet = Image.new("RGB", (5 * 260, 2 * 284), "white")
+    for i, name in enumerate(names):
+        with Academy(seed=3) as academy:
+            area = load(GAMES[name].make)(academy)
+            academy.run(steps={"soccer": 12, "ball": 6, "maze": 7}.get(name, 1))
+            left, top = i % 5 * 260 + 2, i // 5 * 284
+            sheet.paste(Image.fromarray(area.draw()), (left, top + 26))
+            ImageDraw.Draw(sheet).text(
+                (left + 128, top + 13), name, "black", anchor="mm", font_size=18
+            )
+    return sheet.quantize(128)
+
+
+if __name__ == "__main__":
+    for path in sys.argv[1:]:
+        gallery().save(path, optimize=True)
+    print("| Game | Solved at | Script | Random |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        for name, game in GAMES.items():
+            scores = [score(name, policy, 300) for policy in (scripted, at_random())]
+            print(f"| `{name}` | {game.solved:g} | {scores[0]:.2f} | {scores[1]:.2f} |")

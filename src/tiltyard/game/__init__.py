@@ -1,0 +1,38 @@
+"""What a Python game imports: the Academy, agents, sensors and actuators. It loads no JAX."""
+
+from tiltyard.core.steps import Actions
+from tiltyard.game.academy import Academy
+from tiltyard.game.actuators import ActionMask, Actuator
+from tiltyard.game.agent import Agent
+from tiltyard.game.batch import AgentBatch
+from tiltyard.game.behavior import Behavior, DecisionRequester
+from tiltyard.game.group import AgentGroup
+from tiltyard.game.recorder import DemoRecorder
+from tiltyard.game.sensors.base import Sensor, StackingSensor
+from tiltyard.game.sensors.camera import CameraSensor
+from tiltyard.game.sensors.casters import PymunkCaster, Shapes2D
+from tiltyard.game.sensors.grid import GridSensor
+from tiltyard.game.sensors.rays import RaySensor
+from tiltyard.game.sensors.values import BufferSensor, VectorSensor
+
+__all__ = [
+    "Academy",
+    "ActionMask",
+    "Actions",
+    "Actuator",
+    "Agent",
+    "AgentBatch",
+    "AgentGroup",
+    "Behavior",
+    "BufferSensor",
+    "CameraSensor",
+    "DecisionRequester",
+    "DemoRecorder",
+    "GridSensor",
+    "PymunkCaster",
+    "RaySensor",
+    "Sensor",
+    "Shapes2D",
+    "StackingSensor",
+    "VectorSensor",
+]

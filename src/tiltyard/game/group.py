@@ -1,0 +1,67 @@
+"""Agents that succeed or fail together."""
+
+from collections.abc import Iterable
+
+from tiltyard.core.errors import AgentError
+from tiltyard.game.agent import Agent
+from tiltyard.game.rules import FLOAT32_MAX
+
+
+class AgentGroup:
+    """An agent leaves on being disabled, and must be added again once it is enabled."""
+
+    def __init__(self, agents: Iterable[Agent] = ()) -> None:
+        self._agents: list[Agent] = []
+        self._id = 0
+        for agent in agents:
+            self.add(agent)
+
+    @property
+    def agents(self) -> tuple[Agent, ...]:
+        return tuple(self._agents)
+
+    def add(self, agent: Agent) -> None:
+        member = agent._member
+        if member.group is self:
+            return
+        if member.group:
+            raise AgentError(f"{member.label} is in another group. Remove it from that one first.")
+        if any(other.academy is not agent.academy for other in self._agents[:1]):
+            raise AgentError(f"{member.label} is in another Academy than the rest of its group.")
+        self._id = self._id or agent.academy._stepper.new_group_id()
+        self._agents.append(agent)
+        member.group = self
+
+    def remove(self, agent: Agent) -> None:
+        if agent._member.group is self:
+            self._agents = [other for other in self._agents if other is not agent]
+            agent._member.group = None
+
+    def add_reward(self, reward: float) -> None:
+        """Each present member gets all of it, apart from its own rewards."""
+        for agent in self._agents:
+            agent._member.group_reward += self._checked(agent, reward)
+
+    def set_reward(self, reward: float) -> None:
+        for agent in self._agents:
+            agent._member.group_reward = self._checked(agent, reward)
+
+    def end_episode(self) -> None:
+        """All members observe the end before any begins anew."""
+        self._finish(interrupted=False)
+
+    def interrupt_episode(self) -> None:
+        self._finish(interrupted=True)
+
+    def _finish(self, *, interrupted: bool) -> None:
+        members = [agent._member for agent in self._agents if agent.enabled]
+        for member in members:
+            member.finish(interrupted=interrupted)
+        for member in members:
+            if member.enabled:
+                member.restart()
+
+    def _checked(self, agent: Agent, reward: float) -> float:
+        if not abs(reward) < FLOAT32_MAX:
+            raise agent._member.bad_reward(f"{reward} by its group")
+        return float(reward)

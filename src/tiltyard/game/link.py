@@ -1,0 +1,85 @@
+"""A game's connection to a trainer in another process."""
+
+import contextlib
+from typing import Self
+
+import grpc
+
+from tiltyard.core.errors import GameError
+from tiltyard.core.steps import Command, Report
+from tiltyard.wire import messages, records
+from tiltyard.wire.messages import Message
+from tiltyard.wire.replies import PROTOCOL_VERSION
+
+_METHOD = f"/{messages.PACKAGE}.UnityToExternalProto/Exchange"
+_GREETING_S, _GOODBYE_S = 60, 2
+_OPTIONS = [
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.use_local_subchannel_pool", 1),  # or a recent refusal would be remembered
+]
+
+
+class Link:
+    """After the greeting, calls have no deadline: an update may take minutes. A trainer that
+    dies closes its socket, which ends the call."""
+
+    seed: int
+    num_areas: int
+    first_messages: bytes
+    _encoder: records.Encoder
+
+    def __init__(self, port: int) -> None:
+        self._channel = grpc.insecure_channel(f"localhost:{port}", _OPTIONS)
+        self._method: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(
+            _METHOD
+        )
+
+    @classmethod
+    def connect(cls, port: int) -> Self | None:
+        """None if no trainer listens, or if it turns this game away."""
+        link = cls(port)
+        with contextlib.suppress(grpc.RpcError):
+            if link._shake_hands():
+                return link
+        link._channel.close()
+        return None
+
+    def exchange(self, report: Report) -> Command | None:
+        """None if the trainer is done, or gone."""
+        try:
+            reply = self._call(self._encoder.encode(report))
+        except grpc.RpcError as error:
+            if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:
+                raise GameError(
+                    f"The trainer refused a step as too large: {error.details()}. "
+                    "Use fewer agents, or smaller observations."
+                ) from error
+            return None
+        return records.read_command(reply, report.specs)
+
+    def close(self, *, say_goodbye: bool) -> None:
+        if say_goodbye:
+            with contextlib.suppress(grpc.RpcError):
+                self._call(records.envelope(messages.STOP), _GOODBYE_S)
+        self._channel.close()
+
+    def _shake_hands(self) -> bool:
+        reply = self._call(records.greeting(), _GREETING_S)
+        if reply.header.status != messages.OK:
+            return False
+        init = reply.unity_input.rl_initialization_input
+        if not init.communication_version.startswith("1."):
+            raise GameError(
+                f"The trainer speaks protocol {init.communication_version or 'unknown'}, and this "
+                f"game 1.0.0 to {PROTOCOL_VERSION}. Use Tiltyard, or mlagents 0.16 or later."
+            )
+        self.seed, self.num_areas = init.seed % 2**32, init.num_areas
+        self._encoder = records.Encoder(records.Dialect.of(init))
+        first_reset = records.read_command(self._call(records.envelope()), {})
+        self.first_messages = first_reset.messages if first_reset else b""
+        return first_reset is not None
+
+    def _call(self, request: Message, timeout: float | None = None) -> Message:
+        reply = self._method(request.SerializeToString(), timeout=timeout)
+        return messages.classes(raw=True).UnityMessage.FromString(reply)

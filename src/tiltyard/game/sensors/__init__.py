@@ -1,0 +1,1 @@
+"""Sensors: what agents observe."""

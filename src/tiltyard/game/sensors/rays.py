@@ -1,0 +1,76 @@
+"""A fan of rays, laid out as Unity's ray perception sensor."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tiltyard.core.errors import AgentError
+from tiltyard.game.rules import whole
+from tiltyard.game.sensors.base import Sensor, SensorError
+
+Pose = Callable[[], tuple[Any, float]]
+"""Gives a position, and a heading in radians from +x towards +y."""
+
+Cast = Callable[[Any, NDArray[np.float64], float, float], tuple[ArrayLike, Sequence[Any]]]
+"""(position, unit directions [n, 2], length, radius) to each ray's distance and tag.
+
+A ray that hits nothing has a distance above `length`, such as infinity.
+"""
+
+
+class RaySensor(Sensor):
+    """For each ray: a one-hot of the tag that it hit, 1 if it hit nothing, and distance / length.
+
+    Rays go ahead, then right and left in turn; or without `alternating`, from right to left.
+    """
+
+    def __init__(
+        self,
+        cast: Cast,
+        pose: Pose,
+        tags: Sequence[Any],
+        *,
+        rays_per_direction: int = 3,
+        max_degrees: float = 70.0,
+        length: float = 20.0,
+        radius: float = 0.0,
+        alternating: bool = True,
+        name: str = "RayPerceptionSensor",
+    ) -> None:
+        count = whole(f"Sensor {name!r}", "rays_per_direction", rays_per_direction, 0)
+        if not (length > 0 and radius >= 0):
+            raise AgentError(f"Sensor {name!r}: length must be above 0, and radius not below.")
+        self._tags = tag_indices(name, tags)
+        super().__init__(name, ((len(tags) + 2) * (2 * count + 1),))
+        self._cast, self._pose, self._length, self._radius = cast, pose, length, radius
+        turns = sorted(range(-count, count + 1), key=abs if alternating else int)
+        self._angles = np.radians(max_degrees / max(count, 1)) * np.array(turns)
+
+    def observe(self) -> ArrayLike:
+        position, heading = self._pose()
+        angles = heading + self._angles
+        directions = np.exp(1j * angles).view(np.float64).reshape(-1, 2)
+        distances, tags = self._cast(position, directions, self._length, self._radius)
+        fractions = np.asarray(distances, np.float64) / self._length
+        if fractions.shape != angles.shape or len(tags) != len(angles):
+            raise SensorError(
+                f"sensor '{self.name}' cast {len(angles)} rays. "
+                "Its cast function must return that many distances, and that many tags."
+            )
+        rays = np.zeros((len(angles), len(self._tags) + 2))
+        for ray, (fraction, tag) in enumerate(zip(fractions.tolist(), tags, strict=True)):
+            rays[ray, -1] = min(fraction, 1)
+            if fraction > 1:
+                rays[ray, -2] = 1
+            elif tag in self._tags:
+                rays[ray, self._tags[tag]] = 1
+        return rays.ravel()
+
+
+def tag_indices(sensor: str, tags: Sequence[Any]) -> dict[Any, int]:
+    indices = {tag: index for index, tag in enumerate(tags)}
+    if isinstance(tags, str) or len(indices) != len(tags):
+        raise AgentError(f"Sensor {sensor!r}: tags is a list without repeats, not {tags!r}.")
+    return indices

@@ -1,0 +1,133 @@
+"""Sensors that the game fills with numbers."""
+
+import logging
+from enum import Enum
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tiltyard.core.errors import AgentError
+from tiltyard.game.sensors.base import Sensor, SensorError
+
+log = logging.getLogger(__name__)
+
+_PLAIN = frozenset({float, int, bool, np.float64})
+
+
+class VectorSensor(Sensor):
+    """A fixed count of numbers, added during `collect_observations`."""
+
+    def __init__(self, size: int, *, name: str | None = None, goal: bool = False) -> None:
+        name = name or f"VectorSensor_size{size}{'_GoalSignal' if goal else ''}"
+        super().__init__(name, (size,), goal=goal)
+        self._values: list[Any] = []
+
+    def add(self, *values: Any) -> None:
+        """Numbers, bools, and sequences or arrays of them, such as a position."""
+        if _PLAIN.issuperset(map(type, values)):
+            self._values += values
+            return
+        for value in values:
+            if type(value) in _PLAIN:
+                self._values.append(value)
+            elif isinstance(value, np.ndarray | np.generic):
+                self._values += value.ravel().tolist()
+            elif isinstance(value, Real):
+                self._values.append(float(value))
+            elif isinstance(value, str) or not hasattr(value, "__len__"):
+                raise SensorError(f"sensor '{self.name}' takes numbers, not {value!r}.")
+            else:
+                self.add(*value)
+
+    def add_one_hot(self, index: int, size: int) -> None:
+        """`size` numbers, of which the one at `index` is 1. All are 0 if there is no such index."""
+        self._values += [i == index for i in range(size)]
+
+    def clear(self) -> None:
+        self._values = []
+
+    def observe(self) -> ArrayLike:
+        if len(self._values) != self.shape[0]:
+            raise wrong_count(self.name, len(self._values), self.shape[0])
+        return self._values
+
+
+class NoVector(VectorSensor):
+    """What `collect_observations` is given by a behavior that declares no observations."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+
+    def add(self, *values: Any) -> None:
+        raise SensorError("its Behavior has observations=0. Set that to the count that it adds.")
+
+    def add_one_hot(self, index: int, size: int) -> None:
+        self.add()
+
+
+def wrong_count(sensor: str, given: int, size: int) -> SensorError:
+    return SensorError(
+        f"sensor '{sensor}' was given {given} observations, but its size is {size}. "
+        f"Give it {size} in collect_observations, or declare {given}."
+    )
+
+
+class BufferSensor(Sensor):
+    """Up to `max_entities` rows of `size` numbers, appended during `collect_observations`.
+
+    Trainers take a row whose squares sum to less than 0.01 as absent, so give each a constant 1.
+    """
+
+    def __init__(self, max_entities: int, size: int, *, name: str = "BufferSensor") -> None:
+        super().__init__(name, (max_entities, size))
+        self._rows, self._count = np.zeros(self.shape), 0
+        self._warned = False
+
+    def append(self, row: ArrayLike) -> None:
+        most, size = self.shape
+        if np.shape(row) != (size,):
+            raise SensorError(
+                f"sensor '{self.name}' was given a row of shape {np.shape(row)}. "
+                f"Append one entity at a time, as {size} numbers."
+            )
+        if self._count < most:
+            self._rows[self._count] = row
+            self._count += 1
+        elif not self._warned:
+            self._warned = True
+            log.warning("Sensor '%s' holds %d entities, and drops the rest.", self.name, most)
+
+    def clear(self) -> None:
+        self._rows[:], self._count = 0, 0
+
+    def observe(self) -> ArrayLike:
+        return self._rows
+
+
+class AttributeSensor(Sensor):
+    """An attribute or property named in `Agent.observable`. Its first value fixes its size."""
+
+    def __init__(self, label: str, owner: object, attribute: str) -> None:
+        self._owner, self._attribute = owner, attribute
+        name = f"ObservableAttribute:{type(owner).__name__}.{attribute}"
+        self._vector = VectorSensor(1, name=name)
+        try:
+            super().__init__(name, (len(self._read()),))
+        except (AttributeError, SensorError) as error:
+            raise AgentError(
+                f"{label} cannot observe '{attribute}': {error} Give it a number, a sequence or an "
+                "enum in __init__ or initialize."
+            ) from error
+
+    def observe(self) -> ArrayLike:
+        return self._read()
+
+    def _read(self) -> list[Any]:
+        value = getattr(self._owner, self._attribute)
+        self._vector.clear()
+        self._vector.add(
+            [value is each for each in type(value)] if isinstance(value, Enum) else value
+        )
+        return self._vector._values

@@ -1,0 +1,125 @@
+"""What an Academy offers its game: events, parameters, statistics and timers."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Generic, Literal, ParamSpec
+
+import numpy as np
+
+from tiltyard.core.errors import AgentError, listing
+from tiltyard.core.steps import Aggregation, Sampler, Stat
+from tiltyard.game.rules import FLOAT32_MAX
+from tiltyard.wire import channels
+
+log = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+
+
+class Event(Generic[P]):
+    """Call it with a function, or use it as a decorator, to subscribe."""
+
+    def __init__(self) -> None:
+        self._handlers: tuple[Callable[P, object], ...] = ()
+
+    def __call__(self, handler: Callable[P, object]) -> Callable[P, object]:
+        self._handlers += (handler,)
+        return handler
+
+    def remove(self, handler: Callable[P, object]) -> None:
+        self._handlers = tuple(each for each in self._handlers if each != handler)
+
+    def _fire(self, *arguments: P.args, **keywords: P.kwargs) -> None:
+        for handler in self._handlers:
+            handler(*arguments, **keywords)
+
+
+class Parameters:
+    """The trainer's `environment_parameters`."""
+
+    def __init__(self) -> None:
+        self._samplers: dict[str, tuple[Sampler, np.random.Generator]] = {}
+        self._callbacks: dict[str, list[Callable[[float], object]]] = {}
+
+    def get(self, key: str, default: float) -> float:
+        """If the parameter is a sampler, every call draws anew."""
+        if key not in self._samplers:
+            return default
+        (kind, numbers, _), rng = self._samplers[key]
+        if kind == "constant":
+            return numbers[0]
+        if kind == "gaussian":
+            return float(rng.normal(numbers[0], abs(numbers[1])))
+        low, high = np.array(numbers[0::2]), np.array(numbers[1::2])
+        lengths = (high - low) if (high > low).any() else np.ones(len(low))
+        interval = rng.choice(len(low), p=lengths / lengths.sum()) if len(low) > 1 else 0
+        return float(rng.uniform(low[interval], high[interval]))
+
+    def set(self, key: str, value: float) -> None:
+        """As a trainer would, for playing without one."""
+        self._put(key, Sampler("constant", (float(value),)))
+
+    def on_change(self, key: str, callback: Callable[[float], object]) -> None:
+        """Called with each constant that arrives, and at once if one has."""
+        self._callbacks.setdefault(key, []).append(callback)
+        if key in self._samplers and (sampler := self._samplers[key][0]).kind == "constant":
+            callback(sampler.numbers[0])
+
+    def keys(self) -> list[str]:
+        return list(self._samplers)
+
+    def _put(self, key: str, sampler: Sampler | None) -> None:
+        if sampler is None or not sampler.numbers:
+            log.warning("Ignoring the parameter '%s', whose kind is unknown.", key)
+            return
+        self._samplers[key] = sampler, np.random.default_rng(sampler.seed % 2**32)
+        for callback in self._callbacks.get(key, []) if sampler.kind == "constant" else []:
+            callback(sampler.numbers[0])
+
+
+class Stats:
+    """Numbers for the trainer's TensorBoard. Without a trainer they are dropped."""
+
+    def __init__(self) -> None:
+        self._frames: list[bytes] = []
+
+    def add(
+        self,
+        key: str,
+        value: float,
+        method: Literal["average", "most_recent", "sum", "histogram"] = "average",
+    ) -> None:
+        if method.upper() not in Aggregation.__members__:
+            methods = listing(each.name.lower() for each in Aggregation)
+            raise AgentError(
+                f"The statistic '{key}' has the method '{method}'. Use one of {methods}."
+            )
+        if not key.isascii() or not abs(value) < FLOAT32_MAX:
+            raise AgentError(f"The statistic '{key}' is {value}. Use ASCII and finite values.")
+        self._frames.append(channels.stat_frame(Stat(key, value, Aggregation[method.upper()])))
+
+    def _take(self) -> bytes:
+        frames, self._frames = self._frames, []
+        return b"".join(frames)
+
+
+class Timers:
+    """`with academy.timers("physics"):` adds to `seconds` and `counts`. Nested names join with /."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self.counts: dict[str, int] = {}
+        self._prefix = ""
+
+    @contextmanager
+    def __call__(self, name: str) -> Iterator[None]:
+        outer, path, start = self._prefix, self._prefix + name, time.perf_counter()
+        self._prefix = path + "/"
+        try:
+            yield
+        finally:
+            self._prefix = outer
+            self.seconds[path] = self.seconds.get(path, 0.0) + time.perf_counter() - start
+            self.counts[path] = self.counts.get(path, 0) + 1

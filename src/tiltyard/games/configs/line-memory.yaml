@@ -1,0 +1,20 @@
+behaviors:
+  Line:
+    trainer_type: ppo
+    max_steps: 40000
+    time_horizon: 64
+    summary_freq: 2000
+    hyperparameters:
+      batch_size: 64
+      buffer_size: 512
+      learning_rate: 0.003
+      beta: 0.005
+    network_settings:
+      hidden_units: 32
+      num_layers: 1
+      memory:
+        sequence_length: 16
+        memory_size: 16
+    reward_signals:
+      extrinsic:
+        gamma: 0.9

@@ -1,0 +1,16 @@
+default_settings:
+  trainer_type: ppo
+  max_steps: 20000
+  time_horizon: 64
+  summary_freq: 1000
+  hyperparameters:
+    batch_size: 64
+    buffer_size: 512
+    learning_rate: 0.003
+    beta: 0.005
+  network_settings:
+    hidden_units: 32
+    num_layers: 1
+  reward_signals:
+    extrinsic:
+      gamma: 0.9

@@ -1,0 +1,110 @@
+"""Two-a-side soccer. Both teams see the pitch as if they attacked towards +x.
+
+Each player sees its place, the ball's place and velocity, and the other three, and chooses its
+velocity on every second step. A goal earns one group 1 and the other -1; 400 steps are a draw. With
+the parameter `scripted_opponent` at 1, team 1 plays the heuristic: the score counts against that.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tiltyard.game import (
+    Academy,
+    Actions,
+    Agent,
+    AgentGroup,
+    Behavior,
+    DecisionRequester,
+    VectorSensor,
+)
+from tiltyard.games.drawing import BLUE, FLOOR, RED, WHITE, Canvas, Picture
+
+BEHAVIOR = Behavior("Soccer", observations=12, continuous=2)
+CORNER, GOAL_HALF_WIDTH = np.array([8.0, 5.0]), 2.5
+SPEED, REACH, KICK, FRICTION, STEPS = 0.25, 0.8, 0.55, 0.93, 400
+
+
+class Player(Agent):
+    def __init__(self, pitch: "Pitch", team: int, scripted: bool) -> None:
+        behavior = replace(BEHAVIOR, team=team, policy="heuristic" if scripted else "default")
+        super().__init__(behavior, requester=DecisionRequester(2))
+        self.pitch, self.side, self.position = pitch, 1 - 2 * team, np.zeros(2)
+
+    def others(self) -> list["Player"]:
+        """Its mate first."""
+        rest = [player for player in self.pitch.players if player is not self]
+        return sorted(rest, key=lambda player: player.side != self.side)
+
+    def collect_observations(self, sensor: VectorSensor) -> None:
+        places = np.array([self.pitch.ball, *(other.position for other in self.others())])
+        scale = self.side / CORNER[0]
+        sensor.add(self.position * scale, (places - self.position) * scale)
+        sensor.add(self.pitch.velocity * self.side / KICK)
+
+    def on_action_received(self, actions: Actions) -> None:
+        stride = self.side * SPEED * actions.continuous / max(np.hypot(*actions.continuous), 1)
+        self.position = (self.position + stride).clip(-CORNER, CORNER)
+
+    def heuristic(self, actions: Actions) -> None:
+        """The nearer one gets behind the ball and runs at it. The other guards the goal."""
+        me, mate, ball = self.side * np.array(
+            [self.position, self.others()[0].position, self.pitch.ball]
+        )
+        goal = np.array([CORNER[0], 0])
+        aim = (goal - ball) / np.hypot(*(goal - ball))
+        behind = (ball - me) @ aim > 0.9 * np.hypot(*(ball - me))
+        target = ball if behind else ball - 1.4 * REACH * aim
+        if np.hypot(*(ball - mate)) < np.hypot(*(ball - me)):
+            target = (ball - 2 * goal) / 3
+        actions.continuous[:] = (target - me) / max(np.hypot(*(target - me)), 2 * SPEED)
+
+
+class Pitch:
+    def __init__(self, academy: Academy) -> None:
+        self.rng, scripted = academy.rng, academy.parameters.get("scripted_opponent", 0) > 0
+        self.players = [academy.add(Player(self, t, scripted and t == 1)) for t in (0, 0, 1, 1)]
+        self.teams = AgentGroup(self.players[:2]), AgentGroup(self.players[2:])
+        academy.on_reset(self.kick_off)
+        academy.on_post_step(self.step)
+
+    def kick_off(self) -> None:
+        self.ball, self.velocity, self.steps = self.rng.uniform(-1, 1, 2), np.zeros(2), 0
+        for player in self.players:
+            player.position = player.side * self.rng.uniform((-6, -4), (-2, 4))
+
+    def step(self) -> None:
+        self.steps += 1
+        offsets = self.ball - np.array([player.position for player in self.players])
+        distances = np.hypot(*offsets.T)
+        if (touching := (distances < REACH) & (distances > 0)).any():
+            self.velocity = KICK * (offsets[touching] / distances[touching, None]).mean(axis=0)
+        self.ball, self.velocity = self.ball + self.velocity, FRICTION * self.velocity
+        inside = CORNER - REACH / 2  # so that a player always fits behind the ball
+        if abs(self.ball[0]) > inside[0] and abs(self.ball[1]) < GOAL_HALF_WIDTH:
+            for team, side in zip(self.teams, (1, -1), strict=True):
+                team.add_reward(side * np.sign(self.ball[0]))
+                team.end_episode()
+            self.kick_off()
+        elif self.steps >= STEPS:
+            for team in self.teams:
+                team.interrupt_episode()
+            self.kick_off()
+        self.velocity[np.abs(self.ball) > inside] *= -1
+        self.ball = self.ball.clip(-inside, inside)
+
+    def draw(self) -> Picture:
+        canvas = Canvas(CORNER[0] + 1)
+        canvas.box((0, 0), 2 * CORNER[0], 2 * CORNER[1], FLOOR)
+        canvas.line((0, -CORNER[1]), (0, CORNER[1]), WHITE, 1)
+        for side, colour in [(1, BLUE), (-1, RED)]:
+            canvas.box((-side * CORNER[0], 0), 0.4, 2 * GOAL_HALF_WIDTH, colour)
+        for player in self.players:
+            canvas.circle(player.position, 0.5, BLUE if player.side > 0 else RED)
+        canvas.circle(self.ball, 0.3, WHITE)
+        return canvas.picture()
+
+
+def make(academy: Academy) -> Pitch:
+    pitches = [Pitch(academy) for _ in academy.areas(4)]
+    return pitches[0]

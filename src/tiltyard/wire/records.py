@@ -1,0 +1,144 @@
+"""A game's side of the protocol: steps become records, and replies become commands."""
+
+import io
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from tiltyard.core.errors import GameError
+from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from tiltyard.core.steps import Actions, Command, Report, Steps
+from tiltyard.wire import messages
+from tiltyard.wire.messages import Message
+from tiltyard.wire.replies import PACKAGE_VERSION, PROTOCOL_VERSION
+
+_PROPERTIES = {1: (1,), 2: (4, 1), 3: (1, 2, 2)}  # of each dimension, by rank
+
+
+class Dialect(NamedTuple):
+    """What the trainer at the other end can read."""
+
+    channels_first: bool = True
+    channel_mapping: bool = True
+
+    @classmethod
+    def of(cls, init: Message) -> "Dialect":
+        """mlagents takes images as (H, W, C) in its 0.x releases."""
+        return cls(not init.package_version.startswith("0."), init.capabilities.channel_mapping)
+
+
+def envelope(status: int = messages.OK) -> Message:
+    return messages.classes(raw=True).UnityMessage(header={"status": status})
+
+
+def greeting() -> Message:
+    message = envelope()
+    init = message.unity_output.rl_initialization_output
+    init.name = "AcademySingleton"
+    init.communication_version, init.package_version = PROTOCOL_VERSION, PACKAGE_VERSION
+    for capability in init.capabilities.DESCRIPTOR.fields:
+        setattr(init.capabilities, capability.name, capability.name != "training_analytics")
+    return message
+
+
+class Encoder:
+    """Turns the reports of one connection into requests, describing each behavior once."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._described: set[str] = set()
+
+    def encode(self, report: Report) -> Message:
+        message = envelope()
+        output = message.unity_output
+        output.rl_output.side_channel = report.messages
+        for key, spec in report.specs.items():
+            if key not in report.terminals and key not in report.decisions:
+                continue
+            infos = output.rl_output.agent_infos.add(key=key).value.value
+            if key not in self._described:
+                self._described.add(key)
+                brain = output.rl_initialization_output.brain_parameters.add(is_training=True)
+                describe(brain, key, spec.actions)
+            for done, steps in [(True, report.terminals), (False, report.decisions)]:
+                for row in range(len(steps[key].agent) if key in steps else 0):
+                    write_record(infos.add(), spec, steps[key], row, done, self._dialect)
+        return message
+
+
+def describe(brain: Message, key: str, actions: ActionSpec) -> None:
+    brain.brain_name = key
+    brain.action_spec.num_continuous_actions = actions.continuous
+    brain.action_spec.num_discrete_actions = len(actions.branches)
+    brain.action_spec.discrete_branch_sizes.extend(actions.branches)
+    if not (actions.continuous and actions.branches):  # for trainers before protocol 1.3
+        brain.action_size_deprecated.extend(actions.branches or [actions.continuous])
+        brain.space_type_deprecated = 0 if actions.branches else messages.CONTINUOUS
+
+
+def write_record(
+    info: Message, spec: BehaviorSpec, steps: Steps, row: int, done: bool, dialect: Dialect
+) -> None:
+    info.id, info.reward = steps.agent.item(row), steps.reward.item(row)
+    info.done, info.max_step_reached = done, steps.interrupted.item(row)
+    info.group_id, info.group_reward = steps.group.item(row), steps.group_reward.item(row)
+    if spec.actions.branches and not steps.allowed[row].all():
+        info.action_mask = (~steps.allowed[row]).tobytes()
+    for sensor, column in zip(spec.observations, steps.obs, strict=True):
+        observation = info.observations.add(name=sensor.name, observation_type=int(sensor.goal))
+        _write_observation(observation, sensor, column[row], dialect)
+
+
+def _write_observation(
+    observation: Message, sensor: ObservationSpec, values: NDArray[Any], dialect: Dialect
+) -> None:
+    axes = (1, 2, 0) if values.ndim == 3 and not dialect.channels_first else range(values.ndim)
+    observation.shape.extend(values.shape[axis] for axis in axes)
+    observation.dimension_properties.extend(_PROPERTIES[values.ndim][axis] for axis in axes)
+    if not (sensor.as_bytes and (len(values) in (1, 3) or dialect.channel_mapping)):
+        floats = values / np.float32(255) if sensor.as_bytes else values
+        observation.float_data.data = floats.transpose(axes).astype("<f4").tobytes()
+        return
+    # Three channels to a PNG. Grey fills all three, and other counts are padded and mapped.
+    channels, padding = len(values), -len(values) % 3
+    if channels not in (1, 3):
+        observation.compressed_channel_mapping.extend([*range(channels), *[-1] * padding])
+    planes, data = values[[*range(channels), *[0] * padding]], io.BytesIO()
+    for rgb in planes.reshape(-1, 3, *planes.shape[1:]):
+        Image.fromarray(rgb.transpose(1, 2, 0)).save(data, "PNG", compress_level=1)
+    observation.compression_type, observation.compressed_data = messages.PNG, data.getvalue()
+
+
+def read_command(reply: Message, specs: Mapping[str, BehaviorSpec]) -> Command | None:
+    """None is the order to stop."""
+    rl_input = reply.unity_input.rl_input
+    if reply.header.status != messages.OK or rl_input.command == messages.QUIT:
+        return None
+    actions = {
+        entry.key: _read_actions(entry.key, entry.value.value, specs[entry.key].actions)
+        for entry in rl_input.agent_actions
+        if entry.key in specs and entry.value.value
+    }
+    return Command(actions, rl_input.command == messages.RESET, rl_input.side_channel)
+
+
+def _read_actions(key: str, given: Message, spec: ActionSpec) -> Actions:
+    try:
+        if given[0].continuous_actions or given[0].discrete_actions:
+            floats = np.frombuffer(b"".join(action.continuous_actions for action in given), "<f4")
+            discrete = np.array([action.discrete_actions[:] for action in given], np.int32)
+        else:  # a trainer before protocol 1.3
+            both = np.array([np.frombuffer(a.vector_actions_deprecated, "<f4") for a in given])
+            floats, discrete = (
+                both[:, : spec.continuous],
+                both[:, spec.continuous :].astype(np.int32),
+            )
+        rows = len(given)
+        return Actions(
+            floats.reshape(rows, spec.continuous), discrete.reshape(rows, len(spec.branches))
+        )
+    except ValueError as error:
+        raise GameError(f"The trainer sent actions of the wrong size for '{key}'.") from error
