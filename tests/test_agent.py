@@ -123,6 +123,14 @@ def test_changing_behavior_ends_the_episode_only_for_the_old_policy(one):
     assert rows(report, "decisions", "B?team=2") == [(0, 3, 0, False)]
 
 
+def test_the_trainer_hears_of_a_behavior_only_with_its_first_record(drive):
+    def make(academy):
+        academy.add(Diarist(behavior=Behavior("Asleep", observations=1), requester=None))
+        academy.add(Diarist())
+
+    assert list(drive(make).report.specs) == [KEY]
+
+
 def test_heuristic_only_agents_play_beside_trained_ones(drive):
     scripted = Behavior("A", observations=1, continuous=1, policy="heuristic")
     driver = drive(lambda a: [a.add(Diarist(behavior=b)) for b in (scripted, None)])

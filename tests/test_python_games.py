@@ -126,8 +126,9 @@ def test_a_game_that_cannot_be_loaded_says_why(env, source, message):
 
 
 @posix_only
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("sent", ["SIGINT", "SIGKILL"])
 def test_no_worker_outlives_the_trainer(sent):
+    sent = signal.Signals[sent]
     line = [*TILTYARD, "train", "--env", "ball", "--num-envs", "2"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with psutil.Popen(line, **pipes, text=True, start_new_session=True) as trainer:

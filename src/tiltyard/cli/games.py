@@ -36,8 +36,8 @@ def _trainable(name: str) -> bool:
         academy._join_trainer(seed=0, num_areas=1, messages=b"")  # built, but never stepped
         loading.load(GAMES[name].make)(academy)
         try:
-            for key, spec in academy._stepper.policies.specs.items():
-                support.check(key, options.settings_for(behavior_name(key)), spec)
+            for key, desk in academy._stepper.policies.trainer_desks.items():
+                support.check(key, options.settings_for(behavior_name(key)), desk.spec)
         except ConfigError:
             return False
     return True

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import logging
+import os
 import sys
 from pathlib import Path
 
@@ -22,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--steps", type=int, metavar="N", help="end after this many steps")
     add("--seed", type=int, default=0, metavar="N", help="if there is no trainer to give one (0)")
     add("-logFile", "-logfile", metavar="FILE", help="write all output here; - is the console")
-    add("-nographics", action="store_true", help="accepted as Unity's players do, to no effect")
-    add("-batchmode", action="store_true", help="the same")
+    add("-nographics", action="store_true", help="keep pygame from opening a window")
+    add("-batchmode", action="store_true", help="accepted as Unity's players do, to no effect")
     add("--debug", action="store_true", help="show tracebacks")
 
 
@@ -54,6 +55,8 @@ def _play(arguments: argparse.Namespace) -> None:
     name = GAMES[arguments.game].make if arguments.game in GAMES else arguments.game
     if not loading.names_python(name):
         raise GameError(f"'{name}' is neither file.py:make nor one of {listing(GAMES)}.")
+    if arguments.nographics:
+        os.environ["SDL_VIDEODRIVER"] = "dummy"
     make = loading.load(name)
     port, steps = arguments.mlagents_port, arguments.steps
     with Academy(port=port, seed=arguments.seed) as academy, loading.blaming_the_game():

@@ -106,13 +106,12 @@ class Actuation:
             discrete = slice(len(before.branches), len(self.spec.branches))
             owner = label if part is agent else f"Actuator '{name}' of {label}"
             self._parts.append((owner, part, continuous, discrete))
+        self.only_part = self._parts[0][1] if len(self._parts) == 1 else None
 
     def zeros(self) -> Actions:
         return Actions(np.zeros(self.spec.continuous), np.zeros(len(self.spec.branches), np.int64))
 
     def allowed(self) -> list[bool]:
-        if not self.spec.branches:
-            return []
         branches = [[True] * size for size in self.spec.branches]
         for owner, part, _, discrete in self._parts:
             if own := branches[discrete]:
@@ -123,8 +122,6 @@ class Actuation:
 
     def shares(self, actions: Actions) -> list[tuple[_Acting, Actions]]:
         """Who gets which slice."""
-        if len(self._parts) == 1:
-            return [(self._parts[0][1], actions)]
         return [(part, Actions(actions[0][c], actions[1][d])) for _, part, c, d in self._parts]
 
     def heuristic(self) -> Actions:

@@ -97,6 +97,7 @@ class AgentBatch(Actor):
 
 class _Batch(Member):
     actor: AgentBatch
+    step_count: NDArray[np.int64]
 
     def __init__(self, actor: AgentBatch, behavior: Behavior, size: int) -> None:
         super().__init__(actor, behavior)
@@ -133,9 +134,6 @@ class _Batch(Member):
             self._reward[:] = 0
         self._reward += values
         self.cumulative_reward += values
-
-    def count_step(self) -> None:
-        self.step_count += 1
 
     def ask(self) -> None:
         self.wants_decision = False

@@ -1,5 +1,6 @@
 """One agent's way through its episodes."""
 
+import math
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 class Lifecycle(Member):
     actor: "Agent"
     size = 1
+    step_count: int
 
     def __init__(self, actor: "Agent", behavior: Behavior) -> None:
         super().__init__(actor, behavior)
@@ -60,6 +62,7 @@ class Lifecycle(Member):
         self._actuation = Actuation(self.label, agent, own, agent.actuators)
         specs = tuple(ObservationSpec(s.shape, s.name, s.goal, s.png) for s in self._sensors)
         self.spec, self.actions = BehaviorSpec(specs, self._actuation.spec), self._actuation.zeros()
+        self._all_allowed = [True] * self.spec.actions.choices
 
     def add_reward(self, reward: float) -> None:
         if not -FLOAT32_MAX < (reward := float(reward)) < FLOAT32_MAX:
@@ -72,9 +75,6 @@ class Lifecycle(Member):
         self.add_reward(reward)
         self._reward, self.cumulative_reward = float(reward), self.cumulative_reward - earlier
 
-    def count_step(self) -> None:
-        self.step_count += 1
-
     def ask(self) -> None:
         self.wants_decision = False
         record = self._record(done=False, interrupted=False)
@@ -84,8 +84,10 @@ class Lifecycle(Member):
             self.home()._stepper.policies.heuristics.append(self._use_heuristic)
 
     def act(self) -> None:
-        if self.wants_action:
-            self.wants_action, episode = False, self._beginnings
+        wanted, self.wants_action, episode = self.wants_action, False, self._beginnings
+        if wanted and (only := self._actuation.only_part) is not None:
+            only.on_action_received(self.actions)
+        elif wanted:
             for part, actions in self._actuation.shares(self.actions):
                 if self.enabled and self._beginnings == episode:  # no part has ended it
                     part.on_action_received(actions)
@@ -140,7 +142,7 @@ class Lifecycle(Member):
 
     def _record(self, *, done: bool, interrupted: bool) -> Record:
         self.guarded("collect_observations", self._observe)
-        allowed = [True] * self.spec.actions.choices if done else self._actuation.allowed()
+        allowed = self._all_allowed if done or not self._all_allowed else self._actuation.allowed()
         group = self.group._id if self.group else 0
         record = Record(
             self.id, self._observed, self._reward, allowed, interrupted, group, self.group_reward
@@ -155,14 +157,13 @@ class Lifecycle(Member):
         for sensor in self._sensors:
             sensor.clear()
         self.actor.collect_observations(self._vector)
-        self._observed = [self._read(sensor) for sensor in self._sensors]
-
-    def _read(self, sensor: Sensor) -> Any:
-        values: Any = sensor.observe()
-        # The common case stays a list, and becomes an array together with all other agents'.
-        if sensor is self._vector and sum(map(abs, values)) < FLOAT32_MAX:
-            return values
-        return checked(sensor, values)
+        observed = []
+        for sensor in self._sensors:
+            values: Any = sensor.observe()
+            # The common case stays a list, and becomes an array together with all other agents'.
+            fine = sensor is self._vector and math.hypot(*values) < FLOAT32_MAX
+            observed.append(values if fine else checked(sensor, values))
+        self._observed = observed
 
     def _receive(self, actions: Actions) -> None:
         self.actions = actions

@@ -130,7 +130,8 @@ class Member(ABC):
     def bind(self) -> None:
         self.desk = self.home()._stepper.policies.desk(self.label, self.behavior, self.spec)
 
-    def request(self, step: int) -> None:
+    def begin_step(self, step: int) -> None:
+        self.step_count += 1
         if requester := self.actor.requester:
             if requester.should_request_decision(step):
                 self.wants_decision = self.wants_action = True
@@ -168,14 +169,12 @@ class Member(ABC):
             log.warning("%s has no trainer, model or heuristic. Its actions are zero.", self.label)
 
     size: int
+    step_count: Any  # of the episode; in a batch, of each
     spec: BehaviorSpec
 
     @abstractmethod
     def build(self) -> None:
         """Fix the sensors and actuators, and so `spec`."""
-
-    @abstractmethod
-    def count_step(self) -> None: ...
 
     @abstractmethod
     def ask(self) -> None:

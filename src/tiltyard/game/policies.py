@@ -37,7 +37,7 @@ def as_steps(spec: BehaviorSpec, records: Sequence[Record]) -> Steps:
         np.array(agent, np.int32),
         tuple(np.array(column, sensor.dtype) for sensor, column in columns),
         np.array(reward, np.float32),
-        np.array(allowed, bool),
+        np.array(allowed, bool) if allowed[0] else np.empty((len(agent), 0), bool),
         np.array(interrupted, bool),
         np.array(group, np.int32),
         np.array(group_reward, np.float32),
@@ -64,6 +64,8 @@ class Desk:
 
     def answer(self, actions: Actions | None) -> None:
         """Hand out the rows in the order of `decisions`. No actions at all means zeros."""
+        if not (self.asking or self.asking_batches):
+            return
         sizes = [len(steps.agent) for steps, _ in self.asking_batches]
         start, spec = len(self.asking), self.spec.actions
         total = start + sum(sizes)
@@ -98,10 +100,10 @@ class Policies:
     def __init__(self, seed: int, training: bool) -> None:
         self.training = training
         self.heuristics: list[Callable[[], None]] = []  # to call in this step
-        self.specs: dict[str, BehaviorSpec] = {}  # of the trainer's desks
+        self.specs: dict[str, BehaviorSpec] = {}  # of the behaviors that the trainer has heard of
         self._seeds = count(seed)
         self._first: dict[str, tuple[str, BehaviorSpec]] = {}  # by name: its first agent
-        self._trainer: dict[str, Desk] = {}
+        self.trainer_desks: dict[str, Desk] = {}
         self._models: dict[object, tuple[Desk, ModelRunner]] = {}
 
     def desk(self, label: str, behavior: Behavior, spec: BehaviorSpec) -> Desk | None:
@@ -113,9 +115,7 @@ class Policies:
                 "Make them alike, or give their behaviors different names."
             )
         if behavior.policy == "default" and self.training:
-            key = wire_name(behavior)
-            self.specs.setdefault(key, spec)
-            return self._trainer.setdefault(key, Desk(spec))
+            return self.trainer_desks.setdefault(wire_name(behavior), Desk(spec))
         if behavior.policy == "heuristic" or behavior.model is None:
             return None
         path = Path(behavior.model)
@@ -140,15 +140,17 @@ class Policies:
     def report(self) -> Report | None:
         """What there is to tell the trainer, if anything."""
         report = Report(self.specs)
-        for key, desk in self._trainer.items():
+        for key, desk in self.trainer_desks.items():
             if ended := desk.take_terminals():
                 report.terminals[key] = ended
             if steps := desk.decisions():
                 report.decisions[key] = steps
+            if ended or steps:
+                self.specs[key] = desk.spec
         return report if report.decisions or report.terminals else None
 
     def answer(self, actions: Mapping[str, Actions]) -> None:
-        for key, desk in self._trainer.items():
+        for key, desk in self.trainer_desks.items():
             desk.answer(actions.get(key))
 
     def drop_questions(self) -> None:
@@ -164,7 +166,7 @@ class Policies:
             runner.forget()
 
     def _desks(self) -> Iterator[Desk]:
-        yield from self._trainer.values()
+        yield from self.trainer_desks.values()
         yield from (desk for desk, _ in self._models.values())
 
 

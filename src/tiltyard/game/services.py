@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Generic, Literal, ParamSpec
 
 import numpy as np
@@ -93,9 +93,7 @@ class Stats:
     ) -> None:
         if method.upper() not in Aggregation.__members__:
             methods = listing(each.name.lower() for each in Aggregation)
-            raise AgentError(
-                f"The statistic '{key}' has the method '{method}'. Use one of {methods}."
-            )
+            raise AgentError(f"Statistic '{key}' has no method '{method}'. Use one of {methods}.")
         if not key.isascii() or not abs(value) < FLOAT32_MAX:
             raise AgentError(f"The statistic '{key}' is {value}. Use ASCII and finite values.")
         self._frames.append(channels.stat_frame(Stat(key, value, Aggregation[method.upper()])))
@@ -106,20 +104,29 @@ class Stats:
 
 
 class Timers:
-    """`with academy.timers("physics"):` adds to `seconds` and `counts`. Nested names join with /."""
+    """`with academy.timers("physics"):` adds to `seconds` and `counts`. Names nest with /."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
         self.counts: dict[str, int] = {}
         self._prefix = ""
 
-    @contextmanager
-    def __call__(self, name: str) -> Iterator[None]:
-        outer, path, start = self._prefix, self._prefix + name, time.perf_counter()
-        self._prefix = path + "/"
-        try:
-            yield
-        finally:
-            self._prefix = outer
-            self.seconds[path] = self.seconds.get(path, 0.0) + time.perf_counter() - start
-            self.counts[path] = self.counts.get(path, 0) + 1
+    def __call__(self, name: str) -> AbstractContextManager[None]:
+        return _Timing(self, name)
+
+
+class _Timing:
+    """A class, because a generator would cost more than many of the things that it times."""
+
+    def __init__(self, timers: Timers, name: str) -> None:
+        self._timers, self._name = timers, name
+
+    def __enter__(self) -> None:
+        self._outer, self._start = self._timers._prefix, time.perf_counter()
+        self._timers._prefix = f"{self._outer}{self._name}/"
+
+    def __exit__(self, *_: object) -> None:
+        timers, path = self._timers, self._outer + self._name
+        timers._prefix = self._outer
+        timers.seconds[path] = timers.seconds.get(path, 0.0) + time.perf_counter() - self._start
+        timers.counts[path] = timers.counts.get(path, 0) + 1

@@ -60,8 +60,7 @@ class Stepper:
                 self._reset()
             academy.on_pre_step._fire(self.step_count)
             for member in self._members.copy():
-                member.request(self.step_count)
-                member.count_step()
+                member.begin_step(self.step_count)
             self.step_count += 1
             self.total_step_count += 1
             for member in self._each():

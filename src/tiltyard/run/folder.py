@@ -104,7 +104,7 @@ class RunFolder:
         if not self.path.is_dir():
             return self.path.exists()
         only_logs = list(self.path.iterdir()) == [self.logs]
-        return not (only_logs and all(log.match("Player-*.log") for log in self.logs.iterdir()))
+        return not (only_logs and all(file.match("Player-*.log") for file in self.logs.iterdir()))
 
     def _remove_earlier_run(self) -> None:
         """Only what a run writes, and would otherwise be mistaken for this run's."""

@@ -55,10 +55,8 @@ class Encoder:
         message = envelope()
         output = message.unity_output
         output.rl_output.side_channel = report.messages
-        for key, spec in report.specs.items():
-            if key not in report.terminals and key not in report.decisions:
-                continue
-            infos = output.rl_output.agent_infos.add(key=key).value.value
+        for key in report.decisions | report.terminals:
+            spec, infos = report.specs[key], output.rl_output.agent_infos.add(key=key).value.value
             if key not in self._described:
                 self._described.add(key)
                 brain = output.rl_initialization_output.brain_parameters.add(is_training=True)

@@ -1,7 +1,8 @@
+# Short on purpose: once every episode is perfect the advantages are noise, and PPO drifts.
 behaviors:
   Ball:
     trainer_type: ppo
-    max_steps: 200000
+    max_steps: 80000
     time_horizon: 128
     summary_freq: 10000
     hyperparameters:
@@ -9,7 +10,7 @@ behaviors:
       buffer_size: 2048
       num_epoch: 4
       learning_rate: 0.001
-      beta: 0.001
+      beta: 0.005
       lambd: 0.95
     network_settings:
       normalize: true
