@@ -78,7 +78,7 @@ def test_help_and_the_manual_have_every_flag_and_help_loads_nothing_heavy():
     done = subprocess.run(line, capture_output=True, text=True, check=True)
     manual = (ROOT / "docs/command-line.md").read_text(encoding="utf-8")
     for flag in map(spelling, [*FLAGS, "host"]):
-        assert f"{flag} " in done.stdout
+        assert flag in done.stdout.split()
         assert f"`{flag}" in manual
     assert not [name for name in ("numpy", "jax", "pydantic") if f" {name}" in done.stderr]
 
