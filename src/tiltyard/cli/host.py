@@ -7,11 +7,12 @@ import os
 import sys
 from pathlib import Path
 
+from tiltyard.core.constants import EDITOR_PORT
 from tiltyard.core.errors import GameError, listing
 
 SUMMARY = "run a Python game as a player, for any ML-Agents trainer"
 
-_EDITOR_PORT, _IDLE_RATE = 5004, 50  # Unity's fixed update, so that playing on costs little
+_IDLE_RATE = 50  # Unity's fixed update, so that playing on costs little
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("game", help="game.py:make, package.module:make, or a name from `tiltyard games`")
-    add("--mlagents-port", type=int, default=_EDITOR_PORT, metavar="PORT", help="(5004)")
+    add("--mlagents-port", type=int, default=EDITOR_PORT, metavar="PORT", help="(5004)")
     add("--steps", type=int, metavar="N", help="end after this many steps")
     add("--seed", type=int, default=0, metavar="N", help="if there is no trainer to give one (0)")
     add("-logFile", "-logfile", metavar="FILE", help="write all output here; - is the console")

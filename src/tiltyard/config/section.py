@@ -6,10 +6,10 @@ from typing import Annotated, Any, ClassVar, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 from pydantic_core import PydanticCustomError
 
+from tiltyard.core.constants import FLOAT32_MAX
 from tiltyard.core.errors import nearest
 
 INT32_MAX = 2**31 - 1
-FLOAT32_MAX = 3.4e38
 
 
 def _scientific(value: Any) -> Any:

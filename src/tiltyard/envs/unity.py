@@ -8,6 +8,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from tiltyard.config.run import RunOptions
+from tiltyard.core.constants import EDITOR_PORT
 from tiltyard.core.errors import GameError
 from tiltyard.core.games import GameQuit
 from tiltyard.core.steps import Actions, Report, Sampler
@@ -18,7 +19,6 @@ from tiltyard.wire import channels, messages, replies, requests
 
 log = logging.getLogger(__name__)
 
-EDITOR_PORT = 5004
 _POLL_S, _LONGEST_TICK_S = 0.1, 0.5
 _EXIT_S = 10.0  # for players to exit once they are dismissed
 _EDITOR_EXIT_S = 2.0  # for the Editor to call once more, hear that it should stop, and hang up

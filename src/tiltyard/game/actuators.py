@@ -86,7 +86,6 @@ class Actuation:
     def __init__(
         self, label: str, agent: _Acting, own: ActionSpec, actuators: Sequence[Actuator]
     ) -> None:
-        self._label = label
         # Only its place among the others matters, and Unity's names for it all begin like this.
         parts: dict[str, tuple[_Acting, ActionSpec]] = {"VectorActuator-": (agent, own)}
         for actuator in actuators:

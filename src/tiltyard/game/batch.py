@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tiltyard.core.constants import FLOAT32_MAX
 from tiltyard.core.errors import AgentError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Bools, Floats, Ints, Steps
 from tiltyard.game.actuators import check_heuristic, fully_masked
 from tiltyard.game.behavior import EVERY_STEP, Behavior, DecisionRequester
 from tiltyard.game.member import Actor, Member
-from tiltyard.game.rules import FLOAT32_MAX, whole
+from tiltyard.game.rules import whole
 from tiltyard.game.sensors.base import SensorError, StackingSensor, not_finite
 from tiltyard.game.sensors.values import VectorSensor, wrong_count
 

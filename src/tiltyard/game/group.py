@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from tiltyard.core.constants import FLOAT32_MAX
 from tiltyard.core.errors import AgentError
 from tiltyard.game.agent import Agent
-from tiltyard.game.rules import FLOAT32_MAX
 
 
 class AgentGroup:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tiltyard.core.constants import FLOAT32_MAX
 from tiltyard.core.errors import AgentError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions
@@ -14,7 +15,7 @@ from tiltyard.game.actuators import Actuation
 from tiltyard.game.behavior import Behavior
 from tiltyard.game.member import Member
 from tiltyard.game.policies import Record
-from tiltyard.game.rules import FLOAT32_MAX, unity_order
+from tiltyard.game.rules import unity_order
 from tiltyard.game.sensors.base import Sensor, StackingSensor, checked
 from tiltyard.game.sensors.values import AttributeSensor, NoVector, VectorSensor
 

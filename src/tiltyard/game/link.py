@@ -61,7 +61,7 @@ class Link:
     def close(self, *, say_goodbye: bool) -> None:
         if say_goodbye:
             with contextlib.suppress(grpc.RpcError):
-                self._call(records.envelope(messages.STOP), _GOODBYE_S)
+                self._call(messages.envelope(messages.STOP), _GOODBYE_S)
         self._channel.close()
 
     def _shake_hands(self) -> bool:
@@ -76,7 +76,7 @@ class Link:
             )
         self.seed, self.num_areas = init.seed % 2**32, init.num_areas
         self._encoder = records.Encoder(records.Dialect.of(init))
-        first_reset = records.read_command(self._call(records.envelope()), {})
+        first_reset = records.read_command(self._call(messages.envelope()), {})
         self.first_messages = first_reset.messages if first_reset else b""
         return first_reset is not None
 

@@ -31,10 +31,8 @@ class ModelRunner:
             model = onnx.load_from_string(path.read_bytes())
             self._tame(model)
             options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads, options.log_severity_level = (
-                1,
-                4,
-            )  # the game needs the rest
+            options.intra_op_num_threads = 1  # the game needs the rest
+            options.log_severity_level = 4
             self._session = onnxruntime.InferenceSession(
                 model.SerializeToString(), options, providers=["CPUExecutionProvider"]
             )
@@ -61,9 +59,8 @@ class ModelRunner:
             continuous = self._pick(results, "continuous_actions")
         if spec.branches:
             discrete = self._pick(results, "discrete_actions")
-            if (
-                results["version_number"].item() == 2
-            ):  # log-probabilities, for the game to draw from
+            # Version 2 gives log-probabilities, for the game to draw from.
+            if results["version_number"].item() == 2:
                 scores = discrete + (
                     0 if self._deterministic else self._rng.gumbel(size=discrete.shape)
                 )

@@ -4,8 +4,6 @@ from numbers import Integral
 
 from tiltyard.core.errors import AgentError
 
-FLOAT32_MAX = 3.4e38  # beyond it a number becomes infinite on its way to the trainer
-
 
 def whole(owner: str, name: str, value: object, least: int) -> int:
     if not isinstance(value, Integral) or int(value) < least:

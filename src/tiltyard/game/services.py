@@ -8,9 +8,9 @@ from typing import Generic, Literal, ParamSpec
 
 import numpy as np
 
+from tiltyard.core.constants import FLOAT32_MAX
 from tiltyard.core.errors import AgentError, listing
 from tiltyard.core.steps import Aggregation, Sampler, Stat
-from tiltyard.game.rules import FLOAT32_MAX
 from tiltyard.wire import channels
 
 log = logging.getLogger(__name__)

@@ -157,3 +157,10 @@ def classes(*, raw: bool) -> SimpleNamespace:
                 added.type = field.Type.Value(f"TYPE_{kind.upper()}")
     built = message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
     return SimpleNamespace(**{name: built[f"{PACKAGE}.{name}"] for name in _SCHEMA})
+
+
+def envelope(status: int = OK) -> Message:
+    """An empty message of either side."""
+    message = classes(raw=True).UnityMessage()
+    message.header.status = status
+    return message

@@ -30,12 +30,8 @@ class Dialect(NamedTuple):
         return cls(not init.package_version.startswith("0."), init.capabilities.channel_mapping)
 
 
-def envelope(status: int = messages.OK) -> Message:
-    return messages.classes(raw=True).UnityMessage(header={"status": status})
-
-
 def greeting() -> Message:
-    message = envelope()
+    message = messages.envelope()
     init = message.unity_output.rl_initialization_output
     init.name = "AcademySingleton"
     init.communication_version, init.package_version = PROTOCOL_VERSION, PACKAGE_VERSION
@@ -52,7 +48,7 @@ class Encoder:
         self._described: set[str] = set()
 
     def encode(self, report: Report) -> Message:
-        message = envelope()
+        message = messages.envelope()
         output = message.unity_output
         output.rl_output.side_channel = report.messages
         for key in report.decisions | report.terminals:

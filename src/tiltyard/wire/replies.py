@@ -16,7 +16,7 @@ REPLY_LIMIT = 4 * 2**20  # gRPC's default, which games leave as it is
 
 
 def welcome(seed: int, num_areas: int) -> bytes:
-    reply = _reply(messages.OK)
+    reply = messages.envelope()
     init = reply.unity_input.rl_initialization_input
     init.seed, init.num_areas = seed, num_areas
     init.communication_version, init.package_version = PROTOCOL_VERSION, PACKAGE_VERSION
@@ -26,14 +26,14 @@ def welcome(seed: int, num_areas: int) -> bytes:
 
 
 def reset(side_channel: bytes) -> bytes:
-    reply = _reply(messages.OK)
+    reply = messages.envelope()
     reply.unity_input.rl_input.command = messages.RESET
     reply.unity_input.rl_input.side_channel = side_channel
     return _serialize(reply)
 
 
 def step(actions: Mapping[str, Actions], side_channel: bytes = b"") -> bytes:
-    reply = _reply(messages.OK)
+    reply = messages.envelope()
     rl_input = reply.unity_input.rl_input
     rl_input.side_channel = side_channel  # also makes rl_input present, which games need
     for key, (continuous, discrete) in actions.items():
@@ -52,13 +52,7 @@ def step(actions: Mapping[str, Actions], side_channel: bytes = b"") -> bytes:
 
 
 def goodbye() -> bytes:
-    return _serialize(_reply(messages.STOP))
-
-
-def _reply(status: int) -> Message:
-    reply = messages.classes(raw=True).UnityMessage()
-    reply.header.status = status
-    return reply
+    return _serialize(messages.envelope(messages.STOP))
 
 
 def _serialize(reply: Message) -> bytes:
