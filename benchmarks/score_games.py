@@ -6,14 +6,16 @@ python benchmarks/score_games.py [docs/games.png]
 import contextlib
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from tiltyard.core.steps import Actions, Sampler
-from tiltyard.game import Academy, AgentBatch
+from tiltyard.game import Academy, AgentBatch, DemoRecorder
 from tiltyard.game.driven import DrivenGame
 from tiltyard.game.loading import load
+from tiltyard.game.model import ModelRunner
 from tiltyard.games import GAMES
 from tiltyard.wire.channels import parameter_frames
 
@@ -43,6 +45,40 @@ def at_random(seed=0):
     return choose
 
 
+class Model:
+    """An ONNX model as a policy, with sampled actions."""
+
+    def __init__(self, path):
+        self._path, self._runners = Path(path), {}
+
+    def __call__(self, key, spec, steps, agents):
+        if key not in self._runners:
+            self._runners[key] = ModelRunner(self._path, key, spec, deterministic=False, seed=0)
+        return self._runners[key].decide(steps)
+
+    def forget(self, key, steps):
+        if key in self._runners:
+            self._runners[key].forget(steps.agent)
+
+
+def record(name, folder, steps):
+    """Write a demonstration of the game's script, as its first agent plays it."""
+    with Academy(seed=5) as academy:
+        agent, *_ = _building(name, academy)
+        agent.recorder = recorder = DemoRecorder(folder=folder, max_steps=steps)
+        while not recorder.closed:
+            academy.run(steps=1)
+    return recorder.path
+
+
+def _building(name, academy):
+    """Build a game from its name or its `make`, and return its agents."""
+    agents, add = [], academy.add
+    academy.add = lambda agent: agents.append(agent) or add(agent)
+    (load(GAMES[name].make) if name in GAMES else name)(academy)
+    return agents
+
+
 def score(name, policy, episodes=100, parameters=(("scripted_opponent", 1),)):
     """The mean return, group reward included, of the first episodes to begin.
 
@@ -51,9 +87,7 @@ def score(name, policy, episodes=100, parameters=(("scripted_opponent", 1),)):
     agents = []
 
     def make(academy):
-        add = academy.add
-        academy.add = lambda agent: agents.append(agent) or add(agent)
-        load(GAMES[name].make)(academy)
+        agents.extend(_building(name, academy))
 
     returns, current, open_ones = [], {}, set()
     with contextlib.closing(DrivenGame(make, seed=1)) as game:
@@ -71,6 +105,8 @@ def score(name, policy, episodes=100, parameters=(("scripted_opponent", 1),)):
                         returns[current[agent]] += reward
                         if ended:
                             open_ones.remove(current.pop(agent))
+            for key, steps in report.terminals.items() if isinstance(policy, Model) else ():
+                policy.forget(key, steps)
             asking = report.decisions.items()
             report = game.step({k: policy(k, report.specs[k], s, agents) for k, s in asking})
     return float(np.mean(returns[:episodes]))

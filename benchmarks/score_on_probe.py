@@ -6,14 +6,23 @@ It plays one whole episode for each of 200 agents with sampled actions, as Unity
 Only the probe's own physics and onnxruntime take part, so any trainer's model is judged alike.
 """
 
+import io
 import runpy
 import sys
 from unittest import mock
 
 import numpy as np
 import onnxruntime
+from PIL import Image
 
 AGENTS = 200
+
+
+def as_floats(observed) -> np.ndarray:
+    if isinstance(observed, list):  # of PNG files
+        observed = np.array([Image.open(io.BytesIO(png)) for png in observed])
+        observed = observed.transpose(0, 3, 1, 2) / 255
+    return observed.astype(np.float32)
 
 
 def score(probe: str, task_name: str, model: str) -> float:
@@ -28,11 +37,17 @@ def score(probe: str, task_name: str, model: str) -> float:
     output = "discrete_actions" if task.branches else "continuous_actions"
     task.reset(np.arange(AGENTS))
     returns, playing = np.zeros(AGENTS), np.ones(AGENTS, bool)
+    inputs = {given.name: given.shape for given in session.get_inputs()}
+    feed = {}
+    if remembers := "recurrent_in" in inputs:
+        feed["recurrent_in"] = np.zeros((AGENTS, *inputs["recurrent_in"][1:]), np.float32)
     for age in range(1, task.limit + 1):
-        feed = {"obs_0": task.observe().astype(np.float32)}
+        feed["obs_0"] = as_floats(task.observe())
         if task.branches:
             feed["action_masks"] = (~task.forbidden()).astype(np.float32)
-        reward, ended = task.step(session.run([output], feed)[0], np.full(AGENTS, age))
+        actions, *memory = session.run([output, *["recurrent_out"] * remembers], feed)
+        feed |= {"recurrent_in": memory[0]} if remembers else {}
+        reward, ended = task.step(actions, np.full(AGENTS, age))
         returns += reward * playing
         playing &= ~ended
         task.reset(np.flatnonzero(ended))

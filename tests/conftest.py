@@ -2,6 +2,7 @@ import contextlib
 import os
 import socket
 
+import platformdirs
 import pytest
 from hypothesis import settings
 
@@ -14,6 +15,9 @@ from support.client import Editor
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):  # JAX does not lock its compilation cache
+    os.environ["XDG_CACHE_HOME"] = str(platformdirs.user_cache_path("tiltyard-tests") / worker)
 
 
 @pytest.fixture(autouse=True)

@@ -1,3 +1,6 @@
+import pytest
+
+from tiltyard import TiltyardError
 from tiltyard.config.load import load
 from tiltyard.run.curriculum import Curriculum
 
@@ -17,9 +20,9 @@ def test_a_lesson_ends_when_a_full_window_passes_the_threshold():
     plan = curriculum(x=lessons(threshold=0.5, min_lesson_length=2))
     reached = []
     for episode in [1, 0, 1, 1, 1, 1, 1, 1]:  # a mean of exactly 0.5 does not pass
-        plan.add_episodes("A", [episode])
-        plan.add_episodes("B", [100])
-        plan.advance({"A": 0, "B": 0})
+        plan.add_episodes("A", [episode], [100])
+        plan.add_episodes("B", [100], [100])
+        plan.advance({"A": 0, "B": 0}, {})
         reached.append(plan.lessons["x"])
     assert reached == [0, 0, 0, 1, 1, 2, 2, 2]
     assert plan.parameters["x"].numbers == (2,)
@@ -27,16 +30,39 @@ def test_a_lesson_ends_when_a_full_window_passes_the_threshold():
 
 def test_smoothing_delays_the_advance():
     plan = curriculum(x=lessons(threshold=0.95, signal_smoothing=True))
-    plan.add_episodes("A", [1])
-    assert [bool(plan.advance({"A": 0})) for _ in range(3)] == [False, False, True]  # .75 .94 .98
+    plan.add_episodes("A", [1], [0])
+    # The measure is 0.75, then 0.94, then 0.98.
+    assert [bool(plan.advance({"A": 0}, {})) for _ in range(3)] == [
+        False,
+        False,
+        True,
+    ]
 
 
 def test_progress_needs_its_behavior_and_can_ask_for_a_reset():
     plan = curriculum(x=lessons(measure="progress", threshold=0.3, require_reset=True))
-    assert plan.advance({"B": 1}) is None
-    assert plan.advance({"A": 0.3}) is None
-    assert plan.advance({"A": 0.9}).reset
+    assert plan.advance({"B": 1}, {}) is None
+    assert plan.advance({"A": 0.3}, {}) is None
+    assert plan.advance({"A": 0.9}, {}).reset
     assert plan.lessons == {"x": 1}
+
+
+def test_a_lesson_can_wait_for_the_groups_reward():
+    plan = curriculum(x=lessons(measure="group_reward", threshold=0.5))
+    plan.add_episodes("A", [9], [0.4])
+    assert plan.advance({"A": 0}, {}) is None
+    plan.add_episodes("A", [-9], [0.6])
+    assert plan.advance({"A": 0}, {})
+
+
+def test_a_lesson_can_wait_for_a_rating_but_only_with_self_play():
+    parameters = {"environment_parameters": {"x": lessons(measure="elo", threshold=1300)}}
+    with pytest.raises(TiltyardError, match="'A' has no `self_play`"):
+        load(parameters, {})
+    options = load(parameters | {"behaviors": {"A": {"self_play": {}}}}, {})
+    plan = Curriculum(options.environment_parameters, 0, {})
+    assert plan.advance({"A": 0}, {"A": 1300}) is None
+    assert plan.advance({"A": 0}, {"A": 1301})
 
 
 def test_sampler_seeds_count_on_from_the_runs():

@@ -1,7 +1,10 @@
 """The manual's examples run, and say what the code does."""
 
 import re
+import textwrap
 from pathlib import Path
+
+import yaml
 
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.load import load
@@ -28,4 +31,7 @@ def test_the_configuration_examples_load_and_the_defaults_are_the_defaults():
         Path("c.yaml").write_text(example, encoding="utf-8")
         loaded.append(load("c.yaml", {}))
     assert loaded[0].behaviors["My Behavior"].model_dump() == BehaviorSettings().model_dump()
+    for example in blocks("algorithms.md", "yaml"):
+        Path("c.yaml").write_text("default_settings:\n" + textwrap.indent(example, "  "))
+        assert load("c.yaml", {}).default_settings.model_fields_set <= {*yaml.safe_load(example)}
     assert list(loaded[1].environment_parameters) == ["gravity", "mass", "wall_height"]

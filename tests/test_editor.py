@@ -243,7 +243,11 @@ CAMERA = {"observations": [{"name": "Cam", "shape": [1, 1, 1], "float_data": {"d
         (empty_steps, {}, "connected, but went 2 s without any agent asking"),
         (Client.quit, {}, "quit without any agent asking"),
         (lambda c: walk(c, key="Walker?team=0"), {}, "'Walker', but .* only 'Walk'. Rename"),
-        (once({"Walk": [CAMERA]}, brain("Walk", 1)), {}, r"cannot train: the image 'Cam'"),
+        (
+            once({"Walk": [CAMERA]}, brain("Walk", 1)),
+            {},
+            r"'Walk' cannot start: the image 'Cam' is 1x1",
+        ),
         (once({"Walk": [agent(0, [1])]}, brain("Walk")), {}, "'Walk' has no actions"),
         (once({"Walk": [agent(0, [])]}, brain("Walk", 1)), {}, "'Walk' observes nothing"),
         (

@@ -1,15 +1,21 @@
 """The table of linked rows against its plain twin: a Python list for each agent."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tiltyard import TiltyardError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Steps
-from tiltyard.learn.experience import Experience
+from tiltyard.learn.experience import Rollouts
 from tiltyard.learn.ppo import advantages
-from tiltyard.learn.roster import Roster
+from tiltyard.learn.replay import Replay
+from tiltyard.learn.roster import NO_ROW, Choices, Roster
+from tiltyard.learn.table import Table
+from tiltyard.run import replay_file
 
 SPEC = BehaviorSpec((ObservationSpec((1,)),), ActionSpec(1))
 GAMMA, LAMBDA = 0.9, 0.7
@@ -27,7 +33,7 @@ class Real:
     """Each record is recognised by its tag, which is its observation and its action."""
 
     def __init__(self, horizon):
-        self.roster, self.experience = Roster(SPEC.actions), Experience(SPEC, horizon)
+        self.roster, self.experience = Roster(SPEC.actions), Rollouts(Table.empty(SPEC, 8), horizon)
         self.episodes = []
 
     def record(self, kind, game, agents, tags):
@@ -35,9 +41,9 @@ class Real:
         interrupted = np.full(len(tags), kind == "interrupt")
         steps = Steps.plain(SPEC, np.array(agents), (column,), reward_of(column[:, 0]), interrupted)
         if kind == "decide":
-            self.roster.note_decisions((game, "A"), steps, column, -column)
+            self.roster.note((game, "A"), None, (steps, Choices(column, -column, column[:, :0])))
         else:
-            self.roster.note_terminals((game, "A"), steps)
+            self.roster.note((game, "A"), steps, None)
 
     def settle(self):
         if self.roster.backlog:
@@ -58,7 +64,9 @@ class Real:
         assert ready == len(rows)
         assert (table.action[rows, 0] == tags[rows]).all()
         assert (table.log_prob[rows, 0] == -tags[rows]).all()
-        found = advantages(rollout, table.reward, value_of(tags), GAMMA, LAMBDA)
+        found = advantages(
+            rollout, table.reward[table.next], value_of(tags), table.died, GAMMA, LAMBDA
+        )[rows]
         return dict(zip(tags[rows].tolist(), found.tolist(), strict=True))
 
 
@@ -126,6 +134,63 @@ def test_agents_that_come_go_and_pause_give_the_advantages_of_plain_lists(horizo
             plain.record(kind, game, agents, tags)
         assert real.roster.outcomes == plain.steps
     assert real.episodes == plain.episodes
+
+
+@settings(max_examples=150)
+@given(st.integers(1, 20), st.integers(1, 4), st.lists(EVENTS, min_size=15, max_size=60))
+def test_a_sampled_sequence_crosses_neither_an_episode_nor_the_seam(capacity, length, events):
+    real, tag, rng = Real(1), 0, np.random.default_rng(0)
+    real.experience = replay = Replay(SPEC, capacity)
+    latest, successor, age = {}, {}, {}
+    for kind, game, agents in events:
+        if kind == "reset":
+            real.reset(game)
+            latest = {key: value for key, value in latest.items() if key[0] != game}
+        elif kind not in ("settle", "take"):
+            tags = range(tag, tag := tag + len(agents))
+            real.record(kind, game, agents, tags)
+            for agent, each in zip(agents, tags, strict=True):
+                before = latest.pop((game, agent), None)
+                successor[before], age[each] = each, age.get(before, -1) + 1
+                latest |= {(game, agent): each} if kind == "decide" else {}
+        real.settle()
+        if not (replay.size and (sampled := replay.sample(rng, 8, length))):
+            continue
+        table, sequences = sampled
+        tags = table.obs[0][:, 0].astype(int)
+        for rows in sequences.T:
+            expected = [tags[rows[0]]]
+            while len(expected) <= length and expected[-1] in successor:
+                expected.append(successor[expected[-1]])
+            rows = rows[rows != NO_ROW]
+            assert age[expected[0]] % length == 0
+            assert tags[rows].tolist() == expected[:-1]
+            assert tags[table.next[rows]].tolist() == expected[1:]
+            assert expected[0] >= tag - len(replay.table.next)
+
+
+def test_the_ring_draws_each_step_equally_often_and_comes_back_from_disk_whole():
+    real = Real(1)
+    real.experience = replay = Replay(SPEC, 12)
+    for tag in range(17):
+        real.record("die" if tag % 6 == 5 else "decide", 0, [0], [tag])
+        real.settle()
+    replay_file.write(Path("replay.npz"), replay)
+    for capacity, steps in [(12, [6, 7, 8, 9, 10, 12, 13, 14, 15]), (5, [12, 13, 14, 15])]:
+        loaded = Replay(SPEC, capacity)
+        replay_file.read(Path("replay.npz"), loaded)
+        table, rows = loaded.sample(np.random.default_rng(0), 4000, 2)
+        tags, counts = np.unique(table.obs[0][rows[rows != NO_ROW]], return_counts=True)
+        assert tags.tolist() == steps
+        assert counts.std() < 0.05 * counts.mean()
+    Path("replay.npz").write_bytes(Path("replay.npz").read_bytes()[:-30])
+    with pytest.raises(TiltyardError, match=r"replay\.npz is damaged"):
+        replay_file.read(Path("replay.npz"), Replay(SPEC, 12))
+
+
+def test_an_image_takes_a_byte_a_value_once_for_each_step():
+    spec = BehaviorSpec((ObservationSpec((3, 84, 84), as_bytes=True),), ActionSpec(1))
+    assert sum(column.nbytes for column in Replay(spec, 100).table.columns) < 1.01 * 100 * 3 * 84**2
 
 
 def test_a_time_limit_keeps_future_value_but_death_does_not():

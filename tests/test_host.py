@@ -24,7 +24,7 @@ from tiltyard.games import GAMES, ball
 from tiltyard.run.sources import open_games
 from tiltyard.wire import records, replies, requests
 
-from support import command, posix_only, small
+from support import command, free_ports, posix_only, small
 from support.agents import KEY, Diarist, assert_same_reports
 
 SCRIPT = str(Path(sysconfig.get_path("scripts"), "tiltyard"))
@@ -75,7 +75,11 @@ def test_any_report_and_its_answer_survive_the_wire(sensors, actions, n, channel
 
 def reports(**flags):
     """150 steps of random actions, with a sampled parameter and a reset on the way."""
-    options, choose, seen = load(None, {"seed": 11, "base_port": 15305} | flags), at_random(), []
+    options, choose, seen = (
+        load(None, {"seed": 11, "base_port": free_ports()} | flags),
+        at_random(),
+        [],
+    )
     with contextlib.closing(open_games(options, None, Path("logs"), ())) as games:
         games.configure({"tiles": Sampler("uniform", (1, 7), 3)}, reset=True)
         while len(seen) < 150:
@@ -126,7 +130,7 @@ def test_a_game_with_its_own_loop_trains_as_the_editor_does_and_then_plays_on(po
 
 def test_a_hosted_games_crash_reaches_the_trainers_user():
     Path("bad.py").write_text("def make(academy):\n    academy.on_post_step(lambda: [][1])\n")
-    flags = {"env_args": ["host", "bad.py"], "no_graphics": True, "base_port": 15305}
+    flags = {"env_args": ["host", "bad.py"], "no_graphics": True, "base_port": free_ports()}
     with pytest.raises(TiltyardError, match=r"(?s)Player-0\.log.*IndexError.*bad\.py, line 2"):
         tiltyard.train(env=SCRIPT, **flags)
 

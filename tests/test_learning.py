@@ -9,6 +9,8 @@ from tiltyard.games import ball
 from support import small
 from support.tasks import Echo, play
 
+pytestmark = pytest.mark.learning
+
 
 def session(result):
     onnxruntime.set_seed(0)

@@ -14,7 +14,7 @@ from tiltyard.config.run import EnvSettings
 from tiltyard.envs.player import find_player
 from tiltyard.envs.restarts import RestartBudget
 
-from support import posix_only, small
+from support import free_ports, posix_only, small
 
 
 @pytest.fixture
@@ -27,7 +27,9 @@ def train():
 
     def run(max_steps=600, **flags):
         # Below the range that the system hands out for outgoing connections.
-        return tiltyard.train(small(max_steps), env="My Builds/Game v1.2", base_port=15005, **flags)
+        return tiltyard.train(
+            small(max_steps), env="My Builds/Game v1.2", base_port=free_ports(), **flags
+        )
 
     yield run
     for log in Path("results/ppo/run_logs").glob("Player-*.log"):
@@ -50,7 +52,7 @@ def test_each_player_gets_its_port_seed_log_and_arguments(train):
     for player, graphics in enumerate([[], ["-nographics", "-batchmode"]]):
         (life,) = lives(player)
         log = str(Path(f"results/ppo/run_logs/Player-{player}.log").absolute())
-        port = ["--mlagents-port", str(15005 + player)]
+        port = ["--mlagents-port", str(free_ports() + player)]
         assert life["argv"] == [*graphics, *port, "-logFile", log, "a b", "$HOME"]
         assert life["seed"] == 10 + player
 
@@ -87,7 +89,7 @@ def test_a_player_that_cannot_start_says_why_and_does_not_block_the_next_try(tra
 def test_a_player_without_permission_to_run():
     Path("Game.x86_64").touch()
     with pytest.raises(TiltyardError, match=r"chmod \+x"):
-        tiltyard.train(env="Game", base_port=15005)
+        tiltyard.train(env="Game", base_port=free_ports())
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """PPO's arithmetic, on numbers worked out by other means."""
 
 import math
-import threading
 
 import equinox as eqx
 import jax
@@ -16,18 +15,23 @@ from tiltyard.config.behavior import BehaviorSettings, PPOSettings
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Steps
 from tiltyard.learn import ppo
-from tiltyard.learn.learner import Learner
-from tiltyard.learn.policy import padded
+from tiltyard.learn.policy import Policy, Weights, padded
 from tiltyard.nets.heads import Distribution
-from tiltyard.nets.normalizer import Moments, scalings
+from tiltyard.nets.normalizer import Moments
 
 SPEC = BehaviorSpec((ObservationSpec((3,)), ObservationSpec((2,))), ActionSpec(2, (3, 2)))
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
 
-def learner(**network):
+def untrained(**network):
     settings = BehaviorSettings(network_settings={"hidden_units": 8, **network})
-    return Learner(SPEC, settings, np.random.SeedSequence(0), jax.devices()[0], threading.Event())
+    return ppo.PPO(SPEC, settings).initial(np.random.default_rng(0)).networks
+
+
+def act(actor, given, deterministic=False):
+    policy = Policy(SPEC, np.random.default_rng(0), deterministic)
+    policy.use(Weights(actor, (None, None)))
+    return policy.act(given, np.zeros((len(given.agent), 0), np.float32))
 
 
 def steps(n, spread=1.0):
@@ -48,19 +52,24 @@ def test_log_probabilities_and_entropy():
 
 def test_the_loss_clips_each_dimension_by_itself():
     # With all weights zero: unit Gaussians, even branches, and a value of 0.
-    networks = jax.tree.map(jnp.zeros_like, learner().knowledge.networks)
+    networks = jax.tree.map(jnp.zeros_like, untrained())
     now = np.array([-HALF_LOG_2PI, -HALF_LOG_2PI, -math.log(3), -math.log(2)])
     ratios = np.array([2.0, 0.5, 1.0, 1.1])
-    given = steps(2)
+    given = steps(3)
     batch = ppo.Minibatch(
+        real=np.array([True, True, False]),
+        memory=None,
+        view=None,
+        critic_memory=None,
         obs=given.obs,
         allowed=given.allowed,
-        action=np.zeros((2, 4)),
-        log_prob=np.array([now - np.log(ratios)] * 2),
-        advantage=np.array([1.0, -2.0]),
-        returns={"extrinsic": np.array([1.0, 3.0])},
+        action=np.zeros((3, 4)),
+        log_prob=np.array([now - np.log(ratios)] * 3),
+        advantage=np.array([1.0, -2.0, 99.0]),
+        returns={"extrinsic": np.array([1.0, 3.0, 99.0])},
     )
-    total, (policy, value) = ppo.loss(networks, batch, (None, None), 0.2, 0.01)
+    total, losses = ppo.loss(networks, batch, (None, None), ppo.Coefficients(0, 0.2, 0.01))
+    policy, value = losses["Losses/Policy Loss"], losses["Losses/Value Loss"]
     gains = (1.2 + 0.5 + 1 + 1.1) - 2 * (2 + 0.8 + 1 + 1.1)
     entropy = 0.5 + HALF_LOG_2PI + math.log(6)
     assert (policy, value) == pytest.approx((-gains / 8, 5))
@@ -78,25 +87,24 @@ def test_schedules_fall_to_their_floors():
 
 @pytest.mark.parametrize("agents", [1, 12, 70])
 def test_replayed_log_probabilities_equal_those_recorded(agents):
-    made, given = learner(normalize=True), steps(agents)
+    actor, given = untrained().actor, steps(agents)
     given.allowed[::2, 1] = False
-    decision = made.policy.act(given)
-    knowledge = made.knowledge
-    replayed = knowledge.networks.actor(given.obs, given.allowed, scalings(knowledge.normalizers))
-    np.testing.assert_allclose(replayed.log_prob(decision.action), decision.log_prob, atol=1e-5)
+    decision = act(actor, given)
+    action, log_prob, _ = decision.choices
+    replayed, _ = actor(given.obs, given.allowed, (None, None))
+    np.testing.assert_allclose(replayed.log_prob(action), log_prob, atol=1e-5)
     np.testing.assert_allclose(replayed.entropy(), decision.entropy, atol=1e-5)
     np.testing.assert_allclose(
-        decision.for_game.continuous, decision.action[:, :2].clip(-3, 3) / 3, atol=1e-6
+        decision.for_game.continuous, action[:, :2].clip(-3, 3) / 3, atol=1e-6
     )
-    np.testing.assert_array_equal(decision.for_game.discrete, decision.action[:, 2:])
+    np.testing.assert_array_equal(decision.for_game.discrete, action[:, 2:])
 
 
 def test_actions_are_drawn_with_their_probabilities_and_never_masked():
-    made, given = learner(), steps(20_000, spread=0)
-    bias = lambda knowledge: knowledge.networks.actor.head.branches[0].bias  # noqa: E731
-    made.restore(eqx.tree_at(bias, made.knowledge, jnp.log(jnp.array([1.0, 100.0, 3.0]))))
+    given, bias = steps(20_000, spread=0), jnp.log(jnp.array([1.0, 100.0, 3.0]))
+    actor = eqx.tree_at(lambda a: a.head.branches[0].bias, untrained().actor, bias)
     given.allowed[:, 1] = False
-    action = made.policy.act(given).action
+    action = act(actor, given).choices.action
     counts = np.bincount(action[:, 2].astype(int))
     assert counts[1] == 0
     assert counts / 20_000 == pytest.approx([0.25, 0, 0.75], abs=0.01)
@@ -104,9 +112,9 @@ def test_actions_are_drawn_with_their_probabilities_and_never_masked():
 
 
 def test_deterministic_takes_the_likeliest_action():
-    made, given = learner(deterministic=True), steps(12)
-    action = made.policy.act(given).action
-    likeliest = made.knowledge.networks.actor(given.obs, given.allowed, (None, None))
+    actor, given = untrained().actor, steps(12)
+    action = act(actor, given, deterministic=True).choices.action
+    likeliest, _ = actor(given.obs, given.allowed, (None, None))
     np.testing.assert_allclose(action[:, :2], likeliest.mean, atol=1e-6)
     np.testing.assert_array_equal(action[:, 2], likeliest.branches[0].argmax(axis=1))
 

@@ -10,17 +10,22 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support import ROOT, SHARED, command, needs_shared, posix_only
+from support import ROOT, SHARED, command, free_ports, needs_shared, posix_only
 
-pytestmark = [needs_shared, posix_only, pytest.mark.usefixtures("peer_python")]
+pytestmark = [
+    pytest.mark.learning,
+    needs_shared,
+    posix_only,
+    pytest.mark.usefixtures("peer_python"),
+]
 TOOLS = SHARED / "tools"
 
 
-def train_and_score(task, max_steps, flags=(), player=()):
-    config = yaml.safe_load((TOOLS / f"probe-configs/{task}-ppo.yaml").read_text())
+def train_and_score(task, max_steps, flags=(), player=(), trainer="ppo"):
+    config = yaml.safe_load((TOOLS / f"probe-configs/{task}-{trainer}.yaml").read_text())
     config["behaviors"][task.capitalize()]["max_steps"] = max_steps
     Path("c.yaml").write_text(yaml.safe_dump(config))
-    env = ["--env", TOOLS / "probe", "--base-port", 15105, "--seed", 1, *flags]
+    env = ["--env", TOOLS / "probe", "--base-port", free_ports(), "--seed", 1, *flags]
     done = command("train", "c.yaml", *env, "--env-args", "--task", task, *player)
     assert (done.returncode, done.stderr) == (0, "")
     logs = [path.read_text() for path in Path("results/ppo/run_logs").glob("Player-*.log")]
@@ -37,8 +42,13 @@ def test_ball_scores_95_after_150k_steps(player):
     assert train_and_score("ball", 150_000, player=player) >= 95
 
 
-def test_corridor_is_learned_with_masks():
-    assert train_and_score("corridor", 30_000) >= 0.9
+@pytest.mark.parametrize("task", ["corridor", "pixels", "recall"])
+def test_masks_images_and_memory_are_learned_in_25k_steps(task):
+    assert train_and_score(task, 25_000) >= 0.9
+
+
+def test_sac_scores_95_on_ball_after_60k_steps():
+    assert train_and_score("ball", 60_000, trainer="sac") >= 95
 
 
 def test_corridor_is_learned_from_several_players_and_teams():

@@ -168,14 +168,12 @@ def test_the_diagnostic_games_are_learned(name):
     assert min(behavior.mean_reward for behavior in behaviors.values()) >= GAMES[name].solved
 
 
-def test_games_lists_them_and_marks_those_that_cannot_be_trained():
+def test_games_lists_them():
     listed = command("games").stdout
     manual = (ROOT / "docs/built-in-games.md").read_text(encoding="utf-8")
     for name in GAMES:
         assert re.search(rf"^{name} ", listed, re.M)
         assert f"`{name}`" in manual
-    assert "\ngrid * " in listed
-    assert "\nfood  " in listed
     assert not list(Path().iterdir())
 
 

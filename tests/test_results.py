@@ -175,7 +175,12 @@ def test_force_replaces_only_what_a_run_wrote(train):
         ),
         (None, {"torch_device": "gpu0", "force": True}, "Unknown device"),
         ({"behaviors": {"Other": {}}}, {"force": True}, "has the behavior 'Task'"),
-        (small(trainer_type="sac"), {"force": True}, "cannot train: `trainer_type: sac`"),
+        (
+            small(10**12, {"buffer_size": 10**12}, trainer_type="sac"),
+            {"force": True},
+            r"'Task' cannot start: its replay buffer needs [\d,.]+ GB, for 1,000,000,000,000 steps",
+        ),
+        (small(behavioral_cloning={"demo_path": "x"}), {"force": True}, "no demonstration at"),
         (small(init_path="x.safetensors"), {"force": True}, "no checkpoint x.safetensors"),
         (
             small(network={"normalize": True, "hidden_units": 8}),

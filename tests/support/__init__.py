@@ -16,6 +16,11 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="there is no ../sh
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses a shell script or a POSIX signal")
 
 
+def free_ports():
+    """The first of 20 ports that no other test process uses, below those that the system deals."""
+    return 15105 + 20 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+
+
 def command(*arguments):
     line = [*TILTYARD, *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, timeout=300, check=False)

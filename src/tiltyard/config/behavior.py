@@ -14,6 +14,7 @@ from pydantic import (
 from tiltyard.config.section import Count, Fraction, NonNegative, Number, Positive, Section, Whole
 
 Schedule = Literal["linear", "constant"]
+DemoOrder = Literal["auto", "recorder", "aligned"]
 
 
 class Hyperparameters(Section):
@@ -75,6 +76,18 @@ class NetworkSettings(Section):
     goal_conditioning_type: Literal["hyper", "none"] = "hyper"
     deterministic: bool = False
 
+    @property
+    def memory_size(self) -> int:
+        return self.memory.memory_size if self.memory else 0
+
+    @property
+    def sequence_length(self) -> int:
+        return self.memory.sequence_length if self.memory else 1
+
+    @property
+    def output_width(self) -> int:
+        return self.memory_size // 2 or self.hidden_units
+
 
 class RewardSignal(Section):
     gamma: Fraction = 0.99
@@ -98,10 +111,15 @@ class RNDSettings(LearnedSignal):
     learning_rate: NonNegative = 1e-4
 
 
-class GAILSettings(LearnedSignal):
+class DemoSettings(Section):
+    demo_path: str
+    # Left out of configuration.yaml unless it is set, as ML-Agents does not know it.
+    demo_order: DemoOrder = Field(default="auto", exclude_if=lambda order: order == "auto")
+
+
+class GAILSettings(DemoSettings, LearnedSignal):
     use_actions: bool = False
     use_vail: bool = False
-    demo_path: str
 
 
 def _is_off(signal: RewardSignal | None) -> bool:
@@ -126,9 +144,8 @@ class RewardSignals(Section):
         return {name: signal for name, signal in self if signal is not None}
 
 
-class CloningSettings(Section):
+class CloningSettings(DemoSettings):
     lenient = True
-    demo_path: str
     steps: Count = 0
     strength: NonNegative = 1.0
     samples_per_update: Count = 0
@@ -183,6 +200,12 @@ class BehaviorSettings(Section):
                 "Lower the first or raise the second"
             )
         return self
+
+    @property
+    def demos(self) -> dict[str, DemoSettings]:
+        """By the section that learns from them."""
+        users = {"gail": self.reward_signals.gail, "behavioral_cloning": self.behavioral_cloning}
+        return {name: section for name, section in users.items() if section}
 
     @property
     def steps_between_checkpoints(self) -> int:

@@ -81,7 +81,7 @@ class SamplerSettings(Section):
 class CompletionCriteria(Section):
     lenient = True
     behavior: str
-    measure: Literal["reward", "progress"] = "reward"
+    measure: Literal["reward", "progress", "group_reward", "elo"] = "reward"
     min_lesson_length: Count = 0
     signal_smoothing: bool = True
     threshold: float = 0.0

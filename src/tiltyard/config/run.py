@@ -83,6 +83,12 @@ class RunOptions(Section):
                         f"lesson '{lesson.name}' of '{name}' waits for the behavior "
                         f"'{criteria.behavior}', but `behaviors` has {listing(self.behaviors)}"
                     )
+                rated = criteria and self.settings_for(criteria.behavior).self_play
+                if criteria and criteria.measure == "elo" and not rated:
+                    raise ValueError(
+                        f"lesson '{lesson.name}' of '{name}' waits for an ELO rating, but "
+                        f"'{criteria.behavior}' has no `self_play`"
+                    )
         return self
 
     def settings_for(self, behavior: str) -> BehaviorSettings:

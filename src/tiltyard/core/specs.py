@@ -1,9 +1,13 @@
 """What the agents of a behavior see and do."""
 
+import math
+import re
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
 import numpy as np
+
+Release = tuple[int, ...] | None  # of the Unity package; an unknown one counts as the newest
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,14 @@ class ObservationSpec:
     goal: bool = False
     as_bytes: bool = False
     """Values are uint8, where 255 stands for 1.0. Otherwise they are float32."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def row_bytes(self) -> int:
+        return self.size * (1 if self.as_bytes else 4)
 
     @property
     def dtype(self) -> type[np.uint8 | np.float32]:
@@ -32,6 +44,11 @@ class ActionSpec:
         return sum(self.branches)
 
     @property
+    def columns(self) -> int:
+        """The width of an action as one row: the continuous values, then an index a branch."""
+        return self.continuous + len(self.branches)
+
+    @property
     def spans(self) -> list[tuple[int, int]]:
         """Where each branch starts and ends within a mask."""
         return list(pairwise(accumulate(self.branches, initial=0)))
@@ -41,6 +58,7 @@ class ActionSpec:
 class BehaviorSpec:
     observations: tuple[ObservationSpec, ...]
     actions: ActionSpec
+    release: Release = field(default=None, compare=False)
 
     def __str__(self) -> str:
         shapes = [list(sensor.shape) for sensor in self.observations]
@@ -53,3 +71,8 @@ class BehaviorSpec:
 def behavior_name(key: str) -> str:
     """The name in a configuration, from the `Name?team=0` that a game sends."""
     return key.rpartition("?team=")[0] or key
+
+
+def team_of(key: str) -> int:
+    match = re.search(r"\?team=(-?[0-9]{1,10})$", key)
+    return int(match[1]) if match else 0

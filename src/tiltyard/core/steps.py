@@ -14,6 +14,7 @@ Floats = NDArray[np.float32]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 Observations = tuple[NDArray[Any], ...]
+Source = tuple[int, str]  # a game, and the behavior's key in it, team included
 
 
 class Steps(NamedTuple):
@@ -51,6 +52,16 @@ class Actions(NamedTuple):
 
     continuous: NDArray[np.floating[Any]]  # [n, continuous] within [-1, 1]
     discrete: Ints  # [n, branches]
+
+
+class Demonstration(NamedTuple):
+    """The records of one agent, in order."""
+
+    obs: Observations
+    action: Floats  # [n, continuous + branches] taken on seeing the record; unused in a last one
+    reward: Floats  # earned since the previous record
+    last: Bools  # of an episode, or of a recording that stopped in the middle of one
+    died: Bools
 
 
 class Aggregation(IntEnum):

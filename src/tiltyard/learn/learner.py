@@ -1,133 +1,110 @@
-"""All that one behavior learns, and when it learns it."""
+"""When a behavior learns, and which weights it acts with meanwhile."""
 
 import threading
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
-from tiltyard.config.behavior import BehaviorSettings
-from tiltyard.core.errors import TiltyardError
-from tiltyard.core.specs import BehaviorSpec
-from tiltyard.learn.experience import Experience
-from tiltyard.learn.policy import Policy
-from tiltyard.learn.ppo import PPO, Networks, State, value_tag
-from tiltyard.nets.export import export
-from tiltyard.nets.normalizer import Moments, scalings
+from tiltyard.learn.algorithm import Occasion
+from tiltyard.learn.descent import State, Stats
+from tiltyard.learn.policy import Policy, Weights
+from tiltyard.learn.roster import Records
+from tiltyard.learn.update import Knowledge, Updater
+from tiltyard.nets.normalizer import including, scalings
 
-Update = tuple[State, dict[str, float]]
-
-
-class Knowledge(NamedTuple):
-    """The learner's whole state. Paths in this tree name the tensors of a checkpoint."""
-
-    networks: Networks
-    adam: Any
-    normalizers: tuple[Moments | None, ...]  # by sensor
+Update = tuple[Knowledge, Stats]
 
 
 class Learner:
+    """Keeps `policy` supplied with the newest weights."""
+
     def __init__(
         self,
-        spec: BehaviorSpec,
-        settings: BehaviorSettings,
+        updater: Updater,
+        known: Knowledge,
+        policy: Policy,
+        threaded: bool,
         seed: np.random.SeedSequence,
         device: Any,
         stop: threading.Event,
     ) -> None:
-        self._spec, self._device, self._stop = spec, device, stop
-        network = settings.network_settings
-        building, acting, self._rng = map(np.random.default_rng, seed.spawn(3))
-        self.experience = Experience(spec, settings.time_horizon)
-        self.policy = Policy(spec, acting, network.deterministic)
-        self._ppo = PPO(spec, settings)
-        self.rollout_size = self._ppo.rollout_size
-        self._threaded, self._thread = settings.threaded, ThreadPoolExecutor(1, "tiltyard-learner")
-        self._compiling: Future[None] | None = None
+        self._updater, self._policy, self._stop = updater, policy, stop
+        self.algorithm = updater.algorithm
+        # One for each thread, so that a seed gives the same run however they interleave.
+        self._sampling, self._updating = map(np.random.default_rng, seed.spawn(2))
+        self._threaded, self._thread = threaded, ThreadPoolExecutor(1, "tiltyard-learner")
+        self._compiling: Future[Any] | None = None
         self._running: Future[Update] | None = None
-        self._absorbed = 0  # rows of the experience that the normalisers have seen
-        sizes = [sensor.shape[0] for sensor in spec.observations]
-        moments = tuple(Moments.initial(n) if network.normalize and n else None for n in sizes)
-        self.restore(Knowledge(*self._ppo.initial(building), moments))
+        signals = {
+            n: s._replace(model=jax.device_put(s.model, device)) for n, s in known.signals.items()
+        }
+        on_device = jax.device_put(known._replace(normalizers=(), signals={}), device)
+        self.knowledge: Knowledge = on_device._replace(signals=signals)
+        self._seen = known.normalizers  # ahead of those in use
+        self._rescale()
 
     @property
-    def knowledge(self) -> Knowledge:
-        return Knowledge(*self._state, self._moments)
+    def weights(self) -> Weights:
+        return Weights(self.knowledge.networks.actor, self._scalings)
 
-    def restore(self, knowledge: Knowledge) -> None:
-        self._state: State = jax.device_put(State(*knowledge[:2]), self._device)
-        self._set_moments(knowledge.normalizers)
+    def add(self, records: Records) -> None:
+        self.algorithm.experience.add(records)
+        self._seen = including(self._seen, records.steps.obs)
+        # Besides before each update, whenever the rows seen have doubled: often enough at the
+        # start for the first rollout to be played with the scaling that it is learned with.
+        pairs = zip(self._seen, self.knowledge.normalizers, strict=True)
+        if any(seen and used and seen.steps >= 2 * used.steps for seen, used in pairs):
+            self._rescale()
+        self._compiling = self._compiling or self._warm_up()
 
-    def warm_up(self) -> None:
-        """Compile the update on another core while the first rollout is played."""
-        task = (self._state, self._scalings, self.experience.table)
-        self._compiling = self._thread.submit(self._ppo.compile, *task)
-
-    def learn(self, progress: float) -> dict[str, float]:
-        """Update if the experience holds enough. Returns statistics when an update has ended.
+    def learn(self, step: int) -> Iterator[Stats]:
+        """Do the updates that are due, and give the statistics of each that has ended.
 
         With `threaded` an update runs while the game goes on, and the next one waits for it, so
         the acting policy is at most one update behind.
         """
-        experience = self.experience
-        due = experience.ready > self.rollout_size
-        if due or experience.size - self._absorbed >= self._next_absorption:
-            self._absorb()
-        stats = self._collect() if self._running and (due or self._running.done()) else {}
-        if not due:
-            return stats
-        task = (self._state, self._scalings, experience.take(), progress, self._rng, self._stop)
-        self._absorbed = experience.size
-        if self._compiling:
-            self._compiling.result()
-        if not self._threaded:
-            return self._adopt(self._ppo.update(*task))
-        self._running = self._thread.submit(self._ppo.update, *task)
-        return stats
+        if self._running and self._running.done():
+            yield self._collect()
+        while not self._stop.is_set() and (work := self.algorithm.take(step, self._sampling)):
+            if self._running:
+                yield self._collect()
+            if self._compiling:
+                self._compiling.result()
+            self._rescale()
+            task = self.knowledge, work, Occasion(self._scalings, step, self._updating, self._stop)
+            if self._threaded:
+                self._running = self._thread.submit(self._updater.update, *task)
+            else:
+                yield self._adopt(self._updater.update(*task))
 
-    def finish(self) -> dict[str, float]:
+    def finish(self) -> Stats:
         """Wait for an update that is under way. No other can follow."""
         self._thread.shutdown()
         return self._collect()
 
-    def recent_values(self) -> dict[str, float]:
-        """The critic's mean estimates of the latest observations, by tag."""
-        end = self.experience.size
-        if not end:
-            return {}
-        obs = tuple(column[max(end - 1024, 0) : end] for column in self.experience.table.obs)
-        values = self._ppo.values(self._state, self._scalings, obs)
-        return {value_tag(name): float(value.mean()) for name, value in values.items()}
+    def recent_values(self) -> Stats:
+        return self.algorithm.recent_values(State(*self.knowledge[:3]), self._scalings)
 
-    def onnx(self) -> bytes:
-        return export(self._state.networks.actor, self._scalings, self._spec)
+    def _warm_up(self) -> Future[Any]:
+        """Compile the update on another core while the first rollout is played."""
+        work, known = self.algorithm.rehearsal(), self.knowledge
+        occasion = Occasion(self._scalings, 0, np.random.default_rng(0), self._stop)
+        return self._thread.submit(lambda: work and self._updater.update(known, work, occasion))
 
-    def _absorb(self) -> None:
-        new = slice(self._absorbed, self.experience.size)
-        pairs = zip(self._moments, self.experience.table.obs, strict=True)
-        self._set_moments(tuple(m and m.including(column[new]) for m, column in pairs))
-        self._absorbed = new.stop
+    def _rescale(self) -> None:
+        self.knowledge = self.knowledge._replace(normalizers=self._seen)
+        self._scalings = scalings(self._seen)
+        self._policy.use(self.weights)
 
-    def _set_moments(self, moments: tuple[Moments | None, ...]) -> None:
-        self._moments, self._scalings = moments, scalings(moments)
-        # Besides before each update, whenever the rows seen would double: often enough at the
-        # start for the first rollout to be played with the scaling that it is learned with.
-        self._next_absorption = min((float(m.steps) for m in moments if m), default=np.inf)
-        self.policy.use(self._state.networks.actor, self._scalings)
-
-    def _collect(self) -> dict[str, float]:
+    def _collect(self) -> Stats:
         running, self._running = self._running, None
         return self._adopt(running.result()) if running else {}
 
-    def _adopt(self, update: Update) -> dict[str, float]:
-        state, stats = update
-        if not all(np.isfinite(np.asarray(leaf)).all() for leaf in jax.tree.leaves(state)):
-            raise TiltyardError(
-                "Learning diverged: an update gave weights that are not finite, and was dropped. "
-                "Lower learning_rate, set `normalize: true`, or keep rewards nearer to [-1, 1]; "
-                "then go on with --resume."
-            )
-        self._state = state
-        self.policy.use(state.networks.actor, self._scalings)
+    def _adopt(self, update: Update) -> Stats:
+        known, stats = update
+        self.knowledge = known._replace(normalizers=self.knowledge.normalizers)
+        self._policy.use(self.weights)
         return stats

@@ -1,46 +1,44 @@
 """Proximal policy optimisation, with the formulas of ML-Agents: tuned settings carry over."""
 
-import threading
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
 
-from tiltyard.config.behavior import BehaviorSettings, PPOSettings, Schedule
+from tiltyard.config.behavior import BehaviorSettings, OnPolicySettings, PPOSettings
 from tiltyard.core.specs import BehaviorSpec
-from tiltyard.core.steps import Floats, Ints, Observations
-from tiltyard.learn.experience import Rollout, Table
-from tiltyard.nets.models import Actor, Critic
+from tiltyard.core.steps import Bools, Floats, Ints
+from tiltyard.learn import descent
+from tiltyard.learn.algorithm import ENDLESS, Networks, Occasion, Work
+from tiltyard.learn.descent import Descent, Losses, State, Stats, mean_of_real
+from tiltyard.learn.estimates import Estimates, estimate
+from tiltyard.learn.experience import Rollout, Rollouts
+from tiltyard.learn.roster import NO_ROW
+from tiltyard.learn.table import Table
+from tiltyard.nets.body import Body
+from tiltyard.nets.memory import Memory
+from tiltyard.nets.models import Actor, Critic, value_heads
 from tiltyard.nets.normalizer import Scalings
 
-_ADAM = optax.scale_by_adam()
-_CALL_BYTES = 8 * 2**20  # of observations in one compiled call, which bounds the extra memory
-_CALL_ROWS = 16384  # ...and of rows, which bounds how long Ctrl-C waits
-_VALUE_ROWS = 1024
+_JUDGED_ROWS = 1024  # in one call of the critic
 
-
-class Networks(NamedTuple):
-    actor: Actor
-    critic: Critic
-
-
-class State(NamedTuple):
-    networks: Networks
-    adam: Any
+BySignal = Mapping[str, Any]
 
 
 class Minibatch(NamedTuple):
+    real: Any  # False for the rows that pad a sequence
     obs: Any
     allowed: Any
+    memory: Memory
     action: Any
     log_prob: Any
     advantage: Any
-    returns: Mapping[str, Any]  # by reward signal
+    view: Any  # what the critic sees, if that is more than `obs`
+    critic_memory: Memory
+    returns: BySignal
 
 
 class Coefficients(NamedTuple):
@@ -49,171 +47,183 @@ class Coefficients(NamedTuple):
     beta: float
 
 
-def scheduled(settings: PPOSettings, progress: float) -> Coefficients:
-    def at(schedule: Schedule, start: float, floor: float) -> float:
-        return start if schedule == "constant" else floor + (start - floor) * max(1 - progress, 0)
-
+def scheduled(s: OnPolicySettings, progress: float) -> Coefficients:
+    floor = descent.LEARNING_RATE_FLOOR
     return Coefficients(
-        at(settings.learning_rate_schedule, settings.learning_rate, 1e-10),
-        at(settings.epsilon_schedule, settings.epsilon, 0.1),
-        at(settings.beta_schedule, settings.beta, 1e-5),
+        descent.scheduled(s.learning_rate_schedule, s.learning_rate, floor, progress),
+        descent.scheduled(s.epsilon_schedule, s.epsilon, 0.1, progress),
+        descent.scheduled(s.beta_schedule, s.beta, 1e-5, progress),
     )
 
 
 def advantages(
-    rollout: Rollout, reward: Floats, value: Floats, gamma: float, lambd: float
+    rollout: Rollout, reward: Floats, value: Floats, died: Bools, gamma: float, lambd: float
 ) -> Floats:
-    """Generalised advantage estimates for `rollout.rows`. Reward and value cover all rows."""
+    """Generalised advantage estimates. They and the arguments cover all rows of the table."""
     table, rows, place = rollout
     after = table.next[rows]
-    surprise = reward[after] + gamma * np.where(table.died[after], 0, value[after]) - value[rows]
+    surprise = reward[rows] + gamma * np.where(died[after], 0, value[after]) - value[rows]
     # From the last place to the first, for all trajectories at once. Nothing is carried over a
     # trajectory's end: a terminal row stays zero, and a row at place 0 is still zero when read.
     result = np.zeros(len(value), np.float32)
     order = np.argsort(-place, kind="stable")
     for level in np.split(order, np.flatnonzero(np.diff(place[order])) + 1):
         result[rows[level]] = surprise[level] + gamma * lambd * result[after[level]]
-    return result[rows]
-
-
-def loss(
-    networks: Networks, batch: Minibatch, scalings: Scalings, epsilon: Array, beta: Array
-) -> tuple[Array, Array]:
-    """The loss, and [policy loss, value loss] for the statistics."""
-    actor, critic = networks
-    distribution = actor(batch.obs, batch.allowed, scalings)
-    ratio = jnp.exp(distribution.log_prob(batch.action) - batch.log_prob)
-    advantage = batch.advantage[:, None]
-    clipped = jnp.clip(ratio, 1 - epsilon, 1 + epsilon)
-    policy_loss = -jnp.minimum(ratio * advantage, clipped * advantage).mean()
-    values = critic(actor, batch.obs, scalings)
-    errors = [((values[name] - target) ** 2).mean() for name, target in batch.returns.items()]
-    value_loss = jnp.stack(errors).mean()
-    total = policy_loss + 0.5 * value_loss - beta * distribution.entropy().mean()
-    return total, jnp.stack([jnp.abs(policy_loss), value_loss])
-
-
-@jax.jit
-def _descend(
-    state: State, batches: Minibatch, count: Array, scalings: Scalings, c: Coefficients
-) -> tuple[State, Array]:
-    """One Adam step on each of the first `count` minibatches. Any count uses one compilation."""
-
-    def step(i: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
-        (networks, adam), totals = carry
-        batch = jax.tree.map(lambda column: column[i], batches)
-        gradient, losses = jax.grad(loss, has_aux=True)(
-            networks, batch, scalings, c.epsilon, c.beta
-        )
-        direction, adam = _ADAM.update(gradient, adam)
-        networks = jax.tree.map(lambda w, d: w - c.learning_rate * d, networks, direction)
-        return State(networks, adam), totals + losses
-
-    result: tuple[State, Array] = jax.lax.fori_loop(0, count, step, (state, jnp.zeros(2)))
     return result
 
 
+def actor_loss(
+    actor: Actor, batch: Minibatch, scalings: Scalings, c: Coefficients
+) -> tuple[Array, Losses]:
+    distribution, _ = actor(batch.obs, batch.allowed, scalings, batch.memory)
+    change = distribution.log_prob(batch.action) - batch.log_prob
+    ratio, advantage = jnp.exp(jnp.where(batch.real[:, None], change, 0)), batch.advantage[:, None]
+    clipped = jnp.clip(ratio, 1 - c.epsilon, 1 + c.epsilon)
+    loss = -mean_of_real(jnp.minimum(ratio * advantage, clipped * advantage).mean(1), batch.real)
+    entropy = mean_of_real(distribution.entropy(), batch.real)
+    return loss - c.beta * entropy, {"Losses/Policy Loss": jnp.abs(loss)}
+
+
+def squared_error(values: BySignal, batch: Minibatch) -> Array:
+    errors = [(values[name] - target) ** 2 for name, target in batch.returns.items()]
+    return mean_of_real(jnp.stack(errors).mean(0), batch.real)
+
+
 @jax.jit
-def _values(networks: Networks, obs: tuple[Array, ...], scalings: Scalings) -> dict[str, Array]:
-    return networks.critic(networks.actor, obs, scalings)
+def _judge(
+    networks: Networks, obs: Any, scalings: Scalings, memory: Memory
+) -> tuple[dict[str, BySignal], Array]:
+    actor, critic = networks
+    features, after = (critic.body or actor.body)(obs, scalings, memory)
+    return {"Value": {name: head(features)[:, 0] for name, head in critic.heads.items()}}, after
 
 
-def _gather(
-    table: Table, rows: Ints, advantage: Floats, returns: Mapping[str, Floats], picks: Ints
-) -> Minibatch:
-    """`picks` is [minibatch, sample], and indexes `rows` and the columns that go with it."""
-    of_table = partial(np.take, indices=rows[picks], axis=0)
-    return Minibatch(
-        obs=tuple(map(of_table, table.obs)),
-        allowed=of_table(table.allowed),
-        action=of_table(table.action),
-        log_prob=of_table(table.log_prob),
-        advantage=advantage[picks],
-        returns={name: column[picks] for name, column in returns.items()},
-    )
+def loss(
+    networks: Networks, batch: Minibatch, scalings: Scalings, c: Coefficients
+) -> tuple[Array, Losses]:
+    policy_loss, losses = actor_loss(networks.actor, batch, scalings, c)
+    judged, _ = _judge(networks, batch.obs, scalings, batch.critic_memory)
+    value_loss = squared_error(judged["Value"], batch)
+    return policy_loss + 0.5 * value_loss, losses | {"Losses/Value Loss": value_loss}
+
+
+def _step(state: State, batch: Minibatch, given: tuple[Scalings, Coefficients]) -> Any:
+    return state.descended(lambda networks: loss(networks, batch, *given), given[1].learning_rate)
 
 
 class PPO:
-    """The algorithm for one behavior. It holds no weights: they pass through it as a `State`."""
+    grouped = False
+    step = staticmethod(_step)
 
     def __init__(self, spec: BehaviorSpec, settings: BehaviorSettings) -> None:
-        assert isinstance(settings.hyperparameters, PPOSettings)
-        self._spec, self._network = spec, settings.network_settings
-        self._hyper, self._signals = settings.hyperparameters, settings.reward_signals.active
-        batch_size = self._hyper.batch_size
-        self.rollout_size = max(self._hyper.buffer_size, batch_size)
-        row_bytes = 4 * sum(sensor.shape[0] for sensor in spec.observations)
-        call_rows = max(min(_CALL_BYTES // row_bytes, _CALL_ROWS), 1)
-        self._batches_per_call = max(min(call_rows, 2 * self.rollout_size) // batch_size, 1)
-        self._value_rows = min(call_rows, _VALUE_ROWS)
+        assert isinstance(settings.hyperparameters, OnPolicySettings)
+        self._spec, self._settings, self._hyper = spec, settings, settings.hyperparameters
+        self._signals, network = settings.reward_signals.active, settings.network_settings
+        self._length, self._critic_memory = network.sequence_length, network.memory_size
+        self._rollout_size = max(self._hyper.buffer_size, self._hyper.batch_size)
+        table = Table.empty(spec, 1024, network.memory_size)
+        self.experience = Rollouts(table, settings.time_horizon, self._length, self.grouped)
+        self.backlog = self._rollout_size // 16 // self._length
+        self._carried: dict[int, Floats] = {}
 
     def initial(self, rng: np.random.Generator) -> State:
-        actor = Actor(rng, self._spec, self._network)
-        shared = self._hyper.shared_critic
-        networks = Networks(actor, Critic(rng, self._spec, self._network, [*self._signals], shared))
-        # By shape and not by running `init`, which would compile once for every layer.
-        shapes = jax.eval_shape(_ADAM.init, networks)
-        return State(networks, jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes))
+        actor, network = Actor(rng, self._spec, self._settings), self._settings.network_settings
+        shared = isinstance(self._hyper, PPOSettings) and self._hyper.shared_critic
+        body = None if shared else Body(rng, self._spec.observations, network)
+        heads = value_heads(rng, self._signals, network.output_width)
+        return State.fresh(Networks(actor, Critic(body, heads)))
 
-    def compile(self, state: State, scalings: Scalings, table: Table) -> None:
-        """Compile all that `update` calls, by running it on no minibatches."""
-        self.values(state, scalings, tuple(column[:1] for column in table.obs))
-        picks = np.zeros((self._batches_per_call, self._hyper.batch_size), np.int64)
-        zero = np.zeros(1, np.float32)
-        batches = _gather(table, picks[0, :1], zero, dict.fromkeys(self._signals, zero), picks)
-        _descend(state, batches, 0, scalings, scheduled(self._hyper, 0.0))
+    def rehearsal(self) -> Work:
+        table = self.experience.table.map(lambda column: np.zeros_like(column[:2]))
+        table.next[:], size = (1, NO_ROW), self._hyper.batch_size
+        batches = np.zeros((1, self._length, size // self._length), np.int64)
+        return Work(table, np.zeros(1, np.int64), batches, np.zeros((1, size), np.int64), 0)
 
-    def values(self, state: State, scalings: Scalings, obs: Observations) -> dict[str, Floats]:
-        """The critic's estimates for any number of rows, by reward signal."""
-        total, parts = len(obs[0]), []
-        for start in range(0, total, self._value_rows):
-            rows = np.arange(start, start + self._value_rows).clip(max=total - 1)
-            parts.append(_values(state.networks, tuple(column[rows] for column in obs), scalings))
-        return {name: np.concatenate([p[name] for p in parts])[:total] for name in self._signals}
+    def take(self, step: int, rng: np.random.Generator) -> Work | None:
+        """`num_epoch` shuffles of the rollout's sequences, each cut into whole minibatches."""
+        if self.experience.ready <= self._rollout_size:
+            return None
+        table, rows, place = self.experience.take()
+        length, size = self._length, self._hyper.batch_size
+        first = place % length == 0
+        room = np.minimum(self._settings.time_horizon - place[first], length)
+        sequences = table.sequences(rows[first], length, room)
+        count, per_batch = sequences.shape[1], size // length
+        whole = count - count % per_batch
+        order = np.concatenate(
+            [rng.permutation(count)[:whole] for _ in range(self._hyper.num_epoch)]
+        )
+        batches = sequences[:, order.reshape(-1, per_batch)].transpose(1, 0, 2)
+        unordered = rng.choice(rows, (len(batches), size)) if length > 1 else batches[:, 0]
+        return Work(table, rows, batches, unordered, cloning_runs=1)
 
-    @np.errstate(over="ignore", invalid="ignore")  # the caller checks the result, and explains
     def update(
-        self,
-        state: State,
-        scalings: Scalings,
-        rollout: Rollout,
-        progress: float,
-        rng: np.random.Generator,
-        stop: threading.Event,
-    ) -> tuple[State, dict[str, float]]:
-        """The state after learning from a rollout, and statistics by tag."""
-        table, rows, _ = rollout
-        values = self.values(state, scalings, table.obs)
-        rewards = {"extrinsic": table.reward + table.group_reward}
-        returns, gains, stats = {}, [], {}
+        self, state: State, work: Work, rewards: Mapping[str, Floats], occasion: Occasion
+    ) -> tuple[State, Stats]:
+        table, rows, batches, *_ = work
+        rollout = Rollout(table, rows, table.age[rows] % self._settings.time_horizon)
+        judged, memory, self._carried = self._estimate(state, table, rows, occasion.scalings)
+        values, baselines = judged["Value"], judged.get("Baseline", judged["Value"])
+        returns = {}
         for name, signal in self._signals.items():
-            reward, value = signal.strength * rewards[name], values[name]
-            gains.append(advantages(rollout, reward, value, signal.gamma, self._hyper.lambd))
-            returns[name] = gains[-1] + value[rows]
-            stats[value_tag(name)] = float(value[rows].mean())
-        advantage = np.mean(gains, axis=0)
-        advantage = (advantage - advantage.mean()) / (advantage.std() + np.float32(1e-10))
+            died, value = table.died & (name not in ENDLESS), values[name]
+            gains = advantages(rollout, rewards[name], value, died, signal.gamma, self._hyper.lambd)
+            returns[name] = value + gains
+        advantage = np.mean([returns[name] - baselines[name] for name in returns], axis=0)
+        advantage = (advantage - advantage[rows].mean()) / (
+            advantage[rows].std() + np.float32(1e-10)
+        )
 
-        size, per_call = self._hyper.batch_size, self._batches_per_call
-        whole = len(rows) - len(rows) % size
-        epochs = [rng.permutation(len(rows))[:whole] for _ in range(self._hyper.num_epoch)]
-        order = np.concatenate(epochs).reshape(-1, size)
-        coefficients, totals, done = scheduled(self._hyper, progress), np.zeros(2), 0
-        for start in range(0, len(order), per_call):
-            picks = order[start : start + per_call]
-            batches = _gather(table, rows, advantage, returns, np.resize(picks, (per_call, size)))
-            state, losses = _descend(state, batches, len(picks), scalings, coefficients)
-            totals, done = totals + np.asarray(losses), done + len(picks)
-            if stop.is_set():
-                break
-        return state, stats | {
-            "Losses/Policy Loss": totals[0] / done,
-            "Losses/Value Loss": totals[1] / done,
-            "Policy/Learning Rate": coefficients.learning_rate,
-            "Policy/Epsilon": coefficients.epsilon,
-            "Policy/Beta": coefficients.beta,
-        }
+        def gather(picks: Ints) -> Minibatch:
+            flat = picks.reshape(len(picks), -1)
+            return Minibatch(
+                real=flat != NO_ROW,
+                obs=table.observations(flat),
+                allowed=table.allowed.take(flat, axis=0),
+                memory=Memory.starting_with(table.memory.take(picks, axis=0)),
+                action=table.action.take(flat, axis=0),
+                log_prob=table.log_prob.take(flat, axis=0),
+                advantage=advantage[flat],
+                view=self._view(table, flat),
+                critic_memory=Memory.starting_with(memory.take(picks, axis=0)),
+                returns={name: column[flat] for name, column in returns.items()},
+            )
+
+        c = scheduled(self._hyper, occasion.step / self._settings.max_steps)
+        size = self._hyper.batch_size
+        per_call = descent.batches_per_call(self._spec, size, 2 * self._rollout_size / size)
+        state, stats = Descent(self.step, per_call).run(
+            state, (occasion.scalings, c), batches, gather, occasion.stop
+        )
+        tags = ("Policy/Learning Rate", "Policy/Epsilon", "Policy/Beta")
+        return state, stats | _means(judged, rows) | dict(zip(tags, c, strict=True))
+
+    def recent_values(self, state: State, scalings: Scalings) -> Stats:
+        table = self.experience.table.map(lambda column: column[: self.experience.size])
+        rows = np.flatnonzero(table.next != NO_ROW)[-_JUDGED_ROWS // 2 :]
+        return (
+            _means(self._estimate(state, table, rows, scalings).values, rows) if len(rows) else {}
+        )
+
+    def _estimate(self, state: State, table: Table, rows: Ints, scalings: Scalings) -> Estimates:
+        def judge(picks: Ints, memory: Memory) -> Any:
+            return self._judge(state.networks, table, picks, scalings, memory)
+
+        chunk = min(descent.rows_per_call(self._spec), _JUDGED_ROWS)
+        return estimate(judge, table, rows, self._carried, self._critic_memory, chunk)
+
+    def _judge(
+        self, networks: Networks, table: Table, rows: Ints, scalings: Scalings, memory: Memory
+    ) -> Any:
+        return _judge(networks, table.observations(rows), scalings, memory)
+
+    def _view(self, table: Table, rows: Ints) -> Any:
+        return None
 
 
-def value_tag(signal: str) -> str:
-    return f"Policy/{signal.capitalize()} Value Estimate"
+def _means(judged: Mapping[str, BySignal], rows: Ints) -> Stats:
+    return {
+        f"Policy/{name.capitalize()} {kind} Estimate": float(column[rows].mean())
+        for kind, by_signal in judged.items()
+        for name, column in by_signal.items()
+    }

@@ -1,28 +1,42 @@
 """Follows agents through their episodes, however they come and go."""
 
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.core.specs import ActionSpec
-from tiltyard.core.steps import Bools, Floats, Ints, Steps
+from tiltyard.core.steps import Bools, Floats, Ints, Source, Steps
+from tiltyard.learn.groups import Company, Groups
 
-Source = tuple[int, str]  # a game, and the behavior's key in it, team included
 NO_ROW = -1
+
+
+class Choices(NamedTuple):
+    """What learning needs to know of n decisions."""
+
+    action: Floats  # [n, continuous + branches] as sampled
+    log_prob: Floats  # [n, continuous + branches]
+    memory: Floats  # [n, memory size] before the decision
 
 
 class Records(NamedTuple):
     """Decisions and terminal records in order of arrival. An agent may have many rows."""
 
     steps: Steps
-    ended: Bools  # a terminal record, whose action and log_prob mean nothing
-    action: Floats
-    log_prob: Floats
+    ended: Bools  # a terminal record, whose choices mean nothing
+    choices: Choices
+    serial: Ints  # counts all records of the behavior
     slot: Ints
     age: Ints  # the row's place in its episode, from 0
     previous: Ints  # the same agent's row before, or NO_ROW if that is not among these
     score: NDArray[np.float64]  # at a terminal record, the agent's own return
+    group_score: NDArray[np.float64]  # ...and its group's while it took part
+    # As in `Company`. If groups are not followed, everyone is alone and `members` has no columns.
+    members: Ints  # [n, most members] padded with NO_ROW
+    over: Bools
+    mates_reward: Floats
 
 
 class Roster:
@@ -33,39 +47,46 @@ class Roster:
     dozen agents a NumPy call costs more than its arithmetic.
     """
 
-    def __init__(self, actions: ActionSpec) -> None:
-        self._action_width = actions.continuous + len(actions.branches)
+    def __init__(self, actions: ActionSpec, memory_size: int = 0, groups: bool = False) -> None:
+        self._widths = actions.columns, actions.columns, memory_size
+        self._groups = Groups() if groups else None
         self._slots: dict[Source, dict[int, int]] = {}
         self._free: list[int] = []
         self._age = np.zeros(0, np.int64)  # by slot: of its latest settled record
-        self._score = np.zeros(0, np.float64)
-        self._noted: list[tuple[Steps, bool, Floats, Floats]] = []
+        self._scores = np.zeros((0, 2), np.float64)  # its own and its group's
+        self._noted: list[tuple[Steps, bool, Choices]] = []
         self._noted_slots: list[int] = []
+        self._companies: list[Company] = []
+        self._settled = 0
         self.outcomes = 0  # decisions so far whose outcome has arrived: the steps
 
     @property
     def backlog(self) -> int:
         return len(self._noted_slots)
 
-    def note_decisions(
-        self, source: Source, steps: Steps, action: Floats, log_prob: Floats
+    def note(
+        self, source: Source, terminals: Steps | None, decided: tuple[Steps, Choices] | None
     ) -> None:
-        self._enter(source, steps.agent.tolist())
-        self._noted.append((steps, False, action, log_prob))
-
-    def note_terminals(self, source: Source, steps: Steps) -> None:
-        agents = steps.agent.tolist()
-        self._enter(source, agents)
-        for agent in agents:
-            self._slots[source].pop(agent, None)
-        nothing = np.zeros((len(agents), self._action_width), np.float32)
-        self._noted.append((steps, True, nothing, nothing))
+        """All that one report holds for one team."""
+        if self._groups:
+            serial, decisions = self._settled + self.backlog, decided[0] if decided else None
+            self._companies += self._groups.see(source, serial, terminals, decisions)
+        if terminals:
+            agents = terminals.agent.tolist()
+            self._enter(source, agents)
+            for agent in agents:
+                self._slots[source].pop(agent, None)
+            nothing = Choices(*(np.zeros((len(agents), w), np.float32) for w in self._widths))
+            self._noted.append((terminals, True, nothing))
+        if decided:
+            self._enter(source, decided[0].agent.tolist())
+            self._noted.append((decided[0], False, decided[1]))
 
     def settle(self) -> Records:
         """The records noted since the last call, of which there must be some."""
-        parts, flags, actions, log_probs = zip(*self._noted, strict=True)
-        slot = np.array(self._noted_slots)
-        self._noted, self._noted_slots = [], []
+        parts, flags, choices = zip(*self._noted, strict=True)
+        slot, companies = np.array(self._noted_slots), self._companies
+        self._noted, self._noted_slots, self._companies = [], [], []
         steps, ended = Steps.join(parts), np.repeat(flags, [len(part.agent) for part in parts])
 
         # Sorted by slot, each agent's records lie side by side and in order.
@@ -76,16 +97,30 @@ class Roster:
         previous[order] = np.where(first, NO_ROW, np.roll(order, 1))
         self._age[slot] = age  # of repeated indices the last one counts
         # The reward of an episode's first record follows no decision, and is not counted.
-        self._score += np.bincount(slot, steps.reward * (age > 0), len(self._score))
+        for score, reward in zip(self._scores.T, (steps.reward, steps.group_reward), strict=True):
+            score += np.bincount(slot, reward * (age > 0), len(score))
         self._free += dict.fromkeys(slot[ended].tolist())
-        action, log_prob = np.concatenate(actions), np.concatenate(log_probs)
-        return Records(steps, ended, action, log_prob, slot, age, previous, self._score[slot])
+        self._settled += len(slot)
+        return Records(
+            steps,
+            ended,
+            Choices(*map(np.concatenate, zip(*choices, strict=True))),
+            self._settled - len(slot) + index,
+            slot,
+            age,
+            previous,
+            self._scores[slot, 0],
+            self._scores[slot, 1],
+            *(_as_columns(companies) if companies else _alone(ended & ~steps.interrupted)),
+        )
 
     def clear(self, game: int) -> Ints:
         """Forget all episodes in one game, and return the slots that they had. Settle first."""
         sources = [source for source in self._slots if source[0] == game]
         slots = [slot for source in sources for slot in self._slots.pop(source).values()]
         self._free += slots
+        if self._groups:
+            self._groups.clear(game)
         return np.array(slots, np.int64)
 
     def _enter(self, source: Source, agents: list[int]) -> None:
@@ -102,12 +137,24 @@ class Roster:
     def _take(self, count: int) -> list[int]:
         if count > len(self._free):
             size = len(self._age)
-            self._age, self._score = (grown(a, 2 * size + count) for a in (self._age, self._score))
+            self._age, self._scores = (
+                grown(a, 2 * size + count) for a in (self._age, self._scores)
+            )
             self._free += range(size, len(self._age))
         slots = self._free[-count:]
         del self._free[-count:]
-        self._age[slots], self._score[slots] = -1, 0
+        self._age[slots], self._scores[slots] = -1, 0
         return slots
+
+
+def _as_columns(companies: list[Company]) -> tuple[Ints, Bools, Floats]:
+    members, over, mates_reward = zip(*companies, strict=True)
+    padded = np.array(list(zip_longest(*members, fillvalue=NO_ROW))).T
+    return padded, np.array(over), np.array(mates_reward, np.float32)
+
+
+def _alone(died: Bools) -> tuple[Ints, Bools, Floats]:
+    return np.zeros((len(died), 0), np.int64), died, np.zeros(len(died), np.float32)
 
 
 def grown(array: NDArray[Any], length: int) -> NDArray[Any]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import onnx
 import onnxruntime
@@ -13,7 +14,8 @@ from tiltyard.core.errors import CheckpointError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Bools, Observations
 from tiltyard.nets.graph import FLOAT, Graph
-from tiltyard.nets.heads import ACTION_RANGE, Distribution
+from tiltyard.nets.heads import Distribution, for_game
+from tiltyard.nets.memory import Memory
 from tiltyard.nets.models import Actor
 from tiltyard.nets.normalizer import Scalings
 
@@ -32,11 +34,18 @@ def export(actor: Actor, scalings: Scalings, spec: BehaviorSpec) -> bytes:
 
 
 def build(actor: Actor, scalings: Scalings, spec: BehaviorSpec) -> onnx.ModelProto:
-    graph = Graph()
+    graph, size = Graph(_for_barracuda(spec)), actor.memory_size
     obs = [graph.input(f"obs_{i}", sensor.shape) for i, sensor in enumerate(spec.observations)]
+    if spec.actions.branches:
+        graph.input("action_masks", [spec.actions.choices])
+    if size:
+        graph.input("recurrent_in", [1, size])
     graph.constant_output("version_number", [CONTRACT_VERSION])
-    graph.constant_output("memory_size", [0])
-    actor.head.onnx(graph, actor.body.onnx(graph, obs, scalings))
+    graph.constant_output("memory_size", [size])
+    features, memory = actor.body.onnx(graph, obs, scalings)
+    actor.head.onnx(graph, features)
+    if memory:
+        graph.output("recurrent_out", memory, ["batch", 1, size])
     return graph.model()
 
 
@@ -46,18 +55,18 @@ def verify(model: onnx.ModelProto, actor: Actor, scalings: Scalings, spec: Behav
     rng = np.random.default_rng(0)
     obs, allowed = _trial_inputs(rng, scalings, spec)
     noise = rng.standard_normal((_TRIALS, spec.actions.continuous), np.float32)
-    live: Distribution = jax.device_get(_live(actor, obs, allowed, scalings))
-    feed = {f"obs_{i}": column for i, column in enumerate(obs)}
+    before = rng.uniform(-1, 1, (_TRIALS, actor.memory_size)).astype(np.float32)
+    memory = Memory.starting_with(before[None])
+    live, after, expected = jax.device_get(_live(actor, obs, allowed, scalings, memory, noise))
+    feed = {f"obs_{i}": _as_fed(column, spec) for i, column in enumerate(obs)}
     feed |= {"action_masks": allowed.astype(np.float32), "noise": noise}
+    feed |= {"recurrent_in": before[:, None]}
     opened, branch_outputs = _open_up(model, spec)
     got = _run(opened, feed)
 
-    errors: dict[str, Any] = {}
-    if spec.actions.continuous:
-        mean, std = np.asarray(live.mean), np.exp(live.log_std)
-        for name, raw in [("", mean + std * noise), ("deterministic_", mean)]:
-            expected = raw.clip(-ACTION_RANGE, ACTION_RANGE) / ACTION_RANGE
-            errors[f"{name}continuous_actions"] = got[f"{name}continuous_actions"] - expected
+    errors = {name: got[name] - value for name, value in expected.items() if value.size}
+    if after.size:
+        errors["memory"] = got["recurrent_out"][:, 0] - after
     for k, (name, branch) in enumerate(zip(branch_outputs, live.branches, strict=True)):
         chances = np.exp(branch)
         errors[f"probabilities of branch {k}"] = np.exp(got[name]) - chances
@@ -73,9 +82,28 @@ def verify(model: onnx.ModelProto, actor: Actor, scalings: Scalings, spec: Behav
 
 
 @jax.jit
-def _live(actor: Actor, obs: tuple[Array, ...], allowed: Array, scalings: Scalings) -> Distribution:
+def _live(
+    actor: Actor, obs: Any, allowed: Array, scalings: Scalings, memory: Memory, noise: Array
+) -> tuple[Distribution, Array, dict[str, Array]]:
     with jax.default_matmul_precision("highest"):  # a GPU would round more than ONNX does
-        return actor(obs, allowed, scalings)
+        live, after = actor(obs, allowed, scalings, memory)
+    samples = {
+        "continuous_actions": live.mean + jnp.exp(live.log_std) * noise,
+        "deterministic_continuous_actions": live.mean,
+    }
+    return live, after, {name: for_game(x, actor.head.squashed) for name, x in samples.items()}
+
+
+def _for_barracuda(spec: BehaviorSpec) -> bool:
+    """Unity's package changed to Sentis with 3.0."""
+    return spec.release is not None and spec.release < (3,)
+
+
+def _as_fed(column: NDArray[Any], spec: BehaviorSpec) -> NDArray[Any]:
+    if column.ndim == 3 and column.size and _for_barracuda(spec):
+        n, count, features = column.shape
+        return column.reshape(n, features, count).transpose(0, 2, 1)
+    return column
 
 
 def _trial_inputs(
@@ -85,6 +113,12 @@ def _trial_inputs(
     obs = []
     for sensor, scaling in zip(spec.observations, scalings, strict=True):
         draws = rng.standard_normal((_TRIALS, *sensor.shape), np.float32)
+        if len(sensor.shape) == 3:
+            draws = rng.random(draws.shape, np.float32)
+        elif len(sensor.shape) == 2:  # no entities, one, the most, and then any number
+            counts = rng.integers(sensor.shape[0] + 1, size=_TRIALS)
+            counts[:3] = 0, 1, sensor.shape[0]
+            draws[np.arange(sensor.shape[0]) >= counts[:, None]] = 0
         obs.append(scaling.mean + 2 * scaling.std * draws if scaling else draws)
     allowed = rng.random((_TRIALS, spec.actions.choices)) < 0.7
     for start, end in spec.actions.spans:

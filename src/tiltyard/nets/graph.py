@@ -17,7 +17,8 @@ FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 class Graph:
     """Every method returns the name of the value that it adds."""
 
-    def __init__(self) -> None:
+    def __init__(self, for_barracuda: bool = False) -> None:
+        self.for_barracuda = for_barracuda
         self._proto = onnx.GraphProto(name="policy")
 
     def input(self, name: str, shape: Sequence[int]) -> str:
@@ -33,9 +34,22 @@ class Graph:
         return self.op("Constant", value=numpy_helper.from_array(np.array(value, np.float32)))
 
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
+        return self.ops(kind, 1, *inputs, **attributes)[0]
+
+    def ops(self, kind: str, outputs: int, /, *inputs: str, **attributes: Any) -> list[str]:
         name = f"{kind}_{len(self._proto.node)}"
-        self._proto.node.append(helper.make_node(kind, inputs, [name], name, **attributes))
-        return name
+        names = [name, *(f"{name}_{i}" for i in range(1, outputs))]
+        self._proto.node.append(helper.make_node(kind, inputs, names, name, **attributes))
+        return names
+
+    def reshape(self, x: str, *shape: int) -> str:
+        """To [batch, *shape]."""
+        target = numpy_helper.from_array(np.array([-1, *shape], np.int64))
+        return self.op("Reshape", x, self.op("Constant", value=target))
+
+    def transpose(self, x: str, axis: int, rank: int = 4) -> str:
+        """Swap `axis` with the next."""
+        return self.op("Transpose", x, perm=[*range(axis), axis + 1, axis, *range(axis + 2, rank)])
 
     def output(self, name: str, value: str, shape: Sequence[int | str], kind: int = FLOAT) -> str:
         """Publish `value`, which no other node may use, under `name`."""

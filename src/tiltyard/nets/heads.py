@@ -1,7 +1,7 @@
 """From features to a distribution over actions."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -13,7 +13,8 @@ from tiltyard.core.specs import ActionSpec
 from tiltyard.nets.graph import FLOAT, INT64, Graph
 from tiltyard.nets.layers import Linear, parameter
 
-ACTION_RANGE = 3.0  # a game receives clip(sample, -3, 3) / 3
+ACTION_RANGE = 3.0  # a game receives clip(sample, -3, 3) / 3, or with SAC tanh(sample)
+_LOG_STD_RANGE = (-20.0, 2.0)
 _FORBIDDEN = 1e8  # subtracted from a masked logit
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -21,11 +22,12 @@ _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 class Distribution(NamedTuple):
     """Independent Gaussians and categorical branches for n agents.
 
-    An action here is one float row: the unclipped continuous samples, then the chosen indices.
+    An action here is one float row: the continuous samples before any clip
+    or tanh, then the chosen indices.
     """
 
     mean: Array  # [n, continuous]
-    log_std: Array  # [continuous]
+    log_std: Array  # [continuous], or [n, continuous] where it depends on the observation
     branches: tuple[Array, ...]  # log-probabilities, [n, size] each
 
     def sample(self, normal: Array, gumbel: tuple[Array, ...]) -> Array:
@@ -49,28 +51,60 @@ class Distribution(NamedTuple):
         """[n]: the mean over continuous dimensions plus the sum over branches, as in ML-Agents."""
         total = jnp.zeros(len(self.mean))
         if self.log_std.size:
-            total += self.log_std.mean() + 0.5 + _LOG_SQRT_2PI
+            total += self.log_std.mean(-1) + 0.5 + _LOG_SQRT_2PI
         for branch in self.branches:
             total -= (jnp.exp(branch) * branch).sum(-1)
         return total
 
 
+def for_game(samples: Any, squashed: bool) -> Any:
+    """Continuous samples as the game receives them, in NumPy or JAX."""
+    tanh = samples.__array_namespace__().tanh
+    return tanh(samples) if squashed else (samples / ACTION_RANGE).clip(-1, 1)
+
+
+def one_hot(action: Any, spec: ActionSpec) -> Any:
+    """[..., choices], from the indices at the end of each action."""
+    branch = np.repeat(np.arange(len(spec.branches)), np.array(spec.branches, int))
+    index = np.array([i for size in spec.branches for i in range(size)])
+    return (action[..., spec.continuous + branch] == index).astype(np.float32)
+
+
 class Gaussian(eqx.Module):
     mean: Linear
-    log_std: Array
+    log_std: Array | Linear
 
-    def __init__(self, rng: np.random.Generator, width: int, size: int) -> None:
-        self.mean, self.log_std = Linear.he(rng, width, size, 0.2), parameter(np.zeros(size))
+    def __init__(self, rng: np.random.Generator, width: int, size: int, squashed: bool) -> None:
+        self.mean = Linear.he(rng, width, size, 0.2)
+        self.log_std = Linear.he(rng, width, size, 0.2) if squashed else parameter(np.zeros(size))
+
+    def __call__(self, features: Array) -> tuple[Array, Array]:
+        if isinstance(self.log_std, Linear):
+            return self.mean(features), self.log_std(features).clip(*_LOG_STD_RANGE)
+        return self.mean(features), self.log_std
+
+    def onnx(self, graph: Graph, features: str) -> tuple[str, str]:
+        mean = self.mean.onnx(graph, features)
+        if isinstance(self.log_std, Linear):
+            low, high = _LOG_STD_RANGE
+            return mean, graph.op("Clip", self.log_std.onnx(graph, features), min=low, max=high)
+        # Adding mean * 0 gives log_std a batch axis, as every model known to load in Unity does.
+        zeros = graph.op("Mul", mean, graph.scalar(0))
+        return mean, graph.op("Add", zeros, graph.weight(np.asarray(self.log_std)[None]))
 
 
 class ActionHead(eqx.Module):
     continuous: Gaussian | None
     branches: tuple[Linear, ...]
     spec: ActionSpec = eqx.field(static=True)
+    squashed: bool = eqx.field(static=True)
 
-    def __init__(self, rng: np.random.Generator, width: int, spec: ActionSpec) -> None:
-        self.spec = spec
-        self.continuous = Gaussian(rng, width, spec.continuous) if spec.continuous else None
+    def __init__(
+        self, rng: np.random.Generator, width: int, spec: ActionSpec, squashed: bool
+    ) -> None:
+        self.spec, self.squashed = spec, squashed
+        size = spec.continuous
+        self.continuous = Gaussian(rng, width, size, squashed) if size else None
         self.branches = tuple(Linear.he(rng, width, size, 0.1) for size in spec.branches)
 
     def __call__(self, features: Array, allowed: Array) -> Distribution:
@@ -80,7 +114,7 @@ class ActionHead(eqx.Module):
         )
         if self.continuous is None:
             return Distribution(features[:, :0], jnp.zeros(0), branches)
-        return Distribution(self.continuous.mean(features), self.continuous.log_std, branches)
+        return Distribution(*self.continuous(features), branches)
 
     def onnx(self, graph: Graph, features: str) -> None:
         if self.continuous is not None:
@@ -90,14 +124,14 @@ class ActionHead(eqx.Module):
 
     def _continuous_onnx(self, graph: Graph, features: str, gaussian: Gaussian) -> None:
         def publish(name: str, value: str) -> None:
-            clipped = graph.op("Clip", value, min=-ACTION_RANGE, max=ACTION_RANGE)
-            scaled = graph.op("Div", clipped, graph.scalar(ACTION_RANGE))
+            if self.squashed:
+                scaled = graph.op("Tanh", value)
+            else:
+                clipped = graph.op("Clip", value, min=-ACTION_RANGE, max=ACTION_RANGE)
+                scaled = graph.op("Div", clipped, graph.scalar(ACTION_RANGE))
             graph.output(name, scaled, ["batch", self.spec.continuous])
 
-        mean = gaussian.mean.onnx(graph, features)
-        # Adding mean * 0 gives log_std a batch axis, as every model known to load in Unity does.
-        zeros = graph.op("Mul", mean, graph.scalar(0))
-        log_std = graph.op("Add", zeros, graph.weight(np.asarray(gaussian.log_std)[None]))
+        mean, log_std = gaussian.onnx(graph, features)
         noise = graph.op("RandomNormalLike", mean, dtype=FLOAT)
         spread = graph.op("Mul", noise, graph.op("Exp", log_std))
         publish("continuous_actions", graph.op("Add", mean, spread))
@@ -105,10 +139,9 @@ class ActionHead(eqx.Module):
         publish("deterministic_continuous_actions", mean)
 
     def _discrete_onnx(self, graph: Graph, features: str) -> None:
-        masks = graph.input("action_masks", [self.spec.choices])
         sampled, likeliest = [], []
         for layer, (start, end) in zip(self.branches, self.spec.spans, strict=True):
-            allowed = graph.op("Slice", masks, axes=[1], starts=[start], ends=[end])
+            allowed = graph.op("Slice", "action_masks", axes=[1], starts=[start], ends=[end])
             forbidden = graph.op("Add", graph.op("Mul", allowed, graph.scalar(-1)), graph.scalar(1))
             penalty = graph.op("Mul", forbidden, graph.scalar(_FORBIDDEN))
             logits = graph.op("Sub", graph.op("Mul", layer.onnx(graph, features), allowed), penalty)

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from tiltyard.nets.graph import Graph
 
+_NORM_EPSILON = 1e-5
+
 
 class Linear(eqx.Module):
     weight: Array  # [inputs, outputs]
@@ -18,16 +20,25 @@ class Linear(eqx.Module):
 
     @classmethod
     def he(cls, rng: np.random.Generator, inputs: int, outputs: int, gain: float = 1.0) -> Self:
-        return cls._unbiased(rng.normal(0, gain / inputs**0.5, (inputs, outputs)))
+        return cls.normal(rng, inputs, outputs, gain / inputs**0.5)
 
     @classmethod
-    def xavier(cls, rng: np.random.Generator, inputs: int, outputs: int) -> Self:
-        bound = (6 / (inputs + outputs)) ** 0.5
-        return cls._unbiased(rng.uniform(-bound, bound, (inputs, outputs)))
+    def small(cls, rng: np.random.Generator, inputs: int, outputs: int) -> Self:
+        """For attention, which learns without a warm-up only if it starts this small."""
+        return cls.normal(rng, inputs, outputs, (0.125 / outputs) ** 0.5)
 
     @classmethod
-    def _unbiased(cls, weight: NDArray[np.float64]) -> Self:
-        return cls(parameter(weight), parameter(np.zeros(weight.shape[1])))
+    def xavier(cls, rng: np.random.Generator, inputs: int, outputs: int, gain: float = 1.0) -> Self:
+        return cls.uniform(rng, inputs, outputs, gain * (6 / (inputs + outputs)) ** 0.5)
+
+    @classmethod
+    def normal(cls, rng: np.random.Generator, inputs: int, outputs: int, std: float) -> Self:
+        return cls(parameter(rng.normal(0, std, (inputs, outputs))), parameter(np.zeros(outputs)))
+
+    @classmethod
+    def uniform(cls, rng: np.random.Generator, inputs: int, outputs: int, bound: float) -> Self:
+        weight = rng.uniform(-bound, bound, (inputs, outputs))
+        return cls(parameter(weight), parameter(np.zeros(outputs)))
 
     def __call__(self, x: Array) -> Array:
         return x @ self.weight + self.bias
@@ -35,6 +46,11 @@ class Linear(eqx.Module):
     def onnx(self, graph: Graph, x: str) -> str:
         weight, bias = graph.weight(np.asarray(self.weight).T), graph.weight(self.bias)
         return graph.op("Gemm", x, weight, bias, alpha=1.0, beta=1.0, transB=1)
+
+    def onnx_each(self, graph: Graph, x: str) -> str:
+        """For [batch, entities, inputs], which Gemm does not take."""
+        product = graph.op("MatMul", x, graph.weight(self.weight))
+        return graph.op("Add", graph.weight(self.bias), product)
 
 
 class SwishStack(eqx.Module):
@@ -51,9 +67,26 @@ class SwishStack(eqx.Module):
 
     def onnx(self, graph: Graph, x: str) -> str:
         for layer in self.layers:
-            x = layer.onnx(graph, x)
-            x = graph.op("Mul", x, graph.op("Sigmoid", x))
+            x = swish_onnx(graph, layer.onnx(graph, x))
         return x
+
+
+def swish_onnx(graph: Graph, x: str) -> str:
+    return graph.op("Mul", x, graph.op("Sigmoid", x))
+
+
+def layer_norm(x: Array) -> Array:
+    """Over the last axis, with no weights."""
+    centred = x - x.mean(-1, keepdims=True)
+    return centred * jax.lax.rsqrt((centred**2).mean(-1, keepdims=True) + _NORM_EPSILON)
+
+
+def layer_norm_onnx(graph: Graph, x: str) -> str:
+    centred = graph.op("Sub", x, graph.op("ReduceMean", x, axes=[-1], keepdims=1))
+    squares = graph.op("Pow", centred, graph.weight(2))
+    variance = graph.op("ReduceMean", squares, axes=[-1], keepdims=1)
+    std = graph.op("Sqrt", graph.op("Add", variance, graph.scalar(_NORM_EPSILON)))
+    return graph.op("Div", centred, std)
 
 
 def parameter(value: NDArray[np.float64]) -> Array:

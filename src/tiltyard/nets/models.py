@@ -1,16 +1,17 @@
-"""The actor and the critic."""
+"""The actor, and the plain critic."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import equinox as eqx
 import numpy as np
 from jax import Array
 
-from tiltyard.config.behavior import NetworkSettings
+from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.nets.body import Body
 from tiltyard.nets.heads import ActionHead, Distribution
 from tiltyard.nets.layers import Linear
+from tiltyard.nets.memory import Memory
 from tiltyard.nets.normalizer import Scalings
 
 
@@ -19,32 +20,31 @@ class Actor(eqx.Module):
     head: ActionHead
 
     def __init__(
-        self, rng: np.random.Generator, spec: BehaviorSpec, settings: NetworkSettings
+        self, rng: np.random.Generator, spec: BehaviorSpec, settings: BehaviorSettings
     ) -> None:
-        self.body = Body(rng, spec.observations, settings)
-        self.head = ActionHead(rng, self.body.width, spec.actions)
+        self.body = Body(rng, spec.observations, settings.network_settings)
+        self.head = ActionHead(rng, self.body.width, spec.actions, settings.trainer_type == "sac")
 
-    def __call__(self, obs: Sequence[Array], allowed: Array, scalings: Scalings) -> Distribution:
-        return self.head(self.body(obs, scalings), allowed)
+    @property
+    def memory_size(self) -> int:
+        return 2 * self.body.width if self.body.lstm else 0
+
+    def __call__(
+        self, obs: Sequence[Array], allowed: Array, scalings: Scalings, memory: Memory | None = None
+    ) -> tuple[Distribution, Array]:
+        """What each row would do, and its memory afterwards."""
+        features, after = self.body(obs, scalings, memory)
+        return self.head(features, allowed), after
 
 
 class Critic(eqx.Module):
-    """One value for each reward signal. Without a body of its own it reads the actor's."""
+    """A head for each reward signal. Without a body of its own it reads the actor's."""
 
     body: Body | None
     heads: dict[str, Linear]
 
-    def __init__(
-        self,
-        rng: np.random.Generator,
-        spec: BehaviorSpec,
-        settings: NetworkSettings,
-        signals: Sequence[str],
-        shared: bool,
-    ) -> None:
-        self.body = None if shared else Body(rng, spec.observations, settings)
-        self.heads = {name: Linear.xavier(rng, settings.hidden_units, 1) for name in signals}
 
-    def __call__(self, actor: Actor, obs: Sequence[Array], scalings: Scalings) -> dict[str, Array]:
-        features = (self.body or actor.body)(obs, scalings)
-        return {name: head(features)[:, 0] for name, head in self.heads.items()}
+def value_heads(
+    rng: np.random.Generator, signals: Iterable[str], width: int, outputs: int = 1
+) -> dict[str, Linear]:
+    return {name: Linear.xavier(rng, width, outputs) for name in signals}

@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from tiltyard.core.steps import Floats
+from tiltyard.core.specs import ObservationSpec
+from tiltyard.core.steps import Floats, Observations
 from tiltyard.nets.graph import Graph
 
 CLIP = 5.0
@@ -55,7 +56,22 @@ class Moments(NamedTuple):
         return type(self)(steps, self.mean + total / steps, self.squares + squares)
 
 
-def scalings(moments: Sequence[Moments | None]) -> Scalings:
+Normalizers = tuple[Moments | None, ...]  # one for each sensor
+
+
+def normalizers(sensors: Sequence[ObservationSpec], wanted: bool) -> Normalizers:
+    """Images and entities are never normalised."""
+    return tuple(
+        Moments.initial(sensor.size) if wanted and len(sensor.shape) == 1 and sensor.size else None
+        for sensor in sensors
+    )
+
+
+def including(moments: Normalizers, obs: Observations, rows: Any = slice(None)) -> Normalizers:
+    return tuple(m and m.including(column[rows]) for m, column in zip(moments, obs, strict=True))
+
+
+def scalings(moments: Normalizers) -> Scalings:
     return tuple(
         m and Scaling(m.mean.astype(np.float32), np.sqrt(m.squares / m.steps).astype(np.float32))
         for m in moments

@@ -1,8 +1,10 @@
 """The checkpoint file: a learner's tree as safetensors, with a JSON header. See docs/results.md."""
 
 import json
+import logging
+import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,12 +14,21 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
+from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.errors import CheckpointError
+from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.version import __version__
+from tiltyard.learn.policy import Weights
+from tiltyard.nets.models import Actor
+from tiltyard.nets.normalizer import normalizers, scalings
 from tiltyard.run import files
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 _HEADER_KEY = "tiltyard"
+_ACTOR = ("networks.actor.", "normalizers.")
+_PART = re.compile(r"networks\.critic\.(heads\.)?\w+|signals\.\w+|cloning|self_play")
 
 Tree = TypeVar("Tree")
 Tensors = dict[str, NDArray[Any]]
@@ -28,21 +39,56 @@ class Checkpoint(NamedTuple):
     step: int
     tensors: Tensors
 
-    def fill(self, template: Tree) -> Tree:
-        """`template` with this checkpoint's values. Every tensor must fit, and none be left."""
-        wanted = _named(template)
-        # The networks first: the optimiser's tensors only mirror them.
-        for name in sorted({*wanted, *self.tensors}, key=lambda n: (n.startswith("adam"), n)):
-            stored, needed = _shape(self.tensors.get(name)), _shape(wanted.get(name))
-            if stored != needed:
+    def count(self, prefix: str) -> int:
+        """The length of the list at this path."""
+        inside = (
+            name.removeprefix(f"{prefix}.") for name in self.tensors if name.startswith(prefix)
+        )
+        return len({name.partition(".")[0] for name in inside})
+
+    def fill(self, template: Tree, quietly: bool = False) -> Tree:
+        """`template` with this checkpoint's values, all of which must have its shapes.
+
+        The actor and its normalisers must be the same. Other parts may come and go, as when a run
+        that was begun with GAIL goes on without it.
+        """
+        wanted, added, dropped = _named(template), set[str](), set[str]()
+        # The networks first: the optimisers' tensors only mirror them.
+        for name in sorted({*wanted, *self.tensors}, key=lambda n: (".mu." in n or ".nu." in n, n)):
+            stored, needed = self.tensors.get(name), wanted.get(name)
+            if (stored is None or needed is None) and not name.startswith(_ACTOR):
+                (added if stored is None else dropped).add(name)
+            elif _shape(stored) != _shape(needed):
                 raise CheckpointError(
-                    f"{self.path} does not fit: {name} is {stored} in the checkpoint and {needed} "
-                    "in this run. The game's observations and actions, and network_settings, "
-                    "must be as they were; see configuration.yaml in that run's folder."
+                    f"{self.path} does not fit: {name} is {_shape(stored)} in the checkpoint and "
+                    f"{_shape(needed)} in this run. The game's observations and actions, and "
+                    "network_settings, must be as they were; see configuration.yaml in that run's "
+                    "folder."
                 )
-        leaves = [self.tensors[name].astype(leaf.dtype) for name, leaf in wanted.items()]
+        for names, verdict in [(added, "starts untrained"), (dropped, "is not used")]:
+            if names and not quietly:
+                log.warning(
+                    "%s has other parts than this run. This %s: %s.",
+                    self.path,
+                    verdict,
+                    _parts(names),
+                )
+        leaves = [self.tensors.get(name, leaf).astype(leaf.dtype) for name, leaf in wanted.items()]
         filled: Tree = jax.tree.unflatten(jax.tree.structure(template), leaves)
         return filled
+
+
+def actor_weights(
+    stored: Checkpoint | None,
+    spec: BehaviorSpec,
+    settings: BehaviorSettings,
+    rng: np.random.Generator,
+) -> Weights:
+    """Only what it takes to act. Without a checkpoint they are untrained."""
+    moments = normalizers(spec.observations, settings.network_settings.normalize)
+    tree: Any = {"networks": {"actor": Actor(rng, spec, settings)}, "normalizers": moments}
+    tree = stored.fill(tree, quietly=True) if stored else tree
+    return Weights(tree["networks"]["actor"], scalings(tree["normalizers"]))
 
 
 def write(path: Path, tree: object, step: int, description: Mapping[str, Any]) -> None:
@@ -83,6 +129,10 @@ def _named(tree: object) -> Tensors:
         jax.tree_util.keystr(path, simple=True, separator="."): np.asarray(leaf, order="C")
         for path, leaf in jax.tree.leaves_with_path(tree)
     }
+
+
+def _parts(names: Iterable[str]) -> str:
+    return ", ".join(sorted({match[0] for name in names if (match := _PART.match(name))}))
 
 
 def _shape(tensor: NDArray[Any] | None) -> str:

@@ -17,6 +17,13 @@ class Change(NamedTuple):
     reset: bool
 
 
+class _Episode(NamedTuple):
+    """Its returns, under the names of their measures."""
+
+    reward: float
+    group_reward: float
+
+
 class Curriculum:
     def __init__(
         self, parameters: Mapping[str, ParameterSettings], seed: int, lessons: Mapping[str, int]
@@ -35,7 +42,7 @@ class Curriculum:
             for criteria in filter(None, (lesson.completion_criteria for lesson in plan)):
                 longest = sizes.get(criteria.behavior, 1)
                 sizes[criteria.behavior] = max(longest, criteria.min_lesson_length)
-        self._windows = {behavior: deque[float](maxlen=size) for behavior, size in sizes.items()}
+        self._windows = {behavior: deque[_Episode](maxlen=size) for behavior, size in sizes.items()}
         for name, plan in self._plans.items():
             if len(plan) > 1:
                 self._announce(name)
@@ -47,17 +54,17 @@ class Curriculum:
     def watches(self, behavior: str) -> bool:
         return behavior in self._windows
 
-    def add_episodes(self, behavior: str, returns: Iterable[float]) -> None:
+    def add_episodes(self, behavior: str, own: Iterable[float], group: Iterable[float]) -> None:
         if behavior in self._windows:
-            self._windows[behavior].extend(returns)
+            self._windows[behavior].extend(map(_Episode, own, group))
 
-    def advance(self, progress: Mapping[str, float]) -> Change | None:
-        """Move each parameter on by at most one lesson. `progress` is by behavior, from 0 to 1."""
+    def advance(self, progress: Mapping[str, float], ratings: Mapping[str, float]) -> Change | None:
+        """Move each parameter on by at most one lesson. The arguments are by behavior."""
         resets = []
         for name, plan in self._plans.items():
             criteria = plan[self.lessons[name]].completion_criteria
             is_last = self.lessons[name] == len(plan) - 1
-            if criteria and not is_last and self._is_met(name, criteria, progress):
+            if criteria and not is_last and self._is_met(name, criteria, progress, ratings):
                 self.lessons[name] += 1
                 resets.append(criteria.require_reset)
                 self._announce(name)
@@ -68,16 +75,22 @@ class Curriculum:
         return Change(reset=any(resets))
 
     def _is_met(
-        self, name: str, criteria: CompletionCriteria, progress: Mapping[str, float]
+        self,
+        name: str,
+        criteria: CompletionCriteria,
+        progress: Mapping[str, float],
+        ratings: Mapping[str, float],
     ) -> bool:
         window = self._windows[criteria.behavior]
         if criteria.behavior not in progress or len(window) < criteria.min_lesson_length:
             return False
         if criteria.measure == "progress":
             return progress[criteria.behavior] > criteria.threshold
+        if criteria.measure == "elo":
+            return ratings[criteria.behavior] > criteria.threshold
         if not window:
             return False
-        measure = fmean(window)
+        measure = fmean(getattr(episode, criteria.measure) for episode in window)
         if criteria.signal_smoothing:
             measure = self._smoothed[name] = 0.25 * self._smoothed[name] + 0.75 * measure
         return measure > criteria.threshold

@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1  # of the layout, configuration.yaml and training_status.json
 SUFFIX = ".safetensors"
+_REPLAY = "last_replay_buffer.npz"
 
 
 class RunFolder:
@@ -40,6 +41,9 @@ class RunFolder:
 
     def checkpoint(self, name: str, step: int) -> Path:
         return self.behavior(name) / f"{files.file_name(name)}-{step}{SUFFIX}"
+
+    def replay(self, name: str) -> Path:
+        return self.behavior(name) / _REPLAY
 
     def resume_point(self, name: str) -> Path | None:
         return _newest(self.behavior(name)) if self._run.resume else None
@@ -113,6 +117,7 @@ class RunFolder:
                 folder.with_name(f"{folder.name}.onnx").unlink(missing_ok=True)
             for path in saved:
                 _remove_checkpoint(path)
+            (folder / _REPLAY).unlink(missing_ok=True)
             for path in folder.glob("events.out.tfevents.*"):
                 path.unlink()
         self.status_file.unlink(missing_ok=True)

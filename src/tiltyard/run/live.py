@@ -33,7 +33,7 @@ class LiveView:
         levels = _ASCII_LEVELS if options.ascii_only or options.legacy_windows else _LEVELS
         total_rate, left = 0.0, 0.0
         for trainer in trainers:
-            step, reward = min(trainer.step, trainer.last_step), trainer.summaries.recent
+            step, reward = min(trainer.step, trainer.last_step), trainer.summaries.shown
             rate = (trainer.step - trainer.first_step) / playing
             total_rate += rate
             left = max(left, (trainer.last_step - step) / rate if rate else 0)
@@ -42,11 +42,12 @@ class LiveView:
                 ProgressBar(trainer.last_step, step, complete_style="cyan"),
                 f"{step / trainer.last_step:.0%}  {step:,} of {trainer.last_step:,} steps",
             )
+            rating = "" if trainer.elo is None else f"  ELO {trainer.elo:.0f}"
             points = min(_WIDTH, options.max_width // 3)
             grid.add_row(
                 Text("  reward", "dim"),
                 Text(sparkline(reward.history, points, levels), "green"),
-                _reward(reward.mean, reward.history),
+                _reward(reward.mean, reward.history) + rating,
             )
         shares = "   ".join(f"{phase} {spent / playing:.0%}" for phase, spent in seconds.items())
         yield Text()

@@ -8,8 +8,10 @@ from contextlib import ExitStack
 from tiltyard.core.errors import GameError, listing
 from tiltyard.core.games import GameQuit, Games
 from tiltyard.core.specs import BehaviorSpec, behavior_name
-from tiltyard.core.steps import Actions, Aggregation, Floats, Report, Steps
-from tiltyard.learn.roster import Source
+from tiltyard.core.steps import Actions, Aggregation, Report, Source, Steps
+from tiltyard.learn.policy import Policy
+from tiltyard.learn.roster import Choices
+from tiltyard.learn.selfplay import League
 from tiltyard.run import backend, files
 from tiltyard.run.context import Context
 from tiltyard.run.result import Ending
@@ -19,7 +21,7 @@ log = logging.getLogger(__name__)
 
 _LATE_S = 10.0  # of play, after which a configured behavior that has not appeared is pointed out
 
-Decided = tuple[Trainer, Source, Steps, Floats, Floats]  # with the action and its log-probability
+Decided = dict[Source, tuple[Steps, Choices]]
 
 
 class Loop:
@@ -28,6 +30,7 @@ class Loop:
         self._device = backend.prepare(context.options.torch_settings.device)
         self.trainers: dict[str, Trainer] = {}  # replaced, never changed: the live view reads it
         self._known: dict[Source, tuple[BehaviorSpec, Trainer]] = {}
+        self._league = League()
         self._roll_call_at = float("inf")
 
     def run(self) -> Ending:
@@ -81,7 +84,7 @@ class Loop:
                 name = behavior_name(key)
                 if name not in trainers:
                     log.info("Connected new brain: %s, with %s.", key, spec)
-                    newcomers.append(Trainer(name, spec, self._context, self._device))
+                    newcomers.append(Trainer(name, spec, self._context, self._device, self._league))
                     trainers = trainers | {name: newcomers[-1]}
                 if spec != trainers[name].spec:
                     raise GameError(
@@ -89,37 +92,41 @@ class Loop:
                         f"{trainers[name].spec}. Make them alike, or give them different names."
                     )
                 self._known[report.game, key] = spec, trainers[name]
+                trainers[name].admit(key)
         if newcomers:  # all fit, so the folder may now be written to
             if not self.trainers:
                 self._roll_call_at = self._context.timers.elapsed + _LATE_S
             self._context.folder.begin()
             self.trainers = trainers
             for trainer in newcomers:
-                trainer.start()
+                trainer.summaries.open()
 
-    def _act(self, reports: Sequence[Report]) -> list[Decided]:
-        """One forward pass for each behavior, over all games that are ready."""
-        waiting: dict[Trainer, list[tuple[Source, Steps]]] = defaultdict(list)
+    def _act(self, reports: Sequence[Report]) -> Decided:
+        """One forward pass for each policy, over all games that are ready."""
+        waiting: dict[tuple[Trainer, Policy], list[tuple[Source, Steps]]] = defaultdict(list)
         for report in reports:
+            for trainer in self.trainers.values() if report.after_reset else ():
+                trainer.memories.clear(report.game)
+            for key, steps in report.terminals.items():
+                self._known[report.game, key][1].memories.end_episodes((report.game, key), steps)
             for key, steps in report.decisions.items():
-                source = report.game, key
-                waiting[self._known[source][1]].append((source, steps))
+                trainer = self._known[report.game, key][1]
+                waiting[trainer, trainer.policy_for(key)].append(((report.game, key), steps))
         answers: dict[int, dict[str, Actions]] = {report.game: {} for report in reports}
-        decided = []
-        for trainer, parts in waiting.items():
-            decision = trainer.act(Steps.join([steps for _, steps in parts]))
-            (continuous, discrete), action, log_prob, _ = decision
+        decided = {}
+        for (trainer, policy), parts in waiting.items():
+            (continuous, discrete), (action, log_prob, memory), *_ = trainer.act(policy, parts)
             start = 0
             for (game, key), steps in parts:
                 rows = slice(start, start := start + len(steps.agent))
                 answers[game][key] = Actions(continuous[rows], discrete[rows])
-                decided.append((trainer, (game, key), steps, action[rows], log_prob[rows]))
+                decided[game, key] = steps, Choices(action[rows], log_prob[rows], memory[rows])
         self._context.timers.enter("game" if self.trainers else "starting")
         for game, actions in answers.items():
             self._games.send(game, actions)
         return decided
 
-    def _record(self, reports: Sequence[Report], decided: Sequence[Decided]) -> None:
+    def _record(self, reports: Sequence[Report], decided: Decided) -> None:
         for report in reports:
             for trainer in self.trainers.values():
                 if report.after_reset:
@@ -127,11 +134,9 @@ class Loop:
                 for tag, value, aggregation in report.stats:
                     if aggregation is not Aggregation.MOST_RECENT or report.game == 0:
                         trainer.summaries.period.add(tag, value, aggregation)
-            for key, steps in report.terminals.items():
+            for key in report.terminals | report.decisions:
                 source = report.game, key
-                self._known[source][1].roster.note_terminals(source, steps)
-        for trainer, source, steps, action, log_prob in decided:
-            trainer.roster.note_decisions(source, steps, action, log_prob)
+                self._known[source][1].note(source, report.terminals.get(key), decided.get(source))
 
     def _follow_up(self) -> None:
         context, curriculum = self._context, self._context.curriculum
@@ -139,8 +144,11 @@ class Loop:
             trainer.do_what_is_due()
         if curriculum.lessons and not context.options.checkpoint_settings.inference:
             progress = {name: t.step / t.settings.max_steps for name, t in self.trainers.items()}
-            if change := curriculum.advance(progress):
+            ratings = {name: t.elo for name, t in self.trainers.items() if t.elo is not None}
+            if change := curriculum.advance(progress, ratings):
                 self._games.configure(curriculum.parameters, change.reset)
+        if self._league.change_team():
+            self._games.configure(curriculum.parameters, reset=True)
         if context.timers.elapsed > self._roll_call_at:
             self._roll_call_at = float("inf")
             self.roll_call("has not appeared so far")

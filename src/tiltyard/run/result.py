@@ -17,6 +17,10 @@ class BehaviorResult:
     model: Path | None
     """The `.onnx` file. None if the run saved nothing, as with `inference`."""
     checkpoint: Path | None
+    mean_group_reward: float | None = None
+    """With POCA: what their groups earned in those episodes."""
+    elo: float | None = None
+    """With self-play."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,6 +28,7 @@ class _Entry(BaseModel):
     model_config = ConfigDict(extra="allow")
     checkpoints: list[_Saved] = []
     final_checkpoint: _Saved | None = None
+    elo: float | None = None  # for readers; a resumed run takes it from the checkpoint
     lesson_num: NonNegativeInt | None = None
     run_format_version: int = FORMAT_VERSION
 
@@ -42,9 +43,17 @@ class Status:
         return {k: e.lesson_num for k, e in self._entries.items() if e.lesson_num is not None}
 
     def add_checkpoint(
-        self, behavior: str, step: int, reward: float | None, checkpoint: Path, model: Path
+        self,
+        behavior: str,
+        step: int,
+        reward: float | None,
+        elo: float | None,
+        checkpoint: Path,
+        model: Path,
     ) -> None:
         entry = self._entries.setdefault(behavior, _Entry())
+        if elo is not None:
+            entry.elo = elo
         if entry.final_checkpoint and entry.final_checkpoint.steps == step:  # saved again as it was
             reward = entry.final_checkpoint.reward
         saved = _Saved(

@@ -9,11 +9,14 @@ from numpy.typing import NDArray
 
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.steps import Aggregation, Floats, Ints
+from tiltyard.learn.update import reward_tag
 from tiltyard.run.context import Context
 from tiltyard.run.stats import REWARD, Period, RecentReward
 from tiltyard.run.tensorboard import Board
 
 log = logging.getLogger(__name__)
+
+_LENGTH, _GROUP_REWARD = "Environment/Episode Length", "Environment/Group Cumulative Reward"
 
 
 class Summaries:
@@ -24,12 +27,19 @@ class Summaries:
         self.period = Period()
         self.entropies: list[Floats] = []  # of the decisions not yet in `period`
         self.recent = RecentReward(self._every)
+        in_groups = settings.trainer_type == "poca"
+        self.shown = RecentReward(self._every) if in_groups else self.recent  # with the group's
         self._since_update = Period()
         self._board: Board | None = None
 
     @property
     def reward_since_update(self) -> float | None:
         return self._since_update[REWARD].value if self._since_update else None
+
+    @property
+    def mean_group_reward(self) -> float | None:
+        own, both = self.recent.mean, self.shown.mean
+        return None if self.shown is self.recent or own is None or both is None else both - own
 
     def open(self) -> None:
         if not self._context.folder.read_only:
@@ -41,13 +51,18 @@ class Summaries:
             self.period.add("Policy/Entropy", np.concatenate(self.entropies))
             self.entropies.clear()
 
-    def add_episodes(self, step: int, returns: NDArray[np.float64], decisions: Ints) -> None:
-        self.period.add(REWARD, returns, Aggregation.HISTOGRAM)
-        self.period.add("Environment/Episode Length", decisions - 1)  # as ML-Agents counts
+    def add_episodes(
+        self, step: int, own: NDArray[np.float64], group: NDArray[np.float64], decisions: Ints
+    ) -> None:
+        self.period.add(REWARD, own, Aggregation.HISTOGRAM)
+        self.period.add(_LENGTH, decisions - 1)  # as ML-Agents counts
         if extrinsic := self._settings.reward_signals.extrinsic:
-            self.period.add("Policy/Extrinsic Reward", extrinsic.strength * returns)
-        self._since_update.add(REWARD, returns)
-        self.recent.add(step, returns)
+            self.period.add(reward_tag("extrinsic"), extrinsic.strength * (own + group))
+        self._since_update.add(REWARD, own)
+        self.recent.add(step, own)
+        if self.shown is not self.recent:
+            self.period.add(_GROUP_REWARD, group, Aggregation.HISTOGRAM)
+            self.shown.add(step, own + group)
 
     def add_update(self, stats: Mapping[str, float]) -> None:
         for tag, value in stats.items():
@@ -55,13 +70,20 @@ class Summaries:
         if stats:
             self._since_update.clear()
 
-    def write(self, step: int, training: bool, values: Callable[[], Mapping[str, float]]) -> None:
-        """`values` gives the critic's estimates, for a period in which no update reported them."""
+    def write(
+        self, step: int, values: Callable[[], Mapping[str, float]] | None, elo: float | None
+    ) -> None:
+        """While training, `values` gives the critic's estimates, in case no update has."""
         step -= step % self._every
         period, self.period, self.next_step = self.period, Period(), step + self._every
-        if training and "Losses/Value Loss" not in period:
+        if values and "Losses/Value Loss" not in period:
             for tag, value in values().items():
                 period.add(tag, value)
+        for tag in map(reward_tag, self._settings.reward_signals.active.keys() - {"extrinsic"}):
+            if (each_step := period.pop(tag, None)) and _LENGTH in period:
+                period.add(tag, each_step.value * (period[_LENGTH].value + 1))  # for each episode
+        if elo is not None:
+            period.add("Self-play/ELO", elo)
         for parameter, lesson in self._context.curriculum.lessons.items():
             period.add(f"Environment/Lesson Number/{parameter}", lesson)
         if self._board:
@@ -70,12 +92,15 @@ class Summaries:
 
         outcome = "No episode was completed since last summary"
         if rewards := period.get(REWARD):
-            spread = np.std(rewards.values) if rewards.values else 0.0
-            outcome = f"Mean Reward: {rewards.value:.3f}. Std of Reward: {spread:.3f}"
+            second = f"Std of Reward: {np.std(rewards.values) if rewards.values else 0.0:.3f}"
+            if group := period.get(_GROUP_REWARD):
+                second = f"Mean Group Reward: {group.value:.3f}"
+            outcome = f"Mean Reward: {rewards.value:.3f}. {second}"
         log.info(
-            "%s. Step: %d. Time Elapsed: %.3f s. %s. %s.",
+            "%s. Step: %d. Time Elapsed: %.3f s. %s. %s.%s",
             *(self._name, step, self._context.timers.elapsed, outcome),
-            "Training" if training else "Not Training",
+            "Training" if values else "Not Training",
+            "" if elo is None else f" ELO: {elo:.3f}.",
             extra={"summary": True},
         )
 

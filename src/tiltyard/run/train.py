@@ -10,10 +10,10 @@ from rich.live import Live
 
 from tiltyard.config.load import Config, dump, load
 from tiltyard.config.run import RunOptions
+from tiltyard.core.errors import ConfigError
 from tiltyard.core.games import Games
 from tiltyard.games import CONFIGS
-from tiltyard.learn import support
-from tiltyard.run import console
+from tiltyard.run import console, demos
 from tiltyard.run.context import Context
 from tiltyard.run.curriculum import Curriculum
 from tiltyard.run.folder import RunFolder
@@ -55,7 +55,8 @@ def run(
     if options.debug:
         logging.getLogger("tiltyard").setLevel(logging.DEBUG)
         log.debug("Settings:\n%s", dump(options))
-    _refuse_if_nothing_is_trainable(options)
+    if not options.checkpoint_settings.inference:
+        _refuse_if_no_demo_is_there(options)
     folder = RunFolder(options)
     status = Status(folder.status_file, options.checkpoint_settings.resume)
     parameters, seed = options.environment_parameters or {}, options.env_settings.seed
@@ -65,7 +66,12 @@ def run(
         with closing(open_games(options, host, folder.logs, side_channels)) as games:
             result = _play(games, context, interrupts, terminal)
     for name, behavior in result.behaviors.items():
-        reward = "" if behavior.mean_reward is None else f", reward {behavior.mean_reward:.3f}"
+        figures = {
+            "reward": behavior.mean_reward,
+            "group reward": behavior.mean_group_reward,
+            "ELO": behavior.elo,
+        }
+        reward = "".join(f", {label} {x:.3f}" for label, x in figures.items() if x is not None)
         model = f" The model is {behavior.model}" if behavior.model else ""
         log.info("%s ended at step %d%s.%s", name, behavior.steps, reward, model)
     return result
@@ -98,11 +104,15 @@ def _play(
     return TrainResult(folder=context.folder.path, behaviors=results, ended_by=ending)
 
 
-def _refuse_if_nothing_is_trainable(options: RunOptions) -> None:
+def _refuse_if_no_demo_is_there(options: RunOptions) -> None:
     """Say so before the game starts. One unusable behavior among others may never be needed."""
-    configured = dict(options.behaviors)
-    if options.default_settings:
-        configured.setdefault("default_settings", options.default_settings)
-    if all(map(support.unsupported_settings, configured.values())):
-        for name, settings in configured.items():
-            support.check(name, settings)
+    configured = [*options.behaviors.values(), *filter(None, [options.default_settings])]
+    missing = []
+    for settings in configured:
+        try:
+            for section in settings.demos.values():
+                demos.find(section.demo_path)
+        except ConfigError as error:
+            missing.append(error)
+    if missing and len(missing) == len(configured):
+        raise missing[0]

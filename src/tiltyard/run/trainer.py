@@ -2,21 +2,21 @@
 
 import logging
 import zlib
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tiltyard.core.specs import BehaviorSpec
-from tiltyard.core.steps import Steps
-from tiltyard.learn import support
-from tiltyard.learn.learner import Learner
-from tiltyard.learn.policy import Decision
-from tiltyard.learn.roster import Roster
-from tiltyard.run import checkpoint, checks, files
+from tiltyard.core.specs import BehaviorSpec, team_of
+from tiltyard.core.steps import Source, Steps
+from tiltyard.learn.memories import Memories, Parts
+from tiltyard.learn.policy import Decision, Policy
+from tiltyard.learn.roster import Choices, Records, Roster
+from tiltyard.learn.selfplay import League
+from tiltyard.run import checkpoint, checks
 from tiltyard.run.context import Context
 from tiltyard.run.result import BehaviorResult
+from tiltyard.run.student import Student
 from tiltyard.run.summaries import Summaries
 
 log = logging.getLogger(__name__)
@@ -27,131 +27,170 @@ _MOST_BACKLOG = 256  # records that may wait to be settled
 class Trainer:
     """Making one loads and checks everything, and writes nothing."""
 
-    def __init__(self, name: str, spec: BehaviorSpec, context: Context, device: Any) -> None:
-        self.name, self.spec, self._context = name, spec, context
+    def __init__(
+        self, name: str, spec: BehaviorSpec, context: Context, device: Any, league: League
+    ) -> None:
+        self.name, self.spec, self._context, self._league = name, spec, context, league
         self.settings = settings = context.options.settings_for(name)
-        support.check(name, settings, spec)
+        checks.check_behavior(name, spec)
         resumed = context.folder.resume_point(name)
         origin = resumed or context.folder.initial_weights(name, settings.init_path)
         stored = checkpoint.read(origin) if origin else None
-        self.roster = Roster(spec.actions)
         self.first_step = stored.step if stored and resumed else 0
-        entropy = [context.options.env_settings.seed, zlib.crc32(name.encode()), self.step]
-        self._learner = Learner(
-            spec, settings, np.random.SeedSequence(entropy), device, context.stop
-        )
+        entropy = [context.options.env_settings.seed, zlib.crc32(name.encode()), self.first_step]
+        seed, network = np.random.SeedSequence(entropy), settings.network_settings
+        self._student: Student | None = None
+        if context.options.checkpoint_settings.inference:
+            rng = np.random.default_rng(seed)
+            self._policy = Policy(spec, rng, network.deterministic)
+            with checks.blaming(name):
+                self._policy.use(checkpoint.actor_weights(stored, spec, settings, rng))
+        else:
+            self._student = Student(name, spec, context, stored, bool(resumed), seed, device)
+            self._policy = self._student.policy
         if stored:
-            self._learner.restore(stored.fill(self._learner.knowledge))
             log.info("%s %s.", "Resuming from" if resumed else "Initializing from", origin)
 
-        inference = context.options.checkpoint_settings.inference
-        self.last_step = settings.max_steps + (self.step if inference else 0)
-        self.training = not inference
+        self._contender = self._student.contender if self._student else None
+        groups = settings.trainer_type == "poca" or bool(self._contender)
+        self._roster = Roster(spec.actions, network.memory_size, groups)
+        self.memories = Memories(network.memory_size)
+        self._teams: dict[str, int] = {}
+        self.last_step = settings.max_steps + (0 if self._student else self.step)
         if self.done:
             log.warning("'%s' has already passed max_steps. Raise it to train on.", name)
         self.summaries = Summaries(name, settings, context, self.step)
-        # Small against a rollout, so that updates come on time. Lessons need each episode at once.
-        backlog = min(self._learner.rollout_size // 16, _MOST_BACKLOG)
-        self._backlog_limit = 0 if context.curriculum.watches(name) else backlog
+        backlog = self._student.learner.algorithm.backlog if self._student else _MOST_BACKLOG
+        # Lessons and ratings need each episode at once.
+        prompt = context.curriculum.watches(name) or self._contender
+        self._backlog_limit = 0 if prompt else min(backlog, _MOST_BACKLOG)
         self._next_event = 0
         self._next_save = _next_multiple(self.step, settings.steps_between_checkpoints)
         self._saved: Path | None = None
 
-    def start(self) -> None:
-        self.summaries.open()
-        if self.training and not self.done:
-            self._learner.warm_up()
-
     @property
     def step(self) -> int:
-        return self.first_step + self.roster.outcomes
+        return self.first_step + self._roster.outcomes
 
     @property
     def done(self) -> bool:
         return self.step > self.last_step
 
-    def act(self, steps: Steps) -> Decision:
+    @property
+    def elo(self) -> float | None:
+        return float(self._contender.elo) if self._contender else None
+
+    def admit(self, key: str) -> None:
+        """A team of this behavior has appeared."""
+        self._teams[key] = team_of(key)
+        if self._contender:
+            self._league.join(self._contender, self._teams[key])
+
+    def policy_for(self, key: str) -> Policy:
+        if self._contender and not self._league.is_learning(self._teams[key]):
+            return self._contender.opponents[self._teams[key]].policy
+        return self._policy
+
+    def act(self, policy: Policy, parts: Parts) -> Decision:
+        steps = Steps.join([steps for _, steps in parts])
         checks.check_observations(self.name, self.spec, steps)
-        decision = self._learner.policy.act(steps)
-        checks.check_decision(self.name, steps, decision.log_prob)
-        self.summaries.entropies.append(decision.entropy)
+        decision = policy.act(steps, self.memories.recall(parts))
+        checks.check_decision(self.name, steps, decision.choices.log_prob)
+        self.memories.keep(parts, decision.memory)
+        if policy is self._policy:
+            self.summaries.entropies.append(decision.entropy)
         return decision
+
+    def note(
+        self, source: Source, terminals: Steps | None, decided: tuple[Steps, Choices] | None
+    ) -> None:
+        if self.policy_for(source[1]) is self._policy:
+            self._roster.note(source, terminals, decided)
+        elif self._contender and decided:
+            self._contender.opponent_steps += len(decided[0].agent)
 
     def forget(self, game: int) -> None:
         """Drop the episodes of a game that was reset."""
         self._settle()
-        slots = self.roster.clear(game)
-        if self.training:
-            self._learner.experience.abandon(slots)
+        slots = self._roster.clear(game)
+        if self._student:
+            self._student.learner.algorithm.experience.abandon(slots)
 
     def do_what_is_due(self) -> None:
-        step = self.step
-        if self.roster.backlog < self._backlog_limit and step < self._next_event:
+        step, student = self.step, self._student
+        if self._roster.backlog < self._backlog_limit and step < self._next_event:
             return
         self._settle()
-        if self.training and not self.done:
-            self.summaries.add_update(self._learner.learn(step / self.settings.max_steps))
+        if student and not self.done:
+            for stats in student.learner.learn(step):
+                self.summaries.add_update(stats)
+        if self._contender:
+            self._contender.reach(step, retired=self.done)
         if step >= self.summaries.next_step:
-            self.summaries.write(step, self.training, self._learner.recent_values)
-        if self.training and self.done:
+            self.summaries.write(step, student.learner.recent_values if student else None, self.elo)
+        if student and self.done:
             self.finish()
-        elif self.training and step >= self._next_save:
-            self._save()
+        elif student and step >= self._next_save:
+            self._save(student)
         events = [self.summaries.next_step, self._next_save, self.last_step + 1]
         self._next_event = min(event for event in events if event > step)
 
     def finish(self) -> None:
         """Stop learning, and save. The agents can go on acting."""
-        training, self.training = self.training, False
+        student, self._student = self._student, None
         try:
-            self.summaries.add_update(self._learner.finish())
+            if student:
+                self.summaries.add_update(student.learner.finish())
             self._settle()
         finally:
-            if training and self.step and self._saved != self._checkpoint_path():
-                self._save()
+            if student and self.step and self._saved != self._checkpoint_path():
+                self._save(student)
 
     @property
     def result(self) -> BehaviorResult:
         return BehaviorResult(
             steps=self.step,
             mean_reward=self.summaries.recent.mean,
+            mean_group_reward=self.summaries.mean_group_reward,
+            elo=self.elo,
             model=self._context.folder.model(self.name) if self._saved else None,
             checkpoint=self._saved,
         )
 
     def _settle(self) -> None:
-        if not self.roster.backlog:
+        if not self._roster.backlog:
             return
         self.summaries.tally_entropies()
-        records = self.roster.settle()
+        records = self._roster.settle()
         checks.check_observations(self.name, self.spec, records.steps)
         checks.check_rewards(self.name, records.steps)
-        if self.training:
-            self._learner.experience.add(records)
+        if self._student:
+            self._student.learner.add(records)
+        self._count_episodes(records)
+
+    def _count_episodes(self, records: Records) -> None:
         played = records.ended & (records.age > 0)  # an agent can end without ever deciding
-        if played.any():
-            self.summaries.add_episodes(self.step, records.score[played], records.age[played])
-            self._context.curriculum.add_episodes(self.name, records.score[played].tolist())
+        if not played.any():
+            return
+        own, group = records.score[played], records.group_score[played]
+        self.summaries.add_episodes(self.step, own, group, records.age[played])
+        self._context.curriculum.add_episodes(self.name, own.tolist(), group.tolist())
+        if self._contender:
+            last_rewards = (records.steps.reward + records.steps.group_reward)[
+                played & records.over
+            ]
+            for sign in np.sign(last_rewards).tolist():
+                self._league.rate(self._contender, (sign + 1) / 2)
 
     def _checkpoint_path(self) -> Path:
         return self._context.folder.checkpoint(self.name, self.step)
 
-    def _save(self) -> None:
-        """The checkpoint first and the pruning last, so that any crash leaves one to resume."""
+    def _save(self, student: Student) -> None:
         context, path = self._context, self._checkpoint_path()
         context.timers.enter("saving")
-        description = {
-            "behavior": self.name,
-            "spec": asdict(self.spec),
-            "settings": self.settings.model_dump(mode="json"),
-        }
-        checkpoint.write(path, self._learner.knowledge, self.step, description)
-        model, latest = self._learner.onnx(), context.folder.model(self.name)
-        files.write(path.with_suffix(".onnx"), model)
-        files.write(latest, model)
-        context.folder.prune(self.name, self.settings.keep_checkpoints)
-        reward = self.summaries.reward_since_update
-        context.status.add_checkpoint(self.name, self.step, reward, path, latest)
+        student.save(path, self.step)
+        reward, latest = self.summaries.reward_since_update, context.folder.model(self.name)
+        context.status.add_checkpoint(self.name, self.step, reward, self.elo, path, latest)
         context.status.write(context.curriculum.lessons)
         log.info("Exported %s", path.with_suffix(".onnx"))
         self._saved = path

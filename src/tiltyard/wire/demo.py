@@ -11,7 +11,7 @@ from tiltyard.wire import messages, records
 from tiltyard.wire.messages import Message
 
 API_VERSION = 1
-_HEADER_BYTES = 33
+HEADER_BYTES = 33
 
 
 class DemoWriter:
@@ -25,7 +25,7 @@ class DemoWriter:
         self.steps, self._episodes, self._reward = 0, 0, 0.0
         brain = self._classes.BrainParameters()
         records.describe(brain, key, spec.actions)
-        file.write(_delimited(self._meta).ljust(_HEADER_BYTES, b"\0") + _delimited(brain))
+        file.write(_delimited(self._meta).ljust(HEADER_BYTES, b"\0") + _delimited(brain))
 
     def write(self, record: Steps, done: bool, previous: Actions) -> None:
         """One agent's record. As in Unity it holds the action that led to it."""
@@ -43,7 +43,7 @@ class DemoWriter:
         meta = self._meta
         meta.number_steps, meta.number_episodes = self.steps, self._episodes + 1  # Unity's count
         meta.mean_reward = self._reward / meta.number_episodes
-        while meta.ByteSize() >= _HEADER_BYTES:  # large counts would run into the behavior
+        while meta.ByteSize() >= HEADER_BYTES:  # large counts would run into the behavior
             meta.demonstration_name = meta.demonstration_name[:-1]
         with self._file as file:
             file.write(meta.SerializeToString())  # Unity leaves this copy, and readers know it

@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from tiltyard.core.specs import ObservationSpec
+from tiltyard.core.specs import ObservationSpec, Release
 from tiltyard.wire import messages
 from tiltyard.wire.messages import Message
-
-Release = tuple[int, ...] | None  # of the Unity package; an unknown one counts as the newest
 
 _SIGNATURE_BYTES = 8
 _CHUNK_OVERHEAD = 12  # length, type and checksum

@@ -102,6 +102,24 @@ _SCHEMA = {
         4: "int32 number_episodes",
         5: "float mean_reward",
     },
+    # Demonstrations from before mlagents 0.12 use fields that have since been retired.
+    "DemoBrainParameters": {
+        3: "int32[] action_size_deprecated",
+        4: "Camera[] cameras",
+        6: "int32 space_type_deprecated",
+        7: "string brain_name",
+        9: "ActionSpec action_spec",
+    },
+    "Camera": {1: "int32 width", 2: "int32 height", 3: "bool gray_scale"},
+    "BareRecord": {
+        1: "float[] vector",
+        2: "bytes[] images",
+        4: "float[] action",
+        7: "float reward",
+        8: "bool done",
+        9: "bool max_step_reached",
+        11: "bool[] action_mask",
+    },
     "Any": {1: "string type_url", 2: "bytes value"},
     "TrainingEnvironmentInitialized": {
         1: "string mlagents_version",

@@ -1,6 +1,5 @@
 """What a game says to the trainer: its greeting, then records that become `Steps`."""
 
-import math
 import re
 from collections.abc import Sequence
 from operator import attrgetter
@@ -11,7 +10,7 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from tiltyard.core.errors import GameError
-from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec, Release
 from tiltyard.core.steps import Bools, Report, Steps
 from tiltyard.wire import images, messages
 from tiltyard.wire.messages import Message
@@ -69,79 +68,85 @@ class Decoder:
     def decode(self, request: Message) -> Report:
         output = request.unity_output
         for brain in output.rl_initialization_output.brain_parameters:
-            self._actions[brain.brain_name] = _action_spec(brain)
+            self._actions[brain.brain_name] = action_spec(brain)
         report = Report(self._specs)
         for entry in output.rl_output.agent_infos:
             key, records = entry.key, list(entry.value.value)
             if records and key not in self._specs:
-                self._specs[key] = self._behavior_spec(key, records[0])
+                if key not in self._actions:
+                    raise GameError(
+                        f"The game sent agents of '{key}' without describing that behavior."
+                    )
+                self._specs[key] = behavior_spec(key, records[0], self._actions[key], self._release)
             if ended := [record for record in records if record.done]:
-                report.terminals[key] = self._steps(key, ended, ended=True)
+                report.terminals[key] = read_steps(key, self._specs[key], ended, ended=True)
                 records = [record for record in records if not record.done]
             if records:
-                report.decisions[key] = self._steps(key, records, ended=False)
+                report.decisions[key] = read_steps(key, self._specs[key], records, ended=False)
         return report
 
-    def _behavior_spec(self, key: str, record: Message) -> BehaviorSpec:
-        if key not in self._actions:
-            raise GameError(f"The game sent agents of '{key}' without describing that behavior.")
-        sensors = []
-        for observation in record.observations:
-            shape = tuple(observation.shape)
-            if not 1 <= len(shape) <= 3 or min(shape) < 0:
-                raise GameError(
-                    f"Sensor '{observation.name}' of '{key}' has the shape {list(shape)}. "
-                    "An observation has one, two or three dimensions."
-                )
-            image = len(shape) == 3
-            sensors.append(
-                ObservationSpec(
-                    shape=images.channels_first(observation, self._release) if image else shape,
-                    name=observation.name,
-                    goal=observation.observation_type == messages.GOAL_SIGNAL,
-                    as_bytes=image and observation.compression_type == messages.PNG,
-                )
-            )
-        return BehaviorSpec(tuple(sensors), self._actions[key])
 
-    def _steps(self, key: str, records: Sequence[Message], *, ended: bool) -> Steps:
-        spec = self._specs[key]
-        sensors = [record.observations for record in records]
-        try:
-            if (counts := set(map(len, sensors))) != {len(spec.observations)}:
-                raise ValueError(f"agents have {sorted(counts | {len(spec.observations)})} sensors")
-            obs = tuple(
-                self._column(sensor, [observations[i] for observations in sensors])
-                for i, sensor in enumerate(spec.observations)
-            )
-        except ValueError as error:
+def behavior_spec(key: str, record: Message, actions: ActionSpec, release: Release) -> BehaviorSpec:
+    sensors = []
+    for observation in record.observations:
+        shape = tuple(observation.shape)
+        if not 1 <= len(shape) <= 3 or min(shape) < 0:
             raise GameError(
-                f"Cannot read the observations of '{key}': {error}. "
-                "All agents of a behavior need the same sensors, at the same sizes."
-            ) from error
-        scalars = np.fromiter(map(_read_scalars, records), _SCALARS, len(records))
-        interrupted = [record.max_step_reached for record in records] if ended else None
-        return Steps(
-            agent=scalars["id"],
-            obs=obs,
-            reward=scalars["reward"],
-            allowed=_allowed(records, spec.actions.choices),
-            interrupted=np.array(interrupted) if interrupted else np.zeros(len(records), bool),
-            group=scalars["group_id"],
-            group_reward=scalars["group_reward"],
+                f"Sensor '{observation.name}' of '{key}' has the shape {list(shape)}. "
+                "An observation has one, two or three dimensions."
+            )
+        image = len(shape) == 3
+        sensors.append(
+            ObservationSpec(
+                shape=images.channels_first(observation, release) if image else shape,
+                name=observation.name,
+                goal=observation.observation_type == messages.GOAL_SIGNAL,
+                as_bytes=image and observation.compression_type == messages.PNG,
+            )
         )
-
-    def _column(self, sensor: ObservationSpec, observations: Sequence[Message]) -> NDArray[Any]:
-        if len(sensor.shape) == 3:
-            return np.stack([images.decode(one, sensor, self._release) for one in observations])
-        rows = [observation.float_data.data for observation in observations]
-        size = math.prod(sensor.shape)
-        if wrong := set(map(len, rows)) - {4 * size}:
-            raise ValueError(f"'{sensor.name}' has {wrong.pop() // 4} values instead of {size}")
-        return np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), *sensor.shape)
+    return BehaviorSpec(tuple(sensors), actions, release)
 
 
-def _action_spec(brain: Message) -> ActionSpec:
+def read_steps(key: str, spec: BehaviorSpec, records: Sequence[Message], *, ended: bool) -> Steps:
+    sensors = [record.observations for record in records]
+    try:
+        if (counts := set(map(len, sensors))) != {len(spec.observations)}:
+            raise ValueError(f"agents have {sorted(counts | {len(spec.observations)})} sensors")
+        obs = tuple(
+            _column(sensor, [observations[i] for observations in sensors], spec.release)
+            for i, sensor in enumerate(spec.observations)
+        )
+    except ValueError as error:
+        raise GameError(
+            f"Cannot read the observations of '{key}': {error}. "
+            "All agents of a behavior need the same sensors, at the same sizes."
+        ) from error
+    scalars = np.fromiter(map(_read_scalars, records), _SCALARS, len(records))
+    interrupted = [record.max_step_reached for record in records] if ended else None
+    return Steps(
+        agent=scalars["id"],
+        obs=obs,
+        reward=scalars["reward"],
+        allowed=_allowed(records, spec.actions.choices),
+        interrupted=np.array(interrupted) if interrupted else np.zeros(len(records), bool),
+        group=scalars["group_id"],
+        group_reward=scalars["group_reward"],
+    )
+
+
+def _column(
+    sensor: ObservationSpec, observations: Sequence[Message], release: Release
+) -> NDArray[Any]:
+    if len(sensor.shape) == 3:
+        return np.stack([images.decode(one, sensor, release) for one in observations])
+    rows = [observation.float_data.data for observation in observations]
+    size = sensor.size
+    if wrong := set(map(len, rows)) - {4 * size}:
+        raise ValueError(f"'{sensor.name}' has {wrong.pop() // 4} values instead of {size}")
+    return np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), *sensor.shape)
+
+
+def action_spec(brain: Message) -> ActionSpec:
     spec, sizes = brain.action_spec, tuple(brain.action_size_deprecated)
     if spec.num_continuous_actions or spec.num_discrete_actions:
         actions = ActionSpec(spec.num_continuous_actions, tuple(spec.discrete_branch_sizes))

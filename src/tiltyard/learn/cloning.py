@@ -1,0 +1,98 @@
+"""Behavioral cloning: the actor also learns to do what the demonstrations did."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.core.specs import BehaviorSpec
+from tiltyard.core.steps import Ints
+from tiltyard.learn import descent
+from tiltyard.learn.algorithm import Occasion
+from tiltyard.learn.descent import Descent, Losses, State, Stats, mean_of_real
+from tiltyard.learn.roster import NO_ROW
+from tiltyard.learn.table import Table
+from tiltyard.nets.heads import ACTION_RANGE
+from tiltyard.nets.memory import Memory
+from tiltyard.nets.models import Actor
+from tiltyard.nets.normalizer import Scalings
+
+_EPOCHS, _MOST_BATCHES = 3, 64
+
+
+class Minibatch(NamedTuple):
+    real: Any  # False for the rows that pad a sequence
+    obs: Any
+    memory: Memory
+    action: Any  # as the game received it
+    noise: Any
+
+
+def loss(actor: Actor, batch: Minibatch, scalings: Scalings) -> tuple[Array, Losses]:
+    """Of a sampled action, so that cloning also narrows the policy. Masks are ignored."""
+    spec = actor.head.spec
+    anything = np.ones((len(batch.real), spec.choices), bool)
+    policy, _ = actor(batch.obs, jnp.asarray(anything), scalings, batch.memory)
+    errors = jnp.zeros(len(batch.real))
+    if spec.continuous:
+        sample = policy.mean + jnp.exp(policy.log_std) * batch.noise
+        # PPO's clip is left out, as no gradient would bring a sample back from beyond it.
+        sample = jnp.tanh(sample) if actor.head.squashed else sample / ACTION_RANGE
+        errors += ((sample - batch.action[:, : spec.continuous].clip(-1, 1)) ** 2).mean(1)
+    if spec.branches:
+        errors -= policy.log_prob(batch.action)[:, spec.continuous :].mean(1)
+    total = mean_of_real(errors, batch.real)
+    return total, {"Losses/Pretraining Loss": total}
+
+
+def _step(state: State, batch: Minibatch, given: tuple[Scalings, float]) -> tuple[State, Losses]:
+    return state.descended(lambda actor: loss(actor, batch, given[0]), given[1])
+
+
+class Cloning:
+    def __init__(self, spec: BehaviorSpec, behavior: BehaviorSettings, demos: Table) -> None:
+        assert behavior.behavioral_cloning
+        self._spec, self._demos, self._settings = spec, demos, behavior.behavioral_cloning
+        hyper, network = behavior.hyperparameters, behavior.network_settings
+        self._memory_size, length = network.memory_size, network.sequence_length
+        self._rate = hyper.learning_rate * self._settings.strength
+        starts = np.flatnonzero((demos.age % length == 0) & (demos.next != NO_ROW))
+        self._sequences = demos.sequences(starts, length)
+        size = self._settings.batch_size or hyper.batch_size
+        self._per_batch = min(max(size // length, 1), len(starts))
+        self._batches = len(starts) // self._per_batch  # in one pass
+        if limit := self._settings.samples_per_update:
+            self._batches = min(self._batches, max(limit // (self._per_batch * length), 1))
+        self._epochs = self._settings.num_epoch or _EPOCHS
+        most = min(self._batches * self._epochs, _MOST_BATCHES)
+        self._descent = Descent(
+            _step, descent.batches_per_call(spec, self._per_batch * length, most)
+        )
+
+    def learn(self, state: State, runs: int, occasion: Occasion) -> tuple[State, Stats]:
+        """`state` is the actor, with an optimiser that is the cloning's own."""
+        steps, demos, rng = self._settings.steps, self._demos, occasion.rng
+        if not runs or not self._rate or 0 < steps <= occasion.step:
+            return state, {}
+        progress = occasion.step / steps if steps else 0
+        rate = descent.scheduled("linear", self._rate, descent.LEARNING_RATE_FLOOR, progress)
+        count, shape = self._sequences.shape[1], (self._batches, self._per_batch)
+        order = [rng.choice(count, shape, replace=False) for _ in range(runs * self._epochs)]
+
+        def gather(chosen: Ints) -> Minibatch:
+            picks = self._sequences[:, chosen].transpose(1, 0, 2)
+            flat = picks.reshape(len(picks), -1)
+            return Minibatch(
+                real=flat != NO_ROW,
+                obs=demos.observations(flat),
+                memory=Memory.starting_with(
+                    np.zeros((*picks.shape, self._memory_size), np.float32)
+                ),
+                action=demos.action.take(flat, axis=0),
+                noise=rng.standard_normal((*flat.shape, self._spec.actions.continuous), np.float32),
+            )
+
+        given = occasion.scalings, rate
+        return self._descent.run(state, given, np.concatenate(order), gather, occasion.stop)

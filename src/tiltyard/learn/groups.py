@@ -1,0 +1,108 @@
+"""Follows groups whose members join, die and decide at their own pace."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tiltyard.core.steps import Source, Steps
+
+
+class Company(NamedTuple):
+    """Who is with an agent at one of its records."""
+
+    members: list[int]  # the serials of their latest records; its own comes first, if it counts
+    over: bool  # it died, and nobody is left to carry on
+    mates_reward: float  # what the others earned for themselves since its previous record
+
+
+@dataclass(slots=True, eq=False)
+class _Member:
+    serial: int
+    group: int = 0
+    owed: float = 0.0
+    fate: str = "playing"  # or "interrupted", or "dead"
+
+
+@dataclass
+class _Scene:
+    """One team in one game. Group ids mean nothing outside it."""
+
+    agents: dict[int, _Member] = field(default_factory=dict)
+    groups: dict[int, list[_Member]] = field(default_factory=dict)
+
+    def mates(self, member: _Member) -> list[_Member]:
+        return [other for other in self.groups.get(member.group, ()) if other is not member]
+
+    def move(self, member: _Member, group: int) -> None:
+        """Group 0 is none."""
+        if member.group:
+            self.groups[member.group].remove(member)
+            if not self.groups[member.group]:
+                del self.groups[member.group]
+        if group:
+            self.groups.setdefault(group, []).append(member)
+        member.group = group
+
+
+class Groups:
+    def __init__(self) -> None:
+        self._scenes: dict[Source, _Scene] = defaultdict(_Scene)
+
+    def clear(self, game: int) -> None:
+        for source in [source for source in self._scenes if source[0] == game]:
+            del self._scenes[source]
+
+    def see(
+        self, source: Source, serial: int, terminals: Steps | None, decisions: Steps | None
+    ) -> list[Company]:
+        """For each record of one report, numbered from `serial` with the terminal ones first.
+
+        Episodes end before new ones begin, so a group that restarts has no hand in its own past.
+        """
+        scene, agents = self._scenes[source], self._scenes[source].agents
+        ending, deciding = _rows(terminals), _rows(decisions)
+        ended = []
+        for number, (agent, reward, _, interrupted) in enumerate(ending, serial):
+            ended.append(agents.pop(agent, _Member(number)))
+            ended[-1].fate = "interrupted" if interrupted else "dead"
+            _report(scene, ended[-1], number, reward)
+        for number, (agent, reward, _, _) in enumerate(deciding, serial + len(ending)):
+            if agent in agents:
+                _report(scene, agents[agent], number, reward)
+        companies = [_at_the_end(scene, member, serial) for member in ended]
+
+        for member in ended:
+            scene.move(member, 0)
+        for number, (agent, _, group, _) in enumerate(deciding, serial + len(ending)):
+            member = agents.get(agent) or agents.setdefault(agent, _Member(number))
+            if member.group != group:
+                scene.move(member, group)
+        for agent, *_ in deciding:
+            member = agents[agent]
+            serials = [each.serial for each in (member, *scene.mates(member))]
+            companies.append(Company(serials, False, member.owed))
+            member.owed = 0.0
+        return companies
+
+
+def _rows(steps: Steps | None) -> list[tuple[int, float, int, bool]]:
+    columns = (steps.agent, steps.reward, steps.group, steps.interrupted) if steps else ()
+    return list(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def _report(scene: _Scene, member: _Member, serial: int, reward: float) -> None:
+    member.serial = serial
+    for mate in scene.mates(member) if reward else ():
+        mate.owed += reward
+
+
+def _at_the_end(scene: _Scene, member: _Member, report: int) -> Company:
+    """The dead are credited with the future of those who live on.
+
+    Survivors that have reported since the death show it in full. Otherwise only the last
+    observation of the dead can, so it is counted with theirs.
+    """
+    alive = [mate.serial for mate in scene.mates(member) if mate.fate != "dead"]
+    dead = member.fate == "dead"
+    own = [] if dead and alive and max(alive) >= report else [member.serial]
+    return Company(own + alive, dead and not alive, member.owed)

@@ -1,0 +1,79 @@
+"""Experience as a ring, for algorithms that learn from each step many times."""
+
+import numpy as np
+import psutil
+
+from tiltyard.core.errors import ConfigError
+from tiltyard.core.specs import BehaviorSpec
+from tiltyard.core.steps import Ints
+from tiltyard.learn.experience import Experience
+from tiltyard.learn.roster import NO_ROW, Records
+from tiltyard.learn.table import Table
+
+_TRIES = 32
+
+
+class Replay(Experience):
+    """New rows overwrite the oldest. Links lead only to newer rows, so none crosses the seam."""
+
+    def __init__(self, spec: BehaviorSpec, capacity: int, memory_size: int = 0) -> None:
+        row_bytes = sum(column.nbytes for column in Table.empty(spec, 1, memory_size).columns)
+        if capacity * row_bytes > (free := psutil.virtual_memory().available):
+            raise ConfigError(
+                f"its replay buffer needs {capacity * row_bytes / 1e9:,.1f} GB, for {capacity:,} "
+                f"steps of {row_bytes:,} bytes, and {free / 1e9:,.1f} GB of memory are free. "
+                f"Lower buffer_size to {free // 2 // row_bytes:,} or less"
+            )
+        super().__init__(Table.empty(spec, capacity, memory_size))
+        self._head = 0  # where the next row goes
+        self.decisions = 0  # whose outcome has been stored, whether still here or not
+
+    def add(self, records: Records) -> None:
+        count = len(records.slot)
+        # However small buffer_size is, a decision must stay until its outcome comes.
+        if (least := 2 * max(count, int(records.slot.max()) + 1)) > len(self.table.next):
+            self._keep(self._oldest_first(), least)
+            self._head = self.size
+        capacity = len(self.table.next)
+        rows = (self._head + np.arange(count)) % capacity
+        self._latest[(self._latest - self._head) % capacity < count] = NO_ROW
+        self._write(records, rows)
+        self._head, self.size = (self._head + count) % capacity, min(self.size + count, capacity)
+        self.decisions += int((records.age > 0).sum())
+
+    def sample(
+        self, rng: np.random.Generator, count: int, length: int
+    ) -> tuple[Table, Ints] | None:
+        """A copy of `count` sequences with their outcomes, and their rows in it: [length, count].
+
+        Episodes are cut every `length` steps, so each step is drawn equally often. None if next
+        to no row starts a sequence.
+        """
+        table, starts = self.table, np.zeros(0, np.int64)
+        for _ in range(_TRIES):
+            drawn = rng.integers(self.size, size=2 * count * length)
+            fit = (table.age[drawn] % length == 0) & (table.next[drawn] != NO_ROW)
+            if len(starts := np.append(starts, drawn[fit])) >= count:
+                break
+        else:
+            return None
+        decisions = table.sequences(starts[:count], length)
+        real = decisions != NO_ROW
+        chain = np.vstack([decisions[:1], np.where(real, table.next[decisions], NO_ROW)])
+        rows = np.where(real, np.arange(real.size).reshape(real.shape), NO_ROW)
+        links = np.append(np.where(real, rows + count, NO_ROW), np.full(count, NO_ROW))
+        return table.map(lambda c: c.take(chain.ravel(), axis=0))._replace(next=links), rows
+
+    def contents(self) -> tuple[Table, int]:
+        """The rows in use, not copied, and which is the oldest."""
+        return self.table.map(lambda column: column[: self.size]), self._head % max(self.size, 1)
+
+    def load(self, table: Table, oldest: int) -> None:
+        """Into an empty ring. If it is smaller than the one saved, it takes the newest rows."""
+        capacity, self.table = len(self.table.next), table
+        self._keep(np.roll(np.arange(len(table.next)), -oldest)[-capacity:], capacity)
+        self._head = self.size % capacity
+        self.decisions = int((self.table.next[: self.size] != NO_ROW).sum())
+
+    def _oldest_first(self) -> Ints:
+        return np.roll(np.arange(self.size), -self._head)

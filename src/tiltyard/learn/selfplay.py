@@ -1,0 +1,163 @@
+"""Self-play: one team learns at a time, against frozen copies of the others' past."""
+
+import logging
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiltyard.config.behavior import SelfPlaySettings
+from tiltyard.learn.policy import Policy, Weights
+
+log = logging.getLogger(__name__)
+
+_ELO_SCALE = 400.0  # the lead that makes a win ten times as likely as a loss
+
+
+class Snapshot(NamedTuple):
+    weights: Weights
+    elo: NDArray[np.float64]  # [], and changed in place
+
+
+class Pool(NamedTuple):
+    """What a checkpoint keeps."""
+
+    elo: NDArray[np.float64]
+    snapshots: list[Snapshot]  # oldest first
+
+
+@dataclass
+class Opponent:
+    policy: Policy
+    elo: NDArray[np.float64]  # that of the snapshot in play; of the latest weights, the behavior's
+
+
+class Contender:
+    """One behavior: its rating, its snapshots, and who plays its teams while they do not learn."""
+
+    def __init__(
+        self,
+        settings: SelfPlaySettings,
+        pool: Pool | None,
+        latest: Callable[[], Weights],
+        new_policy: Callable[[], Policy],
+        rng: np.random.Generator,
+        step: int,
+    ) -> None:
+        self._settings, self._latest, self._new_policy, self._rng = (
+            settings,
+            latest,
+            new_policy,
+            rng,
+        )
+        self.elo = np.array(pool.elo if pool else settings.initial_elo, np.float64)
+        self._snapshots = deque(pool.snapshots if pool else (), settings.window)
+        self.opponents: dict[int, Opponent] = {}  # by team, for each that the behavior has
+        self.retired = False  # it has passed max_steps
+        self._step = self._saved_at = self._turn_began = step
+        self.opponent_steps = 0  # since the last swap
+        if not self._snapshots:
+            self._save()
+
+    @property
+    def pool(self) -> Pool:
+        return Pool(self.elo, list(self._snapshots))
+
+    def join(self, team: int) -> None:
+        self.opponents[team] = Opponent(self._new_policy(), self.elo)
+        self._draw(self.opponents[team])
+
+    def reach(self, step: int, retired: bool) -> None:
+        self._step, self.retired = step, retired
+        if step - self._saved_at > self._settings.save_steps:
+            self._saved_at = step
+            self._save()
+        if self.opponent_steps > self._settings.swap_steps:
+            self._swap()
+
+    @property
+    def turn_is_over(self) -> bool:
+        return self._step - self._turn_began > self._settings.team_change
+
+    def new_turn(self) -> None:
+        self._turn_began = self._step
+        self._swap()
+
+    def _swap(self) -> None:
+        self.opponent_steps = 0
+        for opponent in self.opponents.values():
+            self._draw(opponent)
+
+    def _save(self) -> None:
+        self._snapshots.append(Snapshot(self._latest(), self.elo.copy()))
+
+    def _draw(self, opponent: Opponent) -> None:
+        drawn = Snapshot(self._latest(), self.elo)
+        if self._rng.random() >= self._settings.play_against_latest_model_ratio:
+            drawn = self._snapshots[self._rng.integers(len(self._snapshots))]
+        opponent.policy.use(drawn.weights)
+        opponent.elo = drawn.elo
+
+
+class League:
+    """All behaviors with `self_play`. They may differ from team to team."""
+
+    def __init__(self) -> None:
+        self._teams = deque[int]()  # the learning one first, then in order of appearance
+        self._contenders: list[Contender] = []
+        self._warned = False
+
+    def join(self, contender: Contender, team: int) -> None:
+        if contender not in self._contenders:
+            self._contenders.append(contender)
+        if team not in contender.opponents:
+            contender.join(team)
+        if team not in self._teams:
+            self._teams.append(team)
+
+    def is_learning(self, team: int) -> bool:
+        return team == self._teams[0]
+
+    def rate(self, contender: Contender, result: float) -> None:
+        """After an episode of a learning agent: 1 for a win, 0.5 for a draw and 0 for a loss.
+
+        Against its own latest weights a behavior takes from itself what it gains.
+        """
+        rivals = [
+            opponent.elo
+            for each in self._contenders
+            for team, opponent in each.opponents.items()
+            if not self.is_learning(team)
+        ]
+        if rivals:
+            lead = contender.elo - sum(rivals) / len(rivals)
+            change = result - 1 / (1 + 10 ** (-lead / _ELO_SCALE))
+            contender.elo += change
+            for rival in rivals:
+                rival -= change / len(rivals)
+
+    def change_team(self) -> bool:
+        """Pass the turn on if it is over, or its team has finished learning. True if it passed."""
+        if not self._teams:
+            return False
+        if self._can_learn(self._teams[0]) and not any(c.turn_is_over for c in self._contenders):
+            return False
+        if len(self._teams) == 1 and not self._warned:
+            self._warned = True
+            log.warning(
+                "self_play has no opponent, as all its agents are in team %d. Give each side its "
+                "own Team Id in Behavior Parameters.",
+                self._teams[0],
+            )
+        waiting = [i for i, team in enumerate(self._teams) if i and self._can_learn(team)]
+        if waiting:
+            self._teams.rotate(-waiting[0])
+            for contender in self._contenders:
+                contender.new_turn()
+        return bool(waiting)
+
+    def _can_learn(self, team: int) -> bool:
+        return any(team in each.opponents and not each.retired for each in self._contenders)

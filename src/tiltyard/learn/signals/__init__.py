@@ -1,0 +1,1 @@
+"""Reward signals that are learned: curiosity, RND and GAIL."""

@@ -1,0 +1,102 @@
+"""One update of a behavior: its algorithm, then its reward models, then cloning."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.core.errors import ConfigError
+from tiltyard.core.specs import BehaviorSpec
+from tiltyard.core.steps import Demonstration
+from tiltyard.learn.algorithm import Algorithm, Networks, Occasion, Work
+from tiltyard.learn.cloning import Cloning
+from tiltyard.learn.descent import State, Stats
+from tiltyard.learn.poca import POCA
+from tiltyard.learn.ppo import PPO
+from tiltyard.learn.sac import SAC
+from tiltyard.learn.signals.base import Learned, Signal
+from tiltyard.learn.signals.curiosity import Curiosity
+from tiltyard.learn.signals.gail import GAIL
+from tiltyard.learn.signals.rnd import RND
+from tiltyard.learn.table import Table
+from tiltyard.nets.normalizer import Normalizers, normalizers
+
+_ALGORITHMS: dict[str, type[PPO | SAC]] = {"ppo": PPO, "poca": POCA, "sac": SAC}
+
+
+class Knowledge(NamedTuple):
+    """A learner's whole state. Paths in this tree name the tensors of a checkpoint."""
+
+    networks: Networks
+    adam: Any
+    target: Any
+    normalizers: Normalizers
+    signals: dict[str, Learned]
+    cloning: Any  # its optimiser
+
+
+class Updater:
+    def __init__(
+        self, spec: BehaviorSpec, settings: BehaviorSettings, demos: Mapping[str, Demonstration]
+    ) -> None:
+        """`demos` has what `settings.demos` names."""
+        self._spec, self._settings = spec, settings
+        self.algorithm: Algorithm = _ALGORITHMS[settings.trainer_type](spec, settings)
+        tables = {name: Table.of_demonstration(spec, demo) for name, demo in demos.items()}
+        wanted, self._signals = settings.reward_signals, dict[str, Signal]()
+        if wanted.curiosity:
+            self._signals["curiosity"] = Curiosity(spec, settings, wanted.curiosity)
+        if wanted.rnd:
+            self._signals["rnd"] = RND(spec, settings, wanted.rnd)
+        if wanted.gail:
+            self._signals["gail"] = GAIL(spec, settings, wanted.gail, tables["gail"])
+        shown = tables.get("behavioral_cloning")
+        self._cloning = Cloning(spec, settings, shown) if shown else None
+
+    def initial(self, rng: np.random.Generator) -> Knowledge:
+        state, signals = self.algorithm.initial(rng), {}
+        for name, signal in self._signals.items():
+            with _within(f"the network_settings of `{name}`"):
+                signals[name] = signal.initial(rng)
+        moments = normalizers(self._spec.observations, self._settings.network_settings.normalize)
+        cloning = State.fresh(state.networks.actor).adam if self._cloning else None
+        return Knowledge(*state, moments, signals, cloning)
+
+    @np.errstate(over="ignore", invalid="ignore")  # `Descent` checks the result, and explains
+    def update(self, known: Knowledge, work: Work, occasion: Occasion) -> tuple[Knowledge, Stats]:
+        table, rows, *_ = work
+        rewards, stats = {}, {}
+        for name, settings in self._settings.reward_signals.active.items():
+            if name in self._signals:
+                raw = self._signals[name].rewards(known.signals[name], table, rows)
+                stats[reward_tag(name)] = settings.strength * float(raw[rows].mean())
+            else:
+                raw = table.reward[table.next]
+            rewards[name] = settings.strength * raw
+        state, more = self.algorithm.update(State(*known[:3]), work, rewards, occasion)
+        stats |= more
+
+        signals, (actor, critic), cloning = {}, state.networks, known.cloning
+        for name, signal in self._signals.items():
+            signals[name], more = signal.learn(known.signals[name], work, occasion)
+            stats |= more
+        if self._cloning:
+            cloned, more = self._cloning.learn(State(actor, cloning), work.cloning_runs, occasion)
+            actor, cloning, stats = cloned.networks, cloned.adam, stats | more
+        networks = Networks(actor, critic)
+        return Knowledge(networks, *state[1:], known.normalizers, signals, cloning), stats
+
+
+def reward_tag(signal: str) -> str:
+    """An update reports a learned signal's reward for each step."""
+    return f"Policy/{signal.capitalize()} Reward"
+
+
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"in {place}, {error}") from error

@@ -1,0 +1,71 @@
+"""From all of an agent's sensors to one row of numbers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tiltyard.config.behavior import NetworkSettings
+from tiltyard.core.specs import ObservationSpec
+from tiltyard.nets.attention import ENTITY_WIDTH, EntityEncoder
+from tiltyard.nets.graph import Graph
+from tiltyard.nets.normalizer import Scalings
+from tiltyard.nets.vision import ImageEncoder, as_floats, image_encoder
+
+
+class Encoded(NamedTuple):
+    features: Array  # [n, width]
+    goals: tuple[Array, ...]  # the parts of them that come from goal signals
+
+
+class Encoder(eqx.Module):
+    """Vectors and encoded images in the sensors' order, then what attention makes of entities."""
+
+    images: dict[int, ImageEncoder]  # by sensor
+    entities: EntityEncoder | None
+    # Sensors by index. Games do send some of size 0, which are in none of these.
+    plain: tuple[int, ...] = eqx.field(static=True)
+    goals: tuple[int, ...] = eqx.field(static=True)
+    buffers: tuple[int, ...] = eqx.field(static=True)
+    width: int = eqx.field(static=True)
+    goal_width: int = eqx.field(static=True)
+
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        sensors: Sequence[ObservationSpec],
+        settings: NetworkSettings,
+    ) -> None:
+        used = {i: sensor for i, sensor in enumerate(sensors) if sensor.size}
+        self.buffers = tuple(i for i, sensor in used.items() if len(sensor.shape) == 2)
+        self.plain = tuple(i for i in used if i not in self.buffers)
+        self.goals = tuple(i for i in self.plain if used[i].goal)
+        self.images = {
+            i: image_encoder(rng, sensor, settings.vis_encode_type, settings.hidden_units)
+            for i, sensor in used.items()
+            if len(sensor.shape) == 3
+        }
+        sizes = {i: settings.hidden_units if i in self.images else used[i].size for i in self.plain}
+        shapes = [used[i].shape for i in self.buffers]
+        self.entities = EntityEncoder(rng, shapes, sum(sizes.values())) if shapes else None
+        self.width = sum(sizes.values()) + ENTITY_WIDTH * bool(shapes)
+        self.goal_width = sum(sizes[i] for i in self.goals)
+
+    def __call__(self, obs: Sequence[Array], scalings: Scalings) -> Encoded:
+        parts = {i: scale(obs[i]) if (scale := scalings[i]) else obs[i] for i in self.plain}
+        parts |= {i: encoder(as_floats(obs[i])) for i, encoder in self.images.items()}
+        features = [*parts.values()]
+        if self.entities:
+            features.append(self.entities([obs[i] for i in self.buffers], features))
+        return Encoded(jnp.concatenate(features, axis=1), tuple(parts[i] for i in self.goals))
+
+    def onnx(self, graph: Graph, obs: Sequence[str], scalings: Scalings) -> tuple[str, list[str]]:
+        parts = {i: s.onnx(graph, obs[i]) if (s := scalings[i]) else obs[i] for i in self.plain}
+        parts |= {i: encoder.onnx(graph, obs[i]) for i, encoder in self.images.items()}
+        features = [*parts.values()]
+        if self.entities:
+            features.append(self.entities.onnx(graph, [obs[i] for i in self.buffers], features))
+        return graph.op("Concat", *features, axis=1), [parts[i] for i in self.goals]

@@ -1,0 +1,172 @@
+"""The five image encoders."""
+
+from typing import Protocol
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tiltyard.core.errors import ConfigError
+from tiltyard.core.specs import ObservationSpec
+from tiltyard.nets.graph import Graph
+from tiltyard.nets.layers import Linear, parameter, swish_onnx
+
+SMALLEST_SIDE = {"nature_cnn": 36, "simple": 20, "resnet": 15, "match3": 5, "fully_connected": 1}
+_CONVOLUTIONS = {  # channels, kernel and stride of each
+    "simple": [(16, 8, 4), (32, 4, 2)],
+    "nature_cnn": [(32, 8, 4), (64, 4, 2), (64, 3, 1)],
+    "match3": [(35, 3, 1), (144, 3, 1)],
+    "fully_connected": [],
+}
+_RESNET_CHANNELS = (16, 32, 32)
+_LEAK, _DENSE_GAIN = 0.01, 1.41
+
+
+class ImageEncoder(Protocol):
+    """From [n, C, H, W] floats to [n, width]. JAX works channels-last inside, which is faster."""
+
+    def __call__(self, x: Array) -> Array: ...
+
+    def onnx(self, graph: Graph, x: str) -> str: ...
+
+
+def image_encoder(
+    rng: np.random.Generator, sensor: ObservationSpec, kind: str, width: int
+) -> ImageEncoder:
+    _, height, breadth = sensor.shape
+    if (side := min(height, breadth)) < SMALLEST_SIDE[kind]:
+        fitting = next(name for name, least in SMALLEST_SIDE.items() if side >= least)
+        raise ConfigError(
+            f"the image '{sensor.name}' is {breadth}x{height}, and `vis_encode_type: {kind}` needs "
+            f"at least {SMALLEST_SIDE[kind]} on each side. Use `{fitting}`, or a larger image"
+        )
+    return ResNet(rng, sensor, width) if kind == "resnet" else ConvNet(rng, sensor, kind, width)
+
+
+def as_floats(x: Array) -> Array:
+    return x / np.float32(255) if x.dtype == np.uint8 else x
+
+
+class Conv(eqx.Module):
+    weight: Array  # [outputs, inputs, kernel, kernel]
+    bias: Array
+    stride: int = eqx.field(static=True)
+    pad: int = eqx.field(static=True)
+
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        inputs: int,
+        outputs: int,
+        kernel: int = 3,
+        stride: int = 1,
+        pad: int = 1,
+    ) -> None:
+        bound = (inputs * kernel**2) ** -0.5
+        self.weight = parameter(rng.uniform(-bound, bound, (outputs, inputs, kernel, kernel)))
+        self.bias = parameter(rng.uniform(-bound, bound, outputs))
+        self.stride, self.pad = stride, pad
+
+    def __call__(self, x: Array) -> Array:
+        strides, pads = (self.stride,) * 2, [(self.pad, self.pad)] * 2
+        weight, layout = self.weight.transpose(2, 3, 1, 0), ("NHWC", "HWIO", "NHWC")
+        y = jax.lax.conv_general_dilated(x, weight, strides, pads, dimension_numbers=layout)
+        return y + self.bias
+
+    def onnx(self, graph: Graph, x: str) -> str:
+        return graph.op(
+            "Conv",
+            *(x, graph.weight(self.weight), graph.weight(self.bias)),
+            dilations=[1, 1],
+            group=1,
+            kernel_shape=self.weight.shape[2:],
+            pads=[self.pad] * 4,
+            strides=[self.stride] * 2,
+        )
+
+
+class ConvNet(eqx.Module):
+    convolutions: tuple[Conv, ...]
+    dense: Linear
+
+    def __init__(
+        self, rng: np.random.Generator, sensor: ObservationSpec, kind: str, width: int
+    ) -> None:
+        (channels, *sides), layers = sensor.shape, []
+        for outputs, kernel, stride in _CONVOLUTIONS[kind]:
+            layers.append(Conv(rng, channels, outputs, kernel, stride, pad=0))
+            channels, sides = outputs, [(side - kernel) // stride + 1 for side in sides]
+        self.convolutions = tuple(layers)
+        self.dense = Linear.he(rng, channels * sides[0] * sides[1], width, _DENSE_GAIN)
+
+    def __call__(self, x: Array) -> Array:
+        x = x.transpose(0, 2, 3, 1)
+        for convolution in self.convolutions:
+            x = jax.nn.leaky_relu(convolution(x), _LEAK)
+        return jax.nn.leaky_relu(self.dense(_flat(x)), _LEAK)
+
+    def onnx(self, graph: Graph, x: str) -> str:
+        for convolution in self.convolutions:
+            x = graph.op("LeakyRelu", convolution.onnx(graph, x), alpha=_LEAK)
+        x = self.dense.onnx(graph, graph.reshape(x, len(self.dense.weight)))
+        return graph.op("LeakyRelu", x, alpha=_LEAK)
+
+
+class Stage(eqx.Module):
+    """A third of a `ResNet`: a convolution, pooling to half the size, and two residual blocks."""
+
+    entry: Conv
+    blocks: tuple[tuple[Conv, Conv], ...]
+
+    def __init__(self, rng: np.random.Generator, inputs: int, size: int) -> None:
+        self.entry = Conv(rng, inputs, size)
+        self.blocks = tuple((Conv(rng, size, size), Conv(rng, size, size)) for _ in range(2))
+
+    def __call__(self, x: Array) -> Array:
+        x = self.entry(x)
+        # As slices, because `reduce_window` has a slow gradient and GAIL needs the second one.
+        x = jnp.maximum(jnp.maximum(x[:, :-2:2], x[:, 1:-1:2]), x[:, 2::2])
+        x = jnp.maximum(jnp.maximum(x[:, :, :-2:2], x[:, :, 1:-1:2]), x[:, :, 2::2])
+        for first, second in self.blocks:
+            x = x + second(jax.nn.swish(first(jax.nn.swish(x))))
+        return x
+
+    def onnx(self, graph: Graph, x: str) -> str:
+        x = self.entry.onnx(graph, x)
+        x = graph.op("MaxPool", x, kernel_shape=[3, 3], pads=[0] * 4, strides=[2, 2])
+        for first, second in self.blocks:
+            inner = swish_onnx(graph, first.onnx(graph, swish_onnx(graph, x)))
+            x = graph.op("Add", x, second.onnx(graph, inner))
+        return x
+
+
+class ResNet(eqx.Module):
+    stages: tuple[Stage, ...]
+    dense: Linear
+
+    def __init__(self, rng: np.random.Generator, sensor: ObservationSpec, width: int) -> None:
+        (channels, *sides), stages = sensor.shape, []
+        for outputs in _RESNET_CHANNELS:
+            stages.append(Stage(rng, channels, outputs))
+            channels, sides = outputs, [(side - 3) // 2 + 1 for side in sides]
+        self.stages = tuple(stages)
+        self.dense = Linear.he(rng, channels * sides[0] * sides[1], width, _DENSE_GAIN)
+
+    def __call__(self, x: Array) -> Array:
+        x = x.transpose(0, 2, 3, 1)
+        for stage in self.stages:
+            x = stage(x)
+        return jax.nn.relu(self.dense(_flat(jax.nn.swish(x))))
+
+    def onnx(self, graph: Graph, x: str) -> str:
+        for stage in self.stages:
+            x = stage.onnx(graph, x)
+        x = graph.reshape(swish_onnx(graph, x), len(self.dense.weight))
+        return graph.op("Relu", self.dense.onnx(graph, x))
+
+
+def _flat(x: Array) -> Array:
+    """In the order C, H, W, as the exported model has it."""
+    return x.transpose(0, 3, 1, 2).reshape(len(x), -1)

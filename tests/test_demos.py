@@ -1,0 +1,159 @@
+"""Reading demonstrations, and fitting them to a behavior."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from score_games import record
+
+import tiltyard
+from tiltyard import TiltyardError
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from tiltyard.core.steps import Actions, Steps
+from tiltyard.run import demos
+from tiltyard.wire import demo_reader
+from tiltyard.wire.demo import DemoWriter
+
+from support import SHARED, needs_shared, small
+from support.games import Quiz, many
+
+SPEC = BehaviorSpec((ObservationSpec((1,)), ObservationSpec((3, 2, 4))), ActionSpec(1, (9,)))
+
+
+def write(path, lengths, close=True):
+    """Each observation is its record's number, and so is the action taken on it."""
+    file = Path(path).open("wb")  # noqa: SIM115
+    writer, number = DemoWriter(file, "Name", "A?team=0", SPEC), 0
+    for length in lengths:
+        for age in range(length + 1):
+            obs = (np.float32([[number]]), np.arange(24, dtype=np.float32).reshape(1, 3, 2, 4))
+            steps = Steps.plain(SPEC, np.zeros(1, int), obs, np.float32([age]), np.zeros(1, bool))
+            before = (number - 1) * bool(age)
+            writer.write(
+                steps, age == length, Actions(np.float32([before]), np.array([before % 9]))
+            )
+            number += 1
+    writer.close() if close else file.close()
+
+
+def load(path, spec=SPEC, **options):
+    settings = BehaviorSettings(behavioral_cloning={"demo_path": str(path)} | options)
+    return demos.load("A", spec, settings)["behavioral_cloning"]
+
+
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=4), st.booleans(), st.integers(0, 20))
+def test_each_action_meets_the_observation_that_caused_it(tmp_path_factory, lengths, closed, cut):
+    path = tmp_path_factory.mktemp("demo") / "a.demo"
+    write(path, [*lengths, 1], closed)
+    if torn := cut and not closed:
+        path.write_bytes(path.read_bytes()[:-cut])
+    demo = load(path)
+    numbers = demo.obs[0][~demo.last, 0]
+    assert len(numbers) == sum(lengths) + (not torn)
+    assert demo.action[~demo.last].tolist() == np.c_[numbers, numbers % 9].tolist()
+    assert demo.died.sum() == len(lengths) + (not torn)
+    assert demo.obs[1][0].ravel().tolist() == list(range(24))
+
+
+def test_a_folders_files_do_not_run_into_each_other():
+    Path("d").mkdir()
+    write("d/a.demo", [2, 2], close=False)
+    Path("d/a.demo").write_bytes(Path("d/a.demo").read_bytes()[:-1])
+    write("d/b.DEMO", [1])
+    Path("d/a.demo.meta").write_text("Unity puts one beside each asset")
+    assert load("d").last.tolist() == [False, False, True, False, True, False, True]
+    assert len(load("d\\b.DEMO").last) == 2
+
+
+def test_an_old_packages_images_are_unscrambled_as_its_live_ones_are():
+    write("a.demo", [1])
+    image = load("a.demo", replace(SPEC, release=(3, 0, 0))).obs[1][0]
+    np.testing.assert_array_equal(image, np.arange(24).reshape(2, 4, 3).transpose(2, 0, 1))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: b"", "not a demonstration"),
+        (lambda data: b"version https://git-lfs.github.com/spec/v1\n" * 3, "not a demonstration"),
+        (lambda data: data[:-200], "only 4 of its 6 records"),
+        (lambda data: data[:2] + b"\x07" + data[3:], "version 7"),
+        (
+            lambda data: data.replace(np.float32(23).tobytes(), np.float32("nan").tobytes()),
+            "not finite",
+        ),
+    ],
+)
+def test_a_bad_file_is_named(damage, message):
+    write("a.demo", [2, 2])
+    Path("a.demo").write_bytes(damage(Path("a.demo").read_bytes()))
+    with pytest.raises(TiltyardError, match=rf"a\.demo .*{message}"):
+        load("a.demo")
+
+
+@pytest.mark.parametrize(
+    "agent", [{"branches": 2}, {"continuous": 1}, {"branches": 1, "entities": 2}]
+)
+def test_a_demo_that_does_not_fit_shows_both_specs(agent):
+    path = record(many(Quiz, **agent), "demos", 20)
+    with pytest.raises(TiltyardError) as caught:
+        tiltyard.train(small(behavioral_cloning={"demo_path": str(path)}), env="line-discrete")
+    first, theirs, ours = str(caught.value).splitlines()
+    assert "does not fit 'Line'" in first
+    assert theirs.startswith("  The demonstration has observations [[")
+    assert (
+        ours
+        == "  The behavior has observations [[1]], 0 continuous actions, discrete branches [2]."
+    )
+    assert not Path("results").exists()
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "records", "shapes", "actions", "order"),
+    [
+        ("Expert3DBall", 549, [(8,)], (2, ()), "aligned"),
+        ("ExpertBasic", 73, [(20,)], (0, (3,)), "aligned"),
+        ("ant_grid_masks", 82, [(21,), (110,), (4, 21, 21)], (0, (7, 4)), "recorder"),
+        ("old_ExpertGrid", 326, [(0,)], (0, (5,)), "aligned"),
+        ("old_platformer", 656, [(114,)], (0, (3, 3, 2)), "recorder"),
+        ("push_button", 4914, [(4,)], (0, (3, 3, 2)), "recorder"),
+        ("spot_continuous", 4000, [(48,)], (12, ()), "recorder"),
+        ("vehicle_unfinished_header", 1167, [(5,)], (1, ()), "recorder"),
+        ("visual_discrete_hwc", 38, [(3, 84, 84), (0,)], (0, (3, 3, 3, 2)), "aligned"),
+        ("visual_hybrid_chw", 25, [(3, 84, 84), (1,)], (3, (2,)), "recorder"),
+    ],
+)
+def test_other_peoples_files(name, records, shapes, actions, order):
+    file = demo_reader.read(SHARED / f"corpus/demos/{name}.demo")
+    found = (len(file.demonstration(file.spec).last), [s.shape for s in file.spec.observations])
+    assert (*found, file.spec.actions, file.order) == (
+        records,
+        shapes,
+        ActionSpec(*actions),
+        order,
+    )
+
+
+@needs_shared
+def test_an_aligned_file_is_recognised_and_the_override_counts():
+    def correlation(**options):
+        path = SHARED / "corpus/demos/Expert3DBall.demo"
+        demo = load(path, demo_reader.read(path).spec, **options)
+        rows = np.flatnonzero(~demo.last[:-1] & ~demo.last[1:])
+        return np.corrcoef(demo.action[rows, 0], np.diff(demo.obs[0][:, 0])[rows])[0, 1]
+
+    assert correlation() > 0.99
+    assert abs(correlation(demo_order="recorder")) < 0.3
+
+
+def test_a_step_with_an_impossible_action_is_left_out(caplog):
+    write("a.demo", [4])
+    file = demo_reader.read(Path("a.demo"))
+    demo = file.demonstration(replace(file.spec, actions=ActionSpec(1, (3,))))
+    assert demo.last.tolist() == [False, False, False, True, True]
+    assert "leaving out 1 steps" in caplog.text
