@@ -72,6 +72,23 @@ def drive():
         yield lambda make, **options: stack.enter_context(Driver(make, **options))
 
 
+def pytest_itemcollected(item):
+    if {"peer_python", "old_python", "torch"} & set(item.fixturenames):
+        item.add_marker("peer")
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def old_python():
+    if not (python := os.environ.get("OLD_GRPC_PYTHON")):
+        pytest.skip("OLD_GRPC_PYTHON does not name a Python with grpcio 1.14 and unityagents 0.4.0")
+    return python
+
+
 @pytest.fixture
 def peer_python():
     if not (python := os.environ.get("PROBE_PYTHON")):

@@ -76,7 +76,6 @@ def test_text_stays_text():
         ("max_steps", "zzz", "line 4: .*nearest valid key"),
         ("max_steps", "batch_size", "line 4: .*belongs under 'hyperparameters'"),
         ("behaviors:\n  Ball", "Ball", "line 1: 'Ball' belongs under `behaviors:`"),
-        ("behaviors:\n  Ball:\n    trainer_type", "Ball:\n    trainer", "line 1: .*0.16"),
         ("0.0003", "0,0003", "line 6: 'learning_rate' should be a valid number, but is '0,0003'"),
         ("0.0003", ".nan", "line 6: 'learning_rate'"),
         ("500000", "-5", "line 4: 'max_steps' should be greater than or equal to 1"),

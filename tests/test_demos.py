@@ -7,13 +7,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from score_games import record
 
 import tiltyard
 from tiltyard import TiltyardError
+from tiltyard import demos as public
+from tiltyard.cli.main import main
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Steps
+from tiltyard.demos import Demo
 from tiltyard.run import demos
 from tiltyard.wire import demo_reader
 from tiltyard.wire.demo import DemoWriter
@@ -157,3 +161,70 @@ def test_a_step_with_an_impossible_action_is_left_out(caplog):
     demo = file.demonstration(replace(file.spec, actions=ActionSpec(1, (3,))))
     assert demo.last.tolist() == [False, False, False, True, True]
     assert "leaving out 1 steps" in caplog.text
+
+
+@given(
+    st.data(),
+    st.integers(1, 6),
+    st.integers(0, 2),
+    st.lists(st.integers(1, 3), max_size=2),
+    st.sampled_from([".demo", ".npz"]),
+)
+def test_arrays_come_back_as_they_were_written(
+    tmp_path_factory, data, n, continuous, branches, suffix
+):
+    def column(kind, *shape):
+        elements = st.floats(-9, 9, width=32) if kind == np.float32 else None
+        return data.draw(arrays(kind, (n, *shape), elements=elements))
+
+    acts = ~np.append((done := column(bool))[:-1], True)[:, None]
+    demo = Demo(
+        observations=[column(np.float32, 2), column(np.uint8, 4, 2, 3), column(np.float32, 2, 2)],
+        continuous=column(np.float32, continuous) * acts,
+        discrete=column(np.uint8, len(branches)) % np.array(branches, int) * acts,
+        branches=branches,
+        rewards=column(np.float32),
+        done=done,
+        interrupted=column(bool) & done,
+        allowed=column(bool, sum(branches)),
+    )
+    path = tmp_path_factory.mktemp("demo") / f"a{suffix}"
+    public.write(path, demo)
+    np.testing.assert_equal(vars(public.read(path)), vars(demo))
+
+
+def test_arrays_that_do_not_fit_each_other_are_named():
+    with pytest.raises(TiltyardError, match=r"`discrete` has the shape \(3,\).*needs \(3, 1\)"):
+        Demo(observations=[np.zeros((3, 2))], discrete=[0, 1, 0], branches=[2])
+    with pytest.raises(TiltyardError, match="an array for each sensor"):
+        Demo(observations=np.zeros((3, 2)), continuous=np.zeros((3, 1)))
+
+
+def test_the_command_merges_trims_converts_and_shows(capsys):
+    write("a.demo", [1, 3], close=False)
+    Path("a.demo").write_bytes(Path("a.demo").read_bytes()[:-1])
+    write("b.demo", [4, 2, 5])
+    for line in [
+        "merge a.demo b.demo -o all.demo",
+        "trim all.demo --episodes 1-3,5- --min-return 2 -o best.demo",
+        "convert best.demo -o best.npz",
+    ]:
+        assert main(["demo", *line.split()]) == 0
+    assert main(["demo", "convert", "b.demo", "-o", "a.demo"]) == 1
+    capsys.readouterr()
+    assert main(["demo", "show", "best.npz"]) == 0
+    assert [line.split() for line in capsys.readouterr().out.splitlines()[2:]] == [
+        ["1", "2", "3.000", "interrupted"],
+        ["2", "4", "10.000", "done"],
+        ["3", "5", "15.000", "done"],
+    ]
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    "name", ["Expert3DBall", "ant_grid_masks", "old_platformer", "visual_discrete_hwc"]
+)
+def test_a_real_file_keeps_its_arrays_when_rewritten(name):
+    demo = public.read(SHARED / f"corpus/demos/{name}.demo")
+    public.write("again.demo", demo)
+    np.testing.assert_equal(vars(public.read("again.demo")), vars(demo))

@@ -11,6 +11,8 @@ from tiltyard.config.load import load
 
 from support import ROOT
 
+PAGES = ["python", "sensors", "adapters", "demonstrations"]
+
 
 def blocks(page, language):
     text = (ROOT / "docs" / page).read_text(encoding="utf-8")
@@ -19,7 +21,7 @@ def blocks(page, language):
 
 def test_the_python_examples_run():
     names = {}
-    for example in blocks("python.md", "python") + blocks("sensors.md", "python"):
+    for example in (e for page in PAGES for e in blocks(f"{page}.md", "python")):
         exec(example, names)
     assert names["ball"].model.is_file()
     assert names["properties"].values == {"difficulty": 0.5}

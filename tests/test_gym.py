@@ -6,8 +6,10 @@ from gymnasium import spaces
 
 import tiltyard
 from tiltyard import TiltyardError
+from tiltyard.core.specs import ActionSpec
 from tiltyard.core.steps import Actions
 from tiltyard.envs.gym import GymGame
+from tiltyard.envs.spaces import Translation
 
 from support import small
 from support.tasks import play
@@ -64,6 +66,22 @@ def test_actions_are_scaled_to_the_space(spy):
     assert Spy.taken.tolist() == [6, 2]
 
 
+def test_nested_spaces_images_and_masks():
+    eye, board = spaces.Box(0, 255, (20, 30, 3), np.uint8), spaces.Box(0, 1, (3, 3, 2), np.int8)
+    seen = spaces.Dict(eye=eye, rest=spaces.Tuple([board, spaces.MultiDiscrete([2, 3])]))
+    parts = [spaces.Discrete(2), spaces.Dict(a=spaces.Box(0, 4, (1,)), b=spaces.MultiBinary(2))]
+    translation, obs = Translation(seen, acts := spaces.Tuple(parts)), seen.sample()
+    assert [s.shape for s in translation.spec.observations] == [(3, 20, 30), (18,), (5,)]
+    assert translation.spec.actions == ActionSpec(1, (2, 2, 2))
+    mask = {"action_mask": ([1, 0], [1, 1, 0, 1])}
+    steps = translation.steps([translation.record(0, obs, 1.0, mask)])
+    np.testing.assert_array_equal(steps.obs[0][0], obs["eye"].transpose(2, 0, 1), strict=True)
+    assert steps.allowed.tolist() == [[True, False, True, True, False, True]]
+    action = translation.action(np.float32([0.5]), np.int32([1, 0, 1]))
+    assert action in acts
+    assert (action[0], action[1]["a"], action[1]["b"].tolist()) == (1, 3, [0, 1])
+
+
 def test_the_final_observation_and_its_cause_are_kept(spy):
     game = spy(spaces.Discrete(2))
     reports = [act(game, discrete=[0]) for _ in range(4)]
@@ -78,8 +96,8 @@ def test_the_final_observation_and_its_cause_are_kept(spy):
 def test_what_cannot_be_trained_is_named(spy):
     with pytest.raises(TiltyardError, match="action space Text"):
         spy(spaces.Text(3))
-    with pytest.raises(TiltyardError, match="observation space Box"):
-        spy(spaces.Discrete(2), spaces.Box(0, 255, (8, 8, 3), np.uint8))
+    with pytest.raises(TiltyardError, match="observation space Text"):
+        spy(spaces.Discrete(2), spaces.Dict(a=spaces.Text(3)))
     with pytest.raises(TiltyardError, match=r"cannot make 'CartPol-v1'.*Did you mean"):
         tiltyard.train(env="gym:CartPol-v1")
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import subprocess
-import sysconfig
 import threading
 from pathlib import Path
 
@@ -24,10 +23,9 @@ from tiltyard.games import GAMES, ball
 from tiltyard.run.sources import open_games
 from tiltyard.wire import records, replies, requests
 
-from support import command, free_ports, posix_only, small
+from support import ISOLATED, SCRIPT, command, free_ports, posix_only, small
 from support.agents import KEY, Diarist, assert_same_reports
 
-SCRIPT = str(Path(sysconfig.get_path("scripts"), "tiltyard"))
 SENSORS = st.one_of(
     st.builds(
         ObservationSpec,
@@ -147,13 +145,17 @@ def test_with_no_trainer_it_says_so_once_and_plays_on(port):
 
 
 def mlagents_trains(peer_python, name, **changes):
-    """It listens on every interface, so it gets a network of its own."""
     config = yaml.safe_load(GAMES[name].config.read_text())
     for behavior in config["behaviors"].values():
         behavior |= changes
     Path("c.yaml").write_text(yaml.safe_dump(config))
-    line = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    line += [Path(peer_python).with_name("mlagents-learn"), "c.yaml", "--seed=1", "--no-graphics"]
+    line = [
+        *ISOLATED,
+        Path(peer_python).with_name("mlagents-learn"),
+        "c.yaml",
+        "--seed=1",
+        "--no-graphics",
+    ]
     line += [f"--env={SCRIPT}", "--env-args", "host", name]
     done = subprocess.run(line, capture_output=True, text=True, timeout=400, check=False)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]

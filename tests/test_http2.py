@@ -133,7 +133,12 @@ def test_random_frames_cause_nothing_worse_than_a_refusal(frames):
     assert server.output.endswith(b"\0\0\x08\6\1\0\0\0\0" + b"12345678")
 
 
-@pytest.mark.parametrize("variable", [None, "PROBE_PYTHON", "OLD_GRPC_PYTHON"])
+OTHERS = [
+    pytest.param(name, marks=pytest.mark.peer) for name in ("PROBE_PYTHON", "OLD_GRPC_PYTHON")
+]
+
+
+@pytest.mark.parametrize("variable", [None, *OTHERS])
 def test_grpcs_own_client_exchanges_small_and_large_messages(variable, port):
     """CI also runs it with grpcio 1.48 (mlagents' own) and 1.14, from 2018."""
     python = os.environ.get(variable) if variable else sys.executable

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 
 import tiltyard
 from tiltyard import TiltyardError
-from tiltyard.run import checkpoint, files
+from tiltyard.core import files
+from tiltyard.run import checkpoint
 
 from support import scalars, small, snapshot
 from support.tasks import Echo
@@ -176,7 +177,7 @@ def test_force_replaces_only_what_a_run_wrote(train):
         (None, {"torch_device": "gpu0", "force": True}, "Unknown device"),
         ({"behaviors": {"Other": {}}}, {"force": True}, "has the behavior 'Task'"),
         (
-            small(10**12, {"buffer_size": 10**12}, trainer_type="sac"),
+            small(600, {"buffer_size": 10**12}, trainer_type="sac"),
             {"force": True},
             r"'Task' cannot start: its replay buffer needs [\d,.]+ GB, for 1,000,000,000,000 steps",
         ),
@@ -198,10 +199,11 @@ def test_a_refused_start_loses_nothing(train, config, flags, message):
     assert snapshot(".") == before
 
 
-def test_a_run_of_mlagents_is_not_resumed_from_nothing(train):
-    files.write(RUN / "Task/checkpoint.pt", b"theirs")
+@pytest.mark.parametrize("name", ["checkpoint.pt", "model-5.ckpt.index"])
+def test_a_run_of_mlagents_is_not_resumed_from_nothing(train, name):
+    files.write(RUN / "Task" / name, b"theirs")
     files.write(RUN / "Task.onnx", b"theirs")
-    with pytest.raises(TiltyardError, match="checkpoints of ML-Agents"):
+    with pytest.raises(TiltyardError, match=r"is damaged|needs torch|of TensorFlow"):
         train(resume=True)
     assert set(snapshot(RUN).values()) == {b"theirs"}
 

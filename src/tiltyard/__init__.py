@@ -1,7 +1,7 @@
 """Tiltyard trains game agents.
 
-The public interface is what this module, `tiltyard.game` and `tiltyard.side_channels` export. All
-other modules are internal, and may change in any release.
+The public interface is what this module and its `adapters`, `demos`, `game` and `side_channels`
+export. All other modules are internal, and may change in any release.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,10 @@ from tensorboardX.proto.event_pb2 import Event
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 TILTYARD = [sys.executable, "-m", "tiltyard"]
+SCRIPT = Path(sysconfig.get_path("scripts"), "tiltyard")  # which can be launched as a player
+SUPPORT = Path(__file__).parent
+# The real packages listen on every interface, so they get a network of their own.
+ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="there is no ../shared folder")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses a shell script or a POSIX signal")

@@ -4,6 +4,7 @@ import sys
 
 import yaml
 from mlagents.plugins.trainer_type import register_trainer_plugins
+
 from mlagents.trainers.settings import RunOptions, TrainerSettings
 
 

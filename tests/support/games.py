@@ -1,7 +1,5 @@
 """Small games on the runtime, each of which needs one feature of the trainer."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from tiltyard.game import Agent, AgentGroup, Behavior, BufferSensor, CameraSensor, VectorSensor
@@ -162,7 +160,7 @@ def raids(academy):
 
 
 class Duelist(Agent):
-    """In the first round all its actions should repeat the cue, and in a tie-break contradict it."""
+    """In the first round all actions should repeat the cue, and in a tie-break contradict it."""
 
     ACTIONS = 8
 

@@ -6,11 +6,20 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from tiltyard.cli import games, host, new, train
+from tiltyard.cli import check, demo, export, games, host, new, train, upgrade
 from tiltyard.core.errors import TiltyardError, nearest
 from tiltyard.core.version import __version__
 
-_COMMANDS = {"train": train, "games": games, "new": new, "host": host}
+_COMMANDS = {
+    "train": train,
+    "games": games,
+    "new": new,
+    "host": host,
+    "check": check,
+    "export": export,
+    "demo": demo,
+    "upgrade": upgrade,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -51,6 +60,14 @@ def mlagents_learn(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="mlagents-learn", description=f"Tiltyard {__version__}: {train.SUMMARY}")
     train.add_arguments(parser)
     return _execute(train.execute, parser.parse_args(argv))
+
+
+def mlagents_run_experiment(argv: Sequence[str] | None = None) -> int:
+    parser = _Parser(
+        prog="mlagents-run-experiment", description="Train with every option in one file."
+    )
+    parser.add_argument("file", help="a YAML or JSON configuration")
+    return mlagents_learn(["--", parser.parse_args(argv).file])
 
 
 def _execute(command: Callable[[argparse.Namespace], None], arguments: argparse.Namespace) -> int:

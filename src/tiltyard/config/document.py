@@ -44,6 +44,34 @@ class Key(str):
         return key
 
 
+def where(key: object, otherwise: str = "Settings") -> str:
+    return key.where if isinstance(key, Key) else otherwise
+
+
+def as_yaml(tree: Any) -> str:
+    """What `read` gave, with each scalar as it was typed."""
+    resolver = yaml.resolver.Resolver()
+
+    def node(value: Any) -> yaml.Node:
+        if isinstance(value, dict):
+            return yaml.MappingNode(
+                resolver.DEFAULT_MAPPING_TAG,
+                [(node(k), node(v)) for k, v in value.items()],
+                flow_style=False,
+            )
+        if isinstance(value, list):
+            return yaml.SequenceNode(
+                resolver.DEFAULT_SEQUENCE_TAG, list(map(node, value)), flow_style=False
+            )
+        text = "null" if value is None else str(value)
+        tag = resolver.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+        quoted = value is not None and tag.endswith(":null")
+        return yaml.ScalarNode(resolver.DEFAULT_SCALAR_TAG if quoted else tag, text)
+
+    text: str = yaml.serialize(node(tree), Dumper=yaml.SafeDumper, allow_unicode=True)
+    return text
+
+
 def read(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
@@ -52,6 +80,8 @@ def read(path: Path) -> dict[str, Any]:
         raise ConfigError(f"Cannot read the configuration {path}: {error.strerror}.") from error
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{path} is larger than a configuration may be ({MAX_BYTES:,} bytes).")
+    if path.suffix.lower() == ".json":  # YAML is JSON too, but for the tabs between its tokens
+        data = data.replace(b"\t", b" ")
     try:
         root = yaml.compose(data, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:

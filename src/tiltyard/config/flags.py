@@ -19,7 +19,7 @@ FLAGS = {
     "env": Flag(
         _ENV,
         "GAME",
-        "a player's path, game.py:make, a built-in game or gym:ID; leave it out for the Editor",
+        "a player, game.py:make, a built-in game, gym:ID or pettingzoo:MODULE (the Editor)",
         key="env_path",
     ),
     "env_args": Flag(_ENV, "ARG", "the rest of the line goes to the player"),
@@ -52,6 +52,12 @@ FLAGS = {
     "debug": Flag(None, None, "show tracebacks, more messages and the player's output"),
     "torch": Flag(None, None, "no effect"),
     "tensorflow": Flag(None, None, "no effect"),
+    "curriculum": Flag(None, "FILE", "a curriculum file, or folder, of ML-Agents 0.16 or earlier"),
+    "sampler": Flag(None, "FILE", "a sampler file of that time"),
+    "lesson": Flag(None, "N", "leave out the lessons of --curriculum before this one (0)"),
+    "keep_checkpoints": Flag(None, "N", "sets keep_checkpoints for all behaviors"),
+    "save_freq": Flag(None, "STEPS", "sets checkpoint_interval for all behaviors"),
+    "cpu": Flag(None, None, "the same as --torch-device cpu"),
 }
 
 

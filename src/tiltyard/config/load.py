@@ -11,7 +11,7 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from tiltyard.config import document
+from tiltyard.config import document, old_flags, upgrade
 from tiltyard.config.document import Key
 from tiltyard.config.flags import FLAGS, spelling
 from tiltyard.config.run import RunOptions, merge
@@ -34,13 +34,14 @@ def load(
         written, source = dict(config or {}), "Settings"
     else:
         written, source = document.read(Path(config)), str(config)
-    _refuse_old_layout(written, source)
+    written = upgrade.modernise(written)
     flags = {name: value for name, value in flags.items() if value is not None}
     overrides = _overrides(flags)
     alone = _validate(written, source)  # first, so that no flag hides a fault in the file
     own = (game_configs or {}).get(str(flags.get("env", alone.env_settings.env_path)))
     if own and not alone.behaviors and not alone.default_settings:
         written = document.read(own) | {key: value for key, value in written.items() if value}
+    written = old_flags.apply(written, flags)
     warnings: list[str] = []
     options = _validate(merge(written, overrides), source, warnings)
     for warning in dict.fromkeys(warnings):
@@ -48,23 +49,16 @@ def load(
     return _settle(options, flags)
 
 
+def upgraded(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """A file in today's form, checked, and with no more in it than it had."""
+    written = old_flags.apply(upgrade.modernise(document.read(path)), flags)
+    _validate(written, str(path))
+    return {key: value for key, value in written.items() if value is not None}
+
+
 def dump(options: RunOptions) -> str:
     """YAML that `load` and mlagents-learn both read back."""
     return yaml.safe_dump(options.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
-
-
-def _refuse_old_layout(written: Mapping[str, Any], source: str) -> None:
-    for key, section in written.items():
-        if key in RunOptions.model_fields or not isinstance(section, Mapping):
-            continue
-        where = getattr(key, "where", source)
-        if "trainer_type" in section:
-            raise ConfigError(f"{where}: '{key}' belongs under `behaviors:`. Indent it there.")
-        if "trainer" in section:
-            raise ConfigError(
-                f"{where}: this is the layout of ML-Agents 0.16 and earlier, which Tiltyard does "
-                f"not read. Put '{key}' under `behaviors:`, laid out as in docs/configuration.md."
-            )
 
 
 def _overrides(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -102,15 +96,19 @@ def _explain(error: ErrorDetails, data: Any, source: str) -> str:
     for step in error["loc"]:
         if isinstance(data, list) and isinstance(step, int) and step < len(data):
             data = data[step]
-            where = _where(next(iter(data), None), where) if isinstance(data, Mapping) else where
+            where = (
+                document.where(next(iter(data), None), where)
+                if isinstance(data, Mapping)
+                else where
+            )
         elif isinstance(data, Mapping) and step in data:
-            where = _where(next(key for key in data if key == step), where)
+            where = document.where(next(key for key in data if key == step), where)
             name, data = str(step), data[step]
         else:
             break
     match error["type"]:
         case "key":
-            return f"{_where(error['ctx']['key'], where)}: {error['msg']}"
+            return f"{document.where(error['ctx']['key'], where)}: {error['msg']}"
         case "missing" if isinstance(error["loc"][-1], str):
             return f"{where}: '{name}' needs the key '{error['loc'][-1]}'."
         case "value_error":
@@ -122,10 +120,6 @@ def _explain(error: ErrorDetails, data: Any, source: str) -> str:
         case _:
             wanted = error["msg"].split(" should be ")[-1].partition(", unable to")[0]
     return f"{where}: '{name}' should be {wanted}, but is {error['input']!r:.80}."
-
-
-def _where(key: object, otherwise: str) -> str:
-    return key.where if isinstance(key, Key) else otherwise
 
 
 def _settle(options: RunOptions, flags: Mapping[str, Any]) -> RunOptions:

@@ -1,6 +1,7 @@
 """The settings of a whole run."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_validator
@@ -46,6 +47,11 @@ class CheckpointSettings(Section):
     train_model: bool = False
     inference: bool = False
     results_dir: str = "results"
+
+    @property
+    def write_path(self) -> str:
+        """The run's folder, under the name that statistics plug-ins use."""
+        return str(Path(self.results_dir, self.run_id).expanduser())
 
 
 class TorchSettings(Section):

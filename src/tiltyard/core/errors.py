@@ -1,6 +1,7 @@
 """Errors that a user can act on. The command line prints them without a traceback."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -16,12 +17,28 @@ class GameError(TiltyardError):
     """The game cannot be started or reached, or sent something unusable."""
 
 
+class GameTimeoutError(GameError):
+    """The game did not connect or answer in time."""
+
+
+class PortInUseError(GameError):
+    """Another program listens on the game's port."""
+
+
 class AgentError(TiltyardError):
     """A Python game breaks a rule of the runtime."""
 
 
 class CheckpointError(TiltyardError):
     """A checkpoint or model cannot be read or written, or does not fit."""
+
+
+def require(package: str, extra: str, user: str) -> None:
+    if not importlib.util.find_spec(package):
+        raise TiltyardError(
+            f"{user} needs {package}, which is in Tiltyard's extra `{extra}`. Install it with: "
+            f"pip install {package}"
+        )
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -33,6 +33,19 @@ def find_player(name: str, platform: str = sys.platform) -> Path | None:
     return next((path for path in [*candidates, given] if path.is_file()), None)
 
 
+def is_old_build(executable: Path) -> bool | None:
+    """Whether it speaks API-2 or API-4. None if it is not laid out as a build, like a script."""
+    folders = [
+        executable.with_name(f"{executable.stem}_Data"),
+        executable.parent.parent / "Resources/Data",
+    ]
+    if not (data := next((folder for folder in folders if folder.is_dir()), None)):
+        return None
+    code = data / "Managed/Assembly-CSharp.dll"
+    strings = code.read_bytes() if code.is_file() else b""
+    return any(version.encode("utf-16-le") in strings for version in ("API-2", "API-4"))
+
+
 class Player:
     """A running player process."""
 
@@ -40,16 +53,17 @@ class Player:
         self,
         executable: Path,
         port: int,
+        port_flags: Sequence[str],
         *,
         graphics: bool,
-        log_file: Path,
+        log_file: Path | None,
         arguments: Sequence[str],
         show_output: bool,
     ) -> None:
         command = [str(executable), *([] if graphics else ["-nographics", "-batchmode"])]
-        command += ["--mlagents-port", str(port)]
+        command += [word for flag in port_flags for word in (flag, str(port))]
         self._log_file = None
-        if "-logfile" not in map(str.lower, arguments):
+        if log_file and "-logfile" not in map(str.lower, arguments):
             log_file.parent.mkdir(parents=True, exist_ok=True)
             self._log_file = log_file
             command += ["-logFile", str(log_file.absolute())]

@@ -8,8 +8,8 @@ import threading
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tiltyard.core.errors import GameError
-from tiltyard.wire import http2
+from tiltyard.core.errors import GameError, PortInUseError
+from tiltyard.wire import api2, http2
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,8 @@ _MOST_UNSENT = 2**24  # bytes, for a client that sends and never reads
 class Client:
     port: int
     socket: socket.socket
-    protocol: http2.Connection = field(default_factory=http2.Connection)
+    protocol: http2.Connection | api2.Connection = field(default_factory=http2.Connection)
+    heard: bool = False  # its first byte, which tells the protocol; nothing is sent before it
     open: bool = True
     blocked: bool = False  # its output waits for room in the socket
 
@@ -58,7 +59,7 @@ class Server:
                 )
             except (OSError, OverflowError) as error:
                 if getattr(error, "errno", None) == errno.EADDRINUSE:
-                    raise GameError(
+                    raise PortInUseError(
                         f"Port {port} is in use, probably by another training run. Stop that run, "
                         "or give players other ports with --base-port. (The Unity Editor always "
                         "uses port 5004.)"
@@ -119,7 +120,7 @@ class Server:
             else:
                 assert isinstance(key.fileobj, socket.socket)
                 client = self._accept(key.fileobj, key.data)
-            if client and client.open and client.protocol.output:
+            if client and client.open and client.heard and client.protocol.output:
                 self._write(client)
 
     def _accept(self, listener: socket.socket, port: int) -> Client | None:
@@ -137,6 +138,9 @@ class Server:
         try:
             if not (size := client.socket.recv_into(self._buffer)):
                 raise ConnectionResetError("closed by the client")
+            if not client.heard and self._buffer[:1] == api2.OPENING:
+                client.protocol = api2.Connection()
+            client.heard = True
             for stream, request in client.protocol.receive(self._buffer[:size]):
                 self._calls.append(Call(client, stream, request))
         except BlockingIOError:

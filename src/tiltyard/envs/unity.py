@@ -12,10 +12,11 @@ from tiltyard.core.constants import EDITOR_PORT
 from tiltyard.core.errors import GameError
 from tiltyard.core.games import GameQuit
 from tiltyard.core.steps import Actions, Report, Sampler
-from tiltyard.envs.player import Player
+from tiltyard.envs import dialects
+from tiltyard.envs.player import Player, is_old_build
 from tiltyard.envs.restarts import RestartBudget
 from tiltyard.envs.server import Call, Client, Server
-from tiltyard.wire import channels, messages, replies, requests
+from tiltyard.wire import channels, replies
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +43,14 @@ class _Link:
     restarted: bool
     player: Player | None = None
     stage: _Stage = _Stage.STARTING
-    decoder: requests.Decoder | None = None
+    dialect: dialects.Dialect | None = None
     client: Client | None = None
     gone_at: float | None = None  # when its connection was found closed
     call: Call | None = None  # received and not yet answered
     outbox: bytes = b""
     reset_wanted: bool = False
     was_reset: bool = False
+    told_old_flag: bool = False  # `--port`, which today's games may use for something else
 
 
 class UnityGames:
@@ -71,6 +73,8 @@ class UnityGames:
         self._first_port = self._env.base_port if executable else EDITOR_PORT
         self._budgets = [RestartBudget(self._env) for _ in range(self._env.num_envs)]
         self._clock, self._ticked_at = 0.0, time.monotonic()  # the clock that deadlines are on
+        self._old_build = executable and is_old_build(executable)
+        self._first_words = ""  # of a player that failed before it was given the old flag
         self._server = Server(host)
         try:
             # All ports before any player, so that a busy one leaves nothing half started.
@@ -100,12 +104,14 @@ class UnityGames:
         if broadcast := self._switchboard.outgoing():
             for each in self._links.values():
                 each.outbox += broadcast
+        if link.dialect is None:  # the player died after its report, and has been replaced
+            return
         outbox, link.outbox = link.outbox, b""
         if link.reset_wanted:
             link.reset_wanted, link.was_reset = False, True
-            self._answer(link, replies.reset(outbox))
+            self._answer(link, link.dialect.reset(outbox))
         else:
-            self._answer(link, replies.step(actions, outbox))
+            self._answer(link, link.dialect.step(actions, outbox))
 
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
         self._parameters = channels.parameter_frames(parameters)
@@ -143,10 +149,11 @@ class UnityGames:
                 port,
             )
             return
-        engine = self._options.engine_settings
+        engine, link.told_old_flag = self._options.engine_settings, bool(self._old_build)
         link.player = Player(
             self._executable,
             port,
+            ["--mlagents-port", *["--port"] * link.told_old_flag],
             graphics=not (engine.no_graphics or (engine.no_graphics_monitor and game > 0)),
             log_file=self._log_folder / f"Player-{game}.log",
             arguments=self._env.env_args or (),
@@ -168,53 +175,53 @@ class UnityGames:
 
     def _handle(self, link: _Link) -> Report | None:
         assert link.call
-        request = requests.parse(link.call.request)
-        if link.decoder and requests.is_greeting(request):
+        try:
+            if link.dialect is None:
+                self._greet(link, dialects.of_greeting(link.call.request))
+                return None
+            report = link.dialect.read(link.call.request)
+        except GameQuit:
+            if link.stage is _Stage.PLAYING:
+                raise
+            raise GameError(
+                f"{self._name(link)} quit {_NO_DECISION}{self._last_words(link)}"
+            ) from None
+        if report is None:
             self._turn_away(link.call)
             link.call = None
             return None
-        if request.header.status != messages.OK:
-            if link.stage is not _Stage.PLAYING:
-                raise GameError(f"{self._name(link)} quit {_NO_DECISION}{self._last_words(link)}")
-            raise GameQuit
-        if link.decoder is None:
-            self._greet(link, requests.read_greeting(request))
-            return None
         if link.stage is _Stage.GREETED:  # this call only asks for the first reset
-            engine = channels.engine_frames(self._options.engine_settings)
-            link.outbox, link.reset_wanted = engine + self._parameters + link.outbox, True
-            self.send(link.game, {})
-            link.stage = _Stage.AWAITING_AGENTS
+            self._begin(link)
             return None
-        report = link.decoder.decode(request)
-        report.game, report.after_reset, link.was_reset = link.game, link.was_reset, False
-        if data := request.unity_output.rl_output.side_channel:
-            report.stats = self._switchboard.incoming(data)
+        report.game, link.was_reset, report.after_reset = (
+            link.game,
+            False,
+            report.after_reset or link.was_reset,
+        )
+        if report.messages:
+            report.stats = self._switchboard.incoming(report.messages)
         if report.decisions:
             link.stage = _Stage.PLAYING
         return report
 
-    def _greet(self, link: _Link, greeting: requests.Greeting) -> None:
-        link.decoder, link.stage = requests.Decoder(greeting), _Stage.GREETED
+    def _greet(self, link: _Link, dialect: dialects.Dialect) -> None:
+        link.dialect, link.stage = dialect, _Stage.GREETED
         if link.game == 0 and not link.restarted:
-            log.info(
-                "Connected to Unity environment with package version %s and communication "
-                "version %s",
-                greeting.package,
-                greeting.protocol,
-            )
-            if greeting.release and greeting.release < (2,):
-                log.warning(
-                    "Package %s can train, but loading the exported model in Unity needs "
-                    "com.unity.ml-agents 2.0 or later.",
-                    greeting.package,
-                )
-        seed = (self._env.seed + link.game) % 2**31
-        self._answer(link, replies.welcome(seed, self._env.num_areas))
+            dialect.announce()
+        if welcome := dialect.welcome((self._env.seed + link.game) % 2**31, self._env.num_areas):
+            self._answer(link, welcome)
+        else:
+            self._begin(link)
+
+    def _begin(self, link: _Link) -> None:
+        engine = channels.engine_frames(self._options.engine_settings)
+        link.outbox, link.reset_wanted = engine + self._parameters + link.outbox, True
+        self.send(link.game, {})
+        link.stage = _Stage.AWAITING_AGENTS
 
     def _answer(self, link: _Link, reply: bytes) -> None:
         call, link.call = link.call, None
-        if call:  # none if the player died after its report, and has been replaced
+        if call:
             self._server.answer(call, reply)
             if link.stage is not _Stage.AWAITING_AGENTS:  # there only a decision is progress
                 link.deadline = self._clock + self._env.timeout_wait
@@ -226,12 +233,22 @@ class UnityGames:
             if link.stage is _Stage.PLAYING and now > link.gone_at + _RECONNECT_S:
                 raise GameQuit  # the Editor was closed, or has crashed
         waited_for = link.call is None or link.stage is _Stage.AWAITING_AGENTS
-        if link.call is None and status is not None:
+        if status is not None and link.stage is _Stage.STARTING and self._may_be_old(link):
+            assert link.player
+            self._first_words = link.player.last_words()
+            link.player.end()
+            self._old_build = True
+            self._launch(link.game, restarted=link.restarted)
+        elif link.call is None and status is not None:
             if status == 0 and link.stage is _Stage.PLAYING:
                 raise GameQuit
             self._fail(link, self._exited(link, status))
         elif waited_for and now > link.deadline:
             self._fail(link, self._timed_out(link))
+
+    def _may_be_old(self, link: _Link) -> bool:
+        """A script that wraps a build shows its age only by failing without the old flag."""
+        return self._old_build is not False and not link.told_old_flag and not link.restarted
 
     def _fail(self, link: _Link, problem: str) -> None:
         """Restart a player that has worked before. Anything else would only fail again."""
@@ -273,6 +290,8 @@ class UnityGames:
         return f"Player {link.game}" if link.player else "The Unity Editor"
 
     def _last_words(self, link: _Link) -> str:
+        if link.stage is _Stage.STARTING and self._first_words:
+            return self._first_words
         return link.player.last_words() if link.player else ""
 
 

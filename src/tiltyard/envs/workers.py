@@ -17,7 +17,7 @@ from tiltyard.core.games import GameQuit
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Actions, Report, Sampler
 from tiltyard.envs.local import Mailroom, obey
-from tiltyard.game.driven import DrivenGame
+from tiltyard.envs.python import PythonGame
 from tiltyard.game.loading import load
 from tiltyard.wire.channels import SideChannel
 
@@ -40,7 +40,14 @@ class Workers:
         context = multiprocessing.get_context("spawn")  # a process with JAX in it must not fork
         for game in range(env.num_envs):
             ours, theirs = context.Pipe()
-            arguments = theirs, name, (env.seed + game) % 2**31, env.num_areas, env.timeout_wait
+            arguments = (
+                theirs,
+                name,
+                game,
+                (env.seed + game) % 2**31,
+                env.num_areas,
+                env.timeout_wait,
+            )
             process = context.Process(target=_work, args=arguments, daemon=True)
             process.start()
             theirs.close()
@@ -98,13 +105,13 @@ class Workers:
         return self._mailroom.route(report)
 
 
-def _work(pipe: Any, name: str, seed: int, num_areas: int, timeout: float) -> None:
+def _work(pipe: Any, name: str, copy: int, seed: int, num_areas: int, timeout: float) -> None:
     """Ends when the pipe closes, which it also does if the trainer is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the trainer, which saves first
     told: set[str] = set()
     with contextlib.suppress(EOFError, OSError):
         try:
-            with contextlib.closing(DrivenGame(load(name), seed, num_areas, timeout)) as game:
+            with contextlib.closing(PythonGame(load(name), seed, num_areas, timeout, copy)) as game:
                 while True:
                     report = obey(game, pipe.recv())
                     report.specs = {k: spec for k, spec in report.specs.items() if k not in told}

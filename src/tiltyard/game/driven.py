@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from typing import Any
 
 from tiltyard.core.errors import GameError
 from tiltyard.core.games import GameQuit
@@ -37,21 +38,33 @@ class DrivenGame:
             self._academy.close()
             Academy._default = self._previous_default
 
-    def _obey(self, actions: Mapping[str, Actions], reset: bool) -> Report:
+    def build(self) -> Any:
+        """Run `make`, and return what it does."""
         messages, self._messages = self._messages, b""
         with blaming_the_game():
-            if self._academy is None:
-                self._academy = Academy()
-                self._academy._driven = True
-                self._academy._join_trainer(self._seed, self._num_areas, messages)
-                build(self._make, self._academy)
-            elif self._waiting or reset:
+            self._academy = Academy()
+            self._academy._driven = True
+            self._academy._join_trainer(self._seed, self._num_areas, messages)
+            return build(self._make, self._academy)
+
+    def play_to_a_record(self) -> Report:
+        assert self._academy
+        with blaming_the_game():
+            return self._play(self._academy)
+
+    def _obey(self, actions: Mapping[str, Actions], reset: bool) -> Report:
+        if self._academy is None:
+            self.build()
+            return self.play_to_a_record()
+        messages, self._messages = self._messages, b""
+        with blaming_the_game():
+            if self._waiting or reset:
                 self._academy._stepper.act(Command(actions, reset, messages))
             elif messages:
                 self._academy._stepper.deliver(messages)
-            return self._play_to_a_record(self._academy)
+            return self._play(self._academy)
 
-    def _play_to_a_record(self, academy: Academy) -> Report:
+    def _play(self, academy: Academy) -> Report:
         stepper, started = academy._stepper, time.monotonic()
         while academy.running:
             report = stepper.observe()

@@ -7,11 +7,11 @@ import grpc
 
 from tiltyard.core.errors import GameError
 from tiltyard.core.steps import Command, Report
-from tiltyard.wire import messages, records
+from tiltyard.wire import messages, records, schema
 from tiltyard.wire.messages import Message
 from tiltyard.wire.replies import PROTOCOL_VERSION
 
-_METHOD = f"/{messages.PACKAGE}.UnityToExternalProto/Exchange"
+_METHOD = f"/{schema.PACKAGE}.UnityToExternalProto/Exchange"
 _GREETING_S, _GOODBYE_S = 60, 2
 _OPTIONS = [
     ("grpc.enable_http_proxy", 0),

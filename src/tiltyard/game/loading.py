@@ -31,7 +31,7 @@ def load(name: str) -> Make:
     assert match
     place, function = match[1], match[2] or "make"
     with blaming_the_game():
-        module = _import_file(Path(place)) if match.re is _FILE else _import_module(place)
+        module = _import_file(Path(place)) if match.re is _FILE else import_module(place)
     if not callable(make := getattr(module, function, None)):
         functions = [k for k, v in vars(module).items() if inspect.isfunction(v)]
         raise GameError(f"{place} has no function '{function}'. It has {listing(functions)}.")
@@ -39,7 +39,7 @@ def load(name: str) -> Make:
     return found
 
 
-def build(make: Make, academy: Academy) -> None:
+def build(make: Make, academy: Academy) -> Any:
     """Let `make` fill the Academy, which becomes the default so that it need not be passed."""
     Academy._default = academy
     made = make(academy) if inspect.signature(make).parameters else make()
@@ -48,6 +48,7 @@ def build(make: Make, academy: Academy) -> None:
             "`make` built an Academy of its own, which no trainer would see. "
             "Write `def make(academy):` and add the agents to that one."
         )
+    return made
 
 
 @contextmanager
@@ -83,7 +84,7 @@ def _import_file(path: Path) -> Any:
     return module
 
 
-def _import_module(name: str) -> Any:
+def import_module(name: str) -> Any:
     _look_in(Path.cwd())
     importlib.invalidate_caches()
     try:

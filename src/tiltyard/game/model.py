@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from tiltyard.core.errors import AgentError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec
 from tiltyard.core.steps import Actions, Ints, Observations, Steps
+from tiltyard.game.model_facts import NOT_OBSERVATIONS, barracuda_inputs
 
 Feed = dict[str, NDArray[Any]]
 _RANDOM = ("RandomNormalLike", "RandomNormal", "RandomUniformLike", "RandomUniform", "Multinomial")
-_NOT_OBSERVATIONS = {"action_masks", "recurrent_in", "epsilon", "prev_action", "sequence_length"}
 
 
 class ModelRunner:
@@ -43,7 +43,7 @@ class ModelRunner:
             raise AgentError(f"{label}: {path} is not a usable ONNX model{detail}.") from error
         self._inputs = {given.name: given.shape[1:] for given in self._session.get_inputs()}
         self._outputs = [output.name for output in self._session.get_outputs()]
-        self._flat_rows = _barracuda_inputs(model)
+        self._flat_rows = barracuda_inputs(model)
         if problem := self._misfit():
             raise AgentError(
                 f"The model {path} does not fit {label}, which has {spec}. {problem} Use a model "
@@ -127,7 +127,7 @@ class ModelRunner:
             return "It has no version_number, so it was not made for ML-Agents."
         obs = tuple(np.zeros((1, *sensor.shape), sensor.dtype) for sensor in spec.observations)
         offered = {name: list(c.shape[1:]) for name, c in self._observations(obs).items()}
-        wanted = {name: s for name, s in self._inputs.items() if name not in _NOT_OBSERVATIONS}
+        wanted = {name: s for name, s in self._inputs.items() if name not in NOT_OBSERVATIONS}
         if offered != wanted:
             return f"The model takes {wanted}, and the agent gives {offered}."
         masks = np.ones((1, *self._inputs.get("action_masks", [0])))
@@ -171,12 +171,3 @@ class ModelRunner:
                 seed = onnx.helper.make_attribute("seed", float(self._rng.integers(1, 2**24)))
                 del node.attribute[:]
                 node.attribute.extend([*kept, seed])
-
-
-def _barracuda_inputs(model: onnx.ModelProto) -> set[str]:
-    """Inputs that the model begins by transposing, to undo how Barracuda lays out entities."""
-    return {
-        node.input[0]
-        for node in model.graph.node
-        if node.op_type == "Transpose" and [list(a.ints) for a in node.attribute] == [[0, 2, 1]]
-    }

@@ -3,6 +3,9 @@
 Each player sees its place, the ball's place and velocity, and the other three, and chooses its
 velocity on every second step. A goal earns one group 1 and the other -1; 400 steps are a draw. With
 the parameter `scripted_opponent` at 1, team 1 plays the heuristic: the score counts against that.
+
+Two more parameters help in training. `coaching` pays for nearing the ball and driving it on, as
+beginners seldom score. `sparring` is the share of pitches on which team 1 plays the heuristic.
 """
 
 from dataclasses import replace
@@ -44,7 +47,11 @@ class Player(Agent):
 
     def on_action_received(self, actions: Actions) -> None:
         stride = self.side * SPEED * actions.continuous / max(np.hypot(*actions.continuous), 1)
-        self.position = (self.position + stride).clip(-CORNER, CORNER)
+        before, ball = self.position, self.pitch.ball
+        self.position = (before + stride).clip(-CORNER, CORNER)
+        if coaching := self.academy.parameters.get("coaching", 0):
+            nearer = np.hypot(*(ball - before)) - np.hypot(*(ball - self.position))
+            self.add_reward(coaching * (0.3 * nearer + self.side * self.pitch.velocity[0]))
 
     def heuristic(self, actions: Actions) -> None:
         """The nearer one gets behind the ball and runs at it. The other guards the goal."""
@@ -61,8 +68,8 @@ class Player(Agent):
 
 
 class Pitch:
-    def __init__(self, academy: Academy) -> None:
-        self.rng, scripted = academy.rng, academy.parameters.get("scripted_opponent", 0) > 0
+    def __init__(self, academy: Academy, scripted: bool) -> None:
+        self.rng = academy.rng
         self.players = [academy.add(Player(self, t, scripted and t == 1)) for t in (0, 0, 1, 1)]
         self.teams = AgentGroup(self.players[:2]), AgentGroup(self.players[2:])
         academy.on_reset(self.kick_off)
@@ -106,5 +113,7 @@ class Pitch:
 
 
 def make(academy: Academy) -> Pitch:
-    pitches = [Pitch(academy) for _ in academy.areas(4)]
+    parameters, count = academy.parameters, len(academy.areas(4))
+    share = 1 if parameters.get("scripted_opponent", 0) > 0 else parameters.get("sparring", 0)
+    pitches = [Pitch(academy, scripted=i < share * count) for i in range(count)]
     return pitches[0]

@@ -162,9 +162,7 @@ class SAC:
         self._spec, self._settings, self._hyper = spec, settings, settings.hyperparameters
         hyper, self._signals = self._hyper, dict(sorted(settings.reward_signals.active.items()))
         self._length = settings.network_settings.sequence_length
-        most_rows = 2 * settings.max_steps  # if each step is followed by a terminal record
-        capacity = min(hyper.buffer_size, most_rows)
-        self.experience = Replay(spec, capacity, settings.network_settings.memory_size)
+        self.experience = Replay(spec, hyper.buffer_size, settings.network_settings.memory_size)
         most = min(_MOST_LAG / hyper.steps_per_update, _MOST_AT_ONCE)
         self._at_once = descent.batches_per_call(spec, 2 * hyper.batch_size, most)
         self.backlog = int(self._at_once * hyper.steps_per_update / 2)

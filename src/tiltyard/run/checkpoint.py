@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.core import files
 from tiltyard.core.errors import CheckpointError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.version import __version__
 from tiltyard.learn.policy import Weights
 from tiltyard.nets.models import Actor
 from tiltyard.nets.normalizer import normalizers, scalings
-from tiltyard.run import files
+from tiltyard.run import mlagents_checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ class Checkpoint(NamedTuple):
     path: Path
     step: int
     tensors: Tensors
+    header: Mapping[str, Any]  # empty for one of ML-Agents
 
     def count(self, prefix: str) -> int:
         """The length of the list at this path."""
@@ -66,7 +68,7 @@ class Checkpoint(NamedTuple):
                     "folder."
                 )
         for names, verdict in [(added, "starts untrained"), (dropped, "is not used")]:
-            if names and not quietly:
+            if _parts(names) and not quietly:
                 log.warning(
                     "%s has other parts than this run. This %s: %s.",
                     self.path,
@@ -104,10 +106,10 @@ def write(path: Path, tree: object, step: int, description: Mapping[str, Any]) -
 
 
 def read(path: Path) -> Checkpoint:
-    if path.suffix == ".pt":
-        raise CheckpointError(f"{path} is an ML-Agents checkpoint, which this release cannot read.")
     if not path.is_file():
         raise CheckpointError(f"There is no checkpoint {path}.")
+    if path.suffix.lower() == ".pt":
+        return Checkpoint(path, *mlagents_checkpoint.read(path), header={})
     try:
         with safe_open(path, framework="numpy") as file:
             header = json.loads((file.metadata() or {})[_HEADER_KEY])
@@ -116,7 +118,7 @@ def read(path: Path) -> Checkpoint:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if header["crc32"] != _checksum(tensors):
             raise ValueError("wrong checksum")
-        return Checkpoint(path, int(header["step"]), tensors)
+        return Checkpoint(path, int(header["step"]), tensors, header)
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise CheckpointError(
             f"{path} is damaged, or is not a Tiltyard checkpoint. "

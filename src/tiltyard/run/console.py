@@ -31,11 +31,11 @@ class _Terminal(logging.Handler):
 
 
 @contextmanager
-def messages() -> Iterator[Console | None]:
-    """Show Tiltyard's log on standard output. Yields the console if that can be redrawn."""
+def messages(stream: TextIO | None = None) -> Iterator[Console | None]:
+    """Show the log, by default on standard output. Yields the console if that can be redrawn."""
     console = Console()
-    live = sys.stdout is not None and sys.stdout.isatty() and console.is_interactive
-    handler = _Terminal(console) if live else _Lines(sys.stdout)
+    live = not stream and sys.stdout is not None and sys.stdout.isatty() and console.is_interactive
+    handler = _Terminal(console) if live else _Lines(stream or sys.stdout)
     handler.setFormatter(logging.Formatter("[%(levelname)s] %(message)s"))
     logger = logging.getLogger("tiltyard")
     level, propagate = logger.level, logger.propagate

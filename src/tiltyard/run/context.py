@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tiltyard.config.run import RunOptions
 from tiltyard.run.curriculum import Curriculum
 from tiltyard.run.folder import RunFolder
+from tiltyard.run.plugins import Writers
 from tiltyard.run.status import Status
 from tiltyard.run.timers import Timers
 
@@ -17,4 +18,5 @@ class Context:
     status: Status
     curriculum: Curriculum
     timers: Timers
+    writers: Writers
     stop: threading.Event

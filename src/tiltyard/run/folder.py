@@ -6,9 +6,9 @@ from pathlib import Path, PureWindowsPath
 
 from tiltyard.config.load import dump
 from tiltyard.config.run import RunOptions
-from tiltyard.core.errors import CheckpointError, ConfigError, listing
+from tiltyard.core import files
+from tiltyard.core.errors import CheckpointError, ConfigError, listing, require
 from tiltyard.core.version import __version__
-from tiltyard.run import files
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class RunFolder:
             return newest
         if source or self.read_only:
             run = source.parent if source else self.path
-            others = [folder.name for folder in run.iterdir() if checkpoints(folder)]
+            others = [folder.name for folder in run.iterdir() if _newest(folder)]
             raise CheckpointError(f"{run} has no checkpoint of '{name}'. It has {listing(others)}.")
         if self._run.resume or self._run.inference:
             log.warning("There is no checkpoint of '%s', so it starts untrained.", name)
@@ -69,6 +69,8 @@ class RunFolder:
         if not (self.begun or self.read_only):
             if not self._run.resume:
                 self._remove_earlier_run()
+            elif any(self.path.glob("*/*.pt")) and not any(self.path.glob(f"*/*{SUFFIX}")):
+                self._keep_originals()
             header = f"# Tiltyard {__version__}, run folder format {FORMAT_VERSION}\n"
             files.write(self.path / "configuration.yaml", (header + dump(self._options)).encode())
         self.begun = True
@@ -85,7 +87,8 @@ class RunFolder:
             if not self.path.is_dir():
                 raise ConfigError(f"Cannot resume {self.path}: {_others(self.path)}")
             for folder in self.path.iterdir():
-                _newest(folder)  # refuses a run of ML-Agents before the game is started
+                if (newest := _newest(folder)) and newest.suffix == ".pt":
+                    require("torch", "torch", f"Reading {newest}")  # before the game is started
             return
         if self._holds_a_run() and (not run.force or run.inference):
             replace = "" if run.inference else ", --force to replace it"
@@ -110,6 +113,17 @@ class RunFolder:
         only_logs = list(self.path.iterdir()) == [self.logs]
         return not (only_logs and all(file.match("Player-*.log") for file in self.logs.iterdir()))
 
+    def _keep_originals(self) -> None:
+        """Of a run of ML-Agents, copy the few files that ours will replace."""
+        replaced = [self.path / "configuration.yaml", self.status_file, self.timers_file]
+        for path in [*replaced, *self.path.glob("*.onnx")]:
+            if path.is_file() and not (copy := self.logs / "mlagents" / path.name).exists():
+                files.write(copy, path.read_bytes())
+        log.info(
+            "Taking over a run of ML-Agents. %s keeps the files that will be replaced.",
+            self.logs / "mlagents",
+        )
+
     def _remove_earlier_run(self) -> None:
         """Only what a run writes, and would otherwise be mistaken for this run's."""
         for folder in sorted(self.path.glob("*/")):
@@ -124,22 +138,22 @@ class RunFolder:
         self.timers_file.unlink(missing_ok=True)
 
 
-def checkpoints(folder: Path) -> list[Path]:
+def checkpoints(folder: Path, suffix: str = SUFFIX) -> list[Path]:
     """Those in a behavior's folder, oldest first."""
     pattern = re.compile(rf"{re.escape(folder.name)}-([0-9]+)")
-    matches = [(pattern.fullmatch(path.stem), path) for path in folder.glob(f"*{SUFFIX}")]
+    matches = [(pattern.fullmatch(path.stem), path) for path in folder.glob(f"*{suffix}")]
     return [path for _, path in sorted((int(match[1]), path) for match, path in matches if match)]
 
 
 def _newest(folder: Path) -> Path | None:
-    if found := checkpoints(folder):
-        return found[-1]
-    if any(folder.glob("*.pt")):
+    """Ours, if the run has been taken over. ML-Agents overwrites `checkpoint.pt` in place."""
+    found = checkpoints(folder) or checkpoints(folder, ".pt") or [*folder.glob("checkpoint.pt")]
+    if not found and any(folder.glob("*.ckpt*")):
         raise CheckpointError(
-            f"{folder} holds checkpoints of ML-Agents (.pt), which this release cannot read. "
-            "Nothing was changed. Start a new run with another --run-id."
+            f"{folder} holds checkpoints of TensorFlow, which cannot be read. Nothing was changed. "
+            "Start a new run with another --run-id."
         )
-    return None
+    return found[-1] if found else None
 
 
 def _remove_checkpoint(path: Path) -> None:

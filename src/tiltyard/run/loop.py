@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+from tiltyard.core import files
 from tiltyard.core.errors import GameError, listing
 from tiltyard.core.games import GameQuit, Games
 from tiltyard.core.specs import BehaviorSpec, behavior_name
@@ -12,7 +13,7 @@ from tiltyard.core.steps import Actions, Aggregation, Report, Source, Steps
 from tiltyard.learn.policy import Policy
 from tiltyard.learn.roster import Choices
 from tiltyard.learn.selfplay import League
-from tiltyard.run import backend, files
+from tiltyard.run import backend
 from tiltyard.run.context import Context
 from tiltyard.run.result import Ending
 from tiltyard.run.trainer import Trainer

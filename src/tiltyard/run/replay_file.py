@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tiltyard.core import files
 from tiltyard.core.errors import CheckpointError
 from tiltyard.learn.replay import Replay
 from tiltyard.learn.roster import NO_ROW
 from tiltyard.learn.table import Table
-from tiltyard.run import files
 
 log = logging.getLogger(__name__)
 

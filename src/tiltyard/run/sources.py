@@ -1,19 +1,18 @@
 """What `--env` means."""
 
-import importlib.util
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from tiltyard.config.run import EnvSettings, RunOptions
-from tiltyard.core.errors import ConfigError, GameError, nearest
-from tiltyard.core.games import Games
+from tiltyard.core.errors import ConfigError, GameError, nearest, require
+from tiltyard.core.games import Games, LocalGame
 from tiltyard.envs.local import LocalGames
 from tiltyard.envs.player import find_player
+from tiltyard.envs.python import PythonGame
 from tiltyard.envs.unity import UnityGames
 from tiltyard.envs.workers import Workers
 from tiltyard.game import loading
-from tiltyard.game.driven import DrivenGame
 from tiltyard.games import GAMES
 from tiltyard.wire.channels import SideChannel
 
@@ -24,7 +23,7 @@ def open_games(
     options: RunOptions, host: str | None, log_folder: Path, side_channels: Sequence[SideChannel]
 ) -> Games:
     env, name = options.env_settings, options.env_settings.env_path
-    if name and (name in GAMES or name.startswith("gym:") or loading.names_python(name)):
+    if name and is_python(name):
         if env.env_args:
             log.warning("--env-args is for players, and '%s' is not one.", name)
         return _python(GAMES[name].make if name in GAMES else name, env, side_channels)
@@ -34,8 +33,8 @@ def open_games(
         raise GameError(
             f"There is no player at {Path(name).absolute()}. "
             + f"Did you mean the built-in game '{match}'? " * bool(match)
-            + "--env takes the path of a built Unity player, file.py:make, gym:ID or a name from "
-            "`tiltyard games`. Leave it out to use the Editor."
+            + "--env takes the path of a built Unity player, file.py:make, gym:ID, "
+            "pettingzoo:MODULE or a name from `tiltyard games`. Leave it out to use the Editor."
         )
     if not name and env.num_envs > 1:
         raise ConfigError("The Editor is one game. For --num-envs, build a player and give --env.")
@@ -44,14 +43,24 @@ def open_games(
     )
 
 
+def is_python(name: str) -> bool:
+    return name in GAMES or name.startswith(("gym:", "pettingzoo:")) or loading.names_python(name)
+
+
 def _python(name: str, env: EnvSettings, side_channels: Sequence[SideChannel]) -> Games:
+    game: LocalGame
     if name.startswith("gym:"):
-        if not importlib.util.find_spec("gymnasium"):
-            raise GameError(f"'{name}' needs Gymnasium. Install it with: pip install gymnasium")
+        require("gymnasium", "gym", f"'{name}'")
         from tiltyard.envs.gym import GymGame
 
-        return LocalGames(GymGame(name.removeprefix("gym:"), env.num_envs, env.seed), side_channels)
-    if env.num_envs > 1:
+        game = GymGame(name.removeprefix("gym:"), env.num_envs, env.seed)
+    elif name.startswith("pettingzoo:"):
+        require("pettingzoo", "gym", f"'{name}'")
+        from tiltyard.envs.pettingzoo import PettingZooGame
+
+        game = PettingZooGame(name.removeprefix("pettingzoo:"), env.num_envs, env.seed)
+    elif env.num_envs > 1:
         return Workers(name, env, side_channels)
-    game = DrivenGame(loading.load(name), env.seed, env.num_areas, env.timeout_wait)
+    else:
+        game = PythonGame(loading.load(name), env.seed, env.num_areas, env.timeout_wait)
     return LocalGames(game, side_channels)

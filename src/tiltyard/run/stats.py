@@ -1,6 +1,7 @@
 """Statistics gathered over one summary period."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,7 +17,7 @@ class Tally:
     aggregation: Aggregation
     total: float = 0.0
     count: int = 0
-    values: list[float] = field(default_factory=list)  # kept for histograms only
+    values: list[float] = field(default_factory=list)  # kept for histograms and plug-ins only
 
     @property
     def value(self) -> float:
@@ -24,7 +25,12 @@ class Tally:
 
 
 class Period(dict[str, Tally]):
-    """Tallies by tag."""
+    """Tallies by tag. A `listener` is told of all values, and then they are all kept."""
+
+    def __init__(
+        self, listener: Callable[[str, list[float], Aggregation], None] | None = None
+    ) -> None:
+        self._listener = listener
 
     def add(
         self, tag: str, values: ArrayLike, aggregation: Aggregation = Aggregation.AVERAGE
@@ -35,8 +41,10 @@ class Period(dict[str, Tally]):
         tally = self[tag]
         tally.total += float(array.sum())
         tally.count += array.size
-        if aggregation is Aggregation.HISTOGRAM:
+        if aggregation is Aggregation.HISTOGRAM or self._listener:
             tally.values += array.ravel().tolist()
+        if self._listener:
+            self._listener(tag, array.ravel().tolist(), aggregation)
 
 
 class RecentReward:

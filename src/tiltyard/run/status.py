@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, TypeAdapter, ValidationError
 
+from tiltyard.core import files
 from tiltyard.core.errors import CheckpointError
 from tiltyard.core.version import __version__
-from tiltyard.run import files
 from tiltyard.run.folder import FORMAT_VERSION
 
 
@@ -28,7 +28,7 @@ class _Entry(BaseModel):
     model_config = ConfigDict(extra="allow")
     checkpoints: list[_Saved] = []
     final_checkpoint: _Saved | None = None
-    elo: float | None = None  # for readers; a resumed run takes it from the checkpoint
+    elo: float | None = None
     lesson_num: NonNegativeInt | None = None
     run_format_version: int = FORMAT_VERSION
 
@@ -41,6 +41,9 @@ class Status:
     @property
     def lessons(self) -> dict[str, int]:
         return {k: e.lesson_num for k, e in self._entries.items() if e.lesson_num is not None}
+
+    def elo(self, behavior: str) -> float | None:
+        return self._entries.get(behavior, _Entry()).elo
 
     def add_checkpoint(
         self,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tiltyard.config.behavior import SACSettings
+from tiltyard.core import files
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.learn.learner import Learner
 from tiltyard.learn.policy import Policy, Weights
@@ -15,7 +16,7 @@ from tiltyard.learn.selfplay import Contender, Pool, Snapshot
 from tiltyard.learn.update import Knowledge, Updater
 from tiltyard.nets.export import export
 from tiltyard.nets.normalizer import scalings
-from tiltyard.run import checkpoint, checks, demos, files, replay_file
+from tiltyard.run import checkpoint, checks, demos, replay_file
 from tiltyard.run.checkpoint import Checkpoint
 from tiltyard.run.context import Context
 
@@ -52,6 +53,8 @@ class Student:
         self.contender = settings.self_play and Contender(
             settings.self_play, pool, lambda: learner.weights, new_policy, drawing, step
         )
+        if self.contender and resumed and not pool:  # ML-Agents keeps the rating here
+            self.contender.elo[...] = context.status.elo(name) or self.contender.elo
         hyper, experience = settings.hyperparameters, learner.algorithm.experience
         keep = isinstance(hyper, SACSettings) and hyper.save_replay_buffer
         self._replay = experience if keep and isinstance(experience, Replay) else None

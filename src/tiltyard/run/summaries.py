@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 import yaml
@@ -24,7 +25,8 @@ class Summaries:
         self._name, self._settings, self._context = name, settings, context
         self._first_step, self._every = step, settings.summary_freq
         self.next_step = (step // self._every + 1) * self._every
-        self.period = Period()
+        self._listener = partial(context.writers.add, name) if context.writers else None
+        self.period = Period(self._listener)
         self.entropies: list[Floats] = []  # of the decisions not yet in `period`
         self.recent = RecentReward(self._every)
         in_groups = settings.trainer_type == "poca"
@@ -42,6 +44,7 @@ class Summaries:
         return None if self.shown is self.recent or own is None or both is None else both - own
 
     def open(self) -> None:
+        self._context.writers.introduce(self._name, self._settings)
         if not self._context.folder.read_only:
             text = yaml.safe_dump(self._settings.model_dump(mode="json"), sort_keys=False)
             self._board = Board(self._context.folder.behavior(self._name), self._first_step, text)
@@ -75,7 +78,11 @@ class Summaries:
     ) -> None:
         """While training, `values` gives the critic's estimates, in case no update has."""
         step -= step % self._every
-        period, self.period, self.next_step = self.period, Period(), step + self._every
+        period, self.period, self.next_step = (
+            self.period,
+            Period(self._listener),
+            step + self._every,
+        )
         if values and "Losses/Value Loss" not in period:
             for tag, value in values().items():
                 period.add(tag, value)
@@ -88,6 +95,7 @@ class Summaries:
             period.add(f"Environment/Lesson Number/{parameter}", lesson)
         if self._board:
             self._board.write(step, period)
+        self._context.writers.write(self._name, period, step)
         self._context.timers.record(self._name, step, period)
 
         outcome = "No episode was completed since last summary"

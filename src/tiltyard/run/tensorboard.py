@@ -14,6 +14,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
 
+from tiltyard.core.steps import Aggregation
 from tiltyard.run.stats import Period
 
 
@@ -30,7 +31,7 @@ class Board:
     def write(self, step: int, period: Period) -> None:
         values = [Summary.Value(tag=tag, simple_value=t.value) for tag, t in period.items()]
         for tag, tally in period.items():
-            samples = np.array(tally.values)
+            samples = np.array(tally.values if tally.aggregation is Aggregation.HISTOGRAM else ())
             if (finite := samples[np.isfinite(samples)]).size:
                 histogram = summary.make_histogram(finite, np.linspace(*_ends(finite), 31))
                 values.append(Summary.Value(tag=f"{tag}_hist", histo=histogram))

@@ -18,6 +18,7 @@ from tiltyard.run.context import Context
 from tiltyard.run.curriculum import Curriculum
 from tiltyard.run.folder import RunFolder
 from tiltyard.run.interrupts import Interrupts
+from tiltyard.run.plugins import Writers
 from tiltyard.run.result import Ending, TrainResult
 from tiltyard.run.sources import open_games
 from tiltyard.run.status import Status
@@ -62,7 +63,9 @@ def run(
     parameters, seed = options.environment_parameters or {}, options.env_settings.seed
     curriculum = Curriculum(parameters, seed, status.lessons)
     with Interrupts() as interrupts:
-        context = Context(options, folder, status, curriculum, Timers(), interrupts.stop)
+        context = Context(
+            options, folder, status, curriculum, Timers(), Writers(options), interrupts.stop
+        )
         with closing(open_games(options, host, folder.logs, side_channels)) as games:
             result = _play(games, context, interrupts, terminal)
     for name, behavior in result.behaviors.items():

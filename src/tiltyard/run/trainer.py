@@ -67,6 +67,8 @@ class Trainer:
         self._next_event = 0
         self._next_save = _next_multiple(self.step, settings.steps_between_checkpoints)
         self._saved: Path | None = None
+        # At the step that ML-Agents stopped at, a save would replace its model.
+        self._saved_before = self.first_step if stored and not stored.header else 0
 
     @property
     def step(self) -> int:
@@ -143,7 +145,11 @@ class Trainer:
                 self.summaries.add_update(student.learner.finish())
             self._settle()
         finally:
-            if student and self.step and self._saved != self._checkpoint_path():
+            if (
+                student
+                and self.step > self._saved_before
+                and self._saved != self._checkpoint_path()
+            ):
                 self._save(student)
 
     @property

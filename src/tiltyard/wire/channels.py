@@ -1,13 +1,14 @@
 """The side channels that ML-Agents has built in, and the base for a user's own."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from tiltyard.core.errors import ConfigError, GameError
 from tiltyard.core.steps import Aggregation, Sampler, Stat
-from tiltyard.wire import messages
+from tiltyard.wire import messages, schema
 from tiltyard.wire.framing import Reader, Writer, frame, frames
 
 if TYPE_CHECKING:  # a game has no use for the settings
@@ -25,21 +26,28 @@ _SAMPLER_TYPES = {"uniform": 0, "gaussian": 1, "multirangeuniform": 2}
 
 
 def engine_frames(engine: "EngineSettings") -> bytes:
+    return b"".join(frame(ENGINE, message) for message in engine_messages(engine))
+
+
+def engine_messages(engine: Any) -> Iterator[bytes]:
+    """One for each attribute of `EngineSettings` that is not None."""
     settings = [
-        Writer().int32(0).int32(engine.width).int32(engine.height),
-        Writer().int32(1).int32(engine.quality_level),
-        Writer().int32(2).float32(engine.time_scale),
-        Writer().int32(3).int32(engine.target_frame_rate),
-        Writer().int32(4).int32(engine.capture_frame_rate),
+        (Writer.int32, [engine.width, engine.height]),
+        (Writer.int32, [engine.quality_level]),
+        (Writer.float32, [engine.time_scale]),
+        (Writer.int32, [engine.target_frame_rate]),
+        (Writer.int32, [engine.capture_frame_rate]),
     ]
-    return b"".join(frame(ENGINE, bytes(setting)) for setting in settings)
+    for kind, (write, values) in enumerate(settings):
+        if None not in values:
+            yield bytes(reduce(write, values, Writer().int32(kind)))
 
 
 def parameter_frames(parameters: Mapping[str, Sampler]) -> bytes:
-    return b"".join(frame(PARAMETERS, _parameter(*item)) for item in parameters.items())
+    return b"".join(frame(PARAMETERS, parameter_message(*item)) for item in parameters.items())
 
 
-def _parameter(name: str, sampler: Sampler) -> bytes:
+def parameter_message(name: str, sampler: Sampler) -> bytes:
     message = Writer().string(name)
     if sampler.kind == "constant":
         return bytes(message.int32(0).float32(*sampler.numbers))
@@ -127,16 +135,18 @@ class TrainingAnalytics(SideChannel):
         super().__init__(ANALYTICS)
 
     def environment_initialized(self, **fields: str | int) -> None:
-        self._event("TrainingEnvironmentInitialized", fields)
+        self.send(analytics_message("TrainingEnvironmentInitialized", fields))
 
     def behavior_initialized(self, **fields: str | int) -> None:
-        self._event("TrainingBehaviorInitialized", fields)
+        self.send(analytics_message("TrainingBehaviorInitialized", fields))
 
-    def _event(self, name: str, fields: Mapping[str, str | int]) -> None:
-        classes = messages.classes(raw=True)
-        event = getattr(classes, name)(**fields).SerializeToString()
-        url = f"type.googleapis.com/{messages.PACKAGE}.{name}"
-        self.send(classes.Any(type_url=url, value=event).SerializeToString())
+
+def analytics_message(name: str, fields: Mapping[str, str | int]) -> bytes:
+    classes = messages.classes(raw=True)
+    event = getattr(classes, name)(**fields).SerializeToString()
+    url = f"type.googleapis.com/{schema.PACKAGE}.{name}"
+    message: bytes = classes.Any(type_url=url, value=event).SerializeToString()
+    return message
 
 
 class Switchboard:

@@ -40,15 +40,18 @@ class DemoWriter:
             self._file.flush()
 
     def close(self) -> None:
-        meta = self._meta
+        with self._file:
+            self.finish()
+
+    def finish(self) -> None:
+        meta, file = self._meta, self._file
         meta.number_steps, meta.number_episodes = self.steps, self._episodes + 1  # Unity's count
         meta.mean_reward = self._reward / meta.number_episodes
         while meta.ByteSize() >= HEADER_BYTES:  # large counts would run into the behavior
             meta.demonstration_name = meta.demonstration_name[:-1]
-        with self._file as file:
-            file.write(meta.SerializeToString())  # Unity leaves this copy, and readers know it
-            file.seek(0)
-            file.write(_delimited(meta))
+        file.write(meta.SerializeToString())  # Unity leaves this copy, and readers know it
+        file.seek(0)
+        file.write(_delimited(meta))
 
 
 def _delimited(message: Message) -> bytes:

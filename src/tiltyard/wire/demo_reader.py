@@ -2,7 +2,7 @@
 
 import io
 import logging
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -12,12 +12,14 @@ from google.protobuf.message import DecodeError
 
 from tiltyard.core.errors import ConfigError, GameError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, Release
-from tiltyard.core.steps import Demonstration, Floats
+from tiltyard.core.steps import Bools, Demonstration, Floats, Steps
 from tiltyard.wire import messages, requests
 from tiltyard.wire.demo import API_VERSION, HEADER_BYTES
 from tiltyard.wire.messages import Message
 
 log = logging.getLogger(__name__)
+
+_MOST_BYTES = 2**32
 
 Order = Literal["recorder", "aligned"]
 
@@ -28,7 +30,6 @@ class DemoFile(NamedTuple):
     key: str  # of the behavior
     spec: BehaviorSpec  # as the file describes it, which leaves out the actions of extra actuators
     pairs: list[Message]  # a record and an action each
-    finished: bool  # the recorder was closed
     by_recorder: bool  # it has the marks of a file that no script has rewritten
 
     @property
@@ -43,43 +44,59 @@ class DemoFile(NamedTuple):
     def action_columns(self) -> int:
         return max(len(_action_values(pair.action_info)) for pair in self.pairs[:2])
 
-    def demonstration(self, spec: BehaviorSpec, order: Order | None = None) -> Demonstration:
-        """With the sensors of `spec`, which has the file's shapes and all of its actions."""
+    @property
+    def all_actions(self) -> ActionSpec:
+        """With those of extra actuators, whose branches are as large as the choices made."""
+        own, given = self.spec.actions, [pair.action_info for pair in self.pairs]
+        if self.action_columns <= own.columns:
+            return own
+        continuous = max(own.continuous, *(len(each.continuous_actions) // 4 for each in given))
+        columns = zip_longest(*(each.discrete_actions for each in given), fillvalue=0)
+        return ActionSpec(
+            continuous, own.branches + tuple(max(c) + 1 for c in columns)[len(own.branches) :]
+        )
+
+    def columns(self, spec: BehaviorSpec, order: Order | None) -> tuple[Steps, Bools, Floats]:
+        """The records, which of them end an episode, and the action taken on each: NaN if none.
+
+        `spec` has the file's shapes, and all of its actions.
+        """
         infos = [pair.agent_info for pair in self.pairs]
         try:
             steps = requests.read_steps(self.key, spec, infos, ended=True)
         except GameError as error:
             raise ConfigError(f"{self.path} is damaged. {error}") from error
         done = np.array([info.done for info in infos])
-        last = np.append(done[:-1], True)
-        later = (order or self.order) == "recorder"
-        action = np.zeros((len(infos), spec.actions.columns), np.float32)
-        unusable = []
-        for row in np.flatnonzero(~last).tolist():
-            if _is_possible(
-                values := _action_values(self.pairs[row + later].action_info), spec.actions
-            ):
+        action = np.full((len(infos), spec.actions.columns), np.nan, np.float32)
+        for row, pair in enumerate(self.pairs[(order or self.order) == "recorder" :]):
+            if len(values := _action_values(pair.action_info)) == action.shape[1] and not done[row]:
                 action[row] = values
-            else:  # nothing keeps a heuristic within its branches
-                unusable.append(row)
-        if unusable:
-            last[unusable] = True
+        return steps, done, action
+
+    def demonstration(self, spec: BehaviorSpec, order: Order | None = None) -> Demonstration:
+        steps, done, action = self.columns(spec, order)
+        reward, last = steps.reward + steps.group_reward, np.append(done[:-1], True)
+        if not all(np.isfinite(column).all() for column in (*steps.obs, reward)):
+            raise ConfigError(f"{self.path} holds numbers that are not finite. Record it again.")
+        indices = action[:, spec.actions.continuous :]  # nothing keeps a heuristic within bounds
+        usable = np.isfinite(action).all(1) & (
+            (indices >= 0) & (indices < spec.actions.branches)
+        ).all(1)
+        if (unusable := np.flatnonzero(~usable & ~last)).size:
             log.warning(
                 "%s: leaving out %d steps whose action is missing or outside its branch, first at "
                 "record %d.",
-                self.path,
-                len(unusable),
-                unusable[0] + 1,
+                *(self.path, len(unusable), unusable[0] + 1),
             )
-        reward = steps.reward + steps.group_reward
-        if not all(np.isfinite(column).all() for column in (*steps.obs, action, reward)):
-            raise ConfigError(f"{self.path} holds numbers that are not finite. Record it again.")
-        return Demonstration(steps.obs, action, reward, last, done & ~steps.interrupted)
+        action[~usable] = 0
+        return Demonstration(steps.obs, action, reward, last | ~usable, done & ~steps.interrupted)
 
 
 def read(path: Path, release: Release = None) -> DemoFile:
     """`release` is that of the game. The file does not say how its uncompressed images lie."""
     try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise ConfigError(f"{path} is larger than a demonstration may be (4 GiB).")
         return _parse(path, io.BytesIO(path.read_bytes()), release)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
@@ -123,8 +140,9 @@ def _parse(path: Path, data: io.BytesIO, release: Release) -> DemoFile:
         release = (3, 0, 0)
     spec = requests.behavior_spec(brain.brain_name, first, requests.action_spec(brain), release)
     by_recorder = bare or not meta.number_steps or bool(data.read(1))  # a copy of the header
-    name, finished = meta.demonstration_name, bool(meta.number_steps)
-    return DemoFile(path, name, brain.brain_name, spec, pairs, finished, by_recorder)
+    if not meta.number_steps:
+        log.warning("%s was never finished. It has %d whole records.", path, len(pairs))
+    return DemoFile(path, meta.demonstration_name, brain.brain_name, spec, pairs, by_recorder)
 
 
 def _is_bare(data: io.BytesIO) -> bool:
@@ -150,11 +168,6 @@ def _as_pair(record: Message, brain: Message) -> Message:
     info.observations.add(shape=[len(record.vector) // 4]).float_data.data = record.vector
     pair.action_info.vector_actions_deprecated = record.action
     return pair
-
-
-def _is_possible(values: list[float], spec: ActionSpec) -> bool:
-    indices = zip(values[spec.continuous :], spec.branches, strict=False)
-    return len(values) == spec.columns and all(0 <= index < size for index, size in indices)
 
 
 def _action_values(action: Message) -> list[float]:

@@ -1,18 +1,12 @@
-"""The protocol's protobuf messages.
-
-The classes are built at run time, in a descriptor pool of their own. Generated code would tie the
-package to a range of protobuf releases, and would clash with `mlagents_envs` in one process.
-"""
+"""The messages of protocol 1.x, as far as Tiltyard uses them."""
 
 from functools import cache
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from tiltyard.wire import schema
 
 Message: TypeAlias = Any
-
-PACKAGE = "communicator_objects"
 
 OK, STOP = 200, 400  # Header.status
 STEP, RESET, QUIT = 0, 1, 2  # RLInput.command
@@ -20,8 +14,8 @@ PNG = 1  # Observation.compression_type
 GOAL_SIGNAL = 1  # Observation.observation_type
 CONTINUOUS = 1  # BrainParameters.space_type_deprecated
 
-# Message: {number: "type name"}. On the wire an enum is an int32, and a map a list of entries.
-_SCHEMA = {
+# On the wire an enum is an int32, and a map a list of entries.
+SCHEMA = {
     "UnityMessage": {1: "Header header", 2: "Output unity_output", 3: "Input unity_input"},
     "Header": {1: "int32 status", 2: "string message"},
     "Output": {1: "RLOutput rl_output", 2: "InitOutput rl_initialization_output"},
@@ -153,28 +147,7 @@ _SCHEMA = {
 
 @cache
 def classes(*, raw: bool) -> SimpleNamespace:
-    """The message classes by name.
-
-    With `raw`, lists of floats and bools are declared as `bytes`. A packed list has the same
-    encoding, so they pass to and from NumPy without a Python object for each number.
-    """
-    field = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="wire.proto", package=PACKAGE, syntax="proto3")
-    for message_name, fields in _SCHEMA.items():
-        message = file.message_type.add(name=message_name)
-        for number, declaration in fields.items():
-            kind, name = declaration.split()
-            if raw and kind in ("float[]", "bool[]"):
-                kind = "bytes"
-            label = field.LABEL_REPEATED if kind.endswith("[]") else field.LABEL_OPTIONAL
-            added = message.field.add(name=name, number=number, label=label)
-            kind = kind.removesuffix("[]")
-            if kind in _SCHEMA:
-                added.type, added.type_name = field.TYPE_MESSAGE, f".{PACKAGE}.{kind}"
-            else:
-                added.type = field.Type.Value(f"TYPE_{kind.upper()}")
-    built = message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
-    return SimpleNamespace(**{name: built[f"{PACKAGE}.{name}"] for name in _SCHEMA})
+    return schema.build(SCHEMA, raw=raw)
 
 
 def envelope(status: int = OK) -> Message:

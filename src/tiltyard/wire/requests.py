@@ -53,6 +53,8 @@ def read_greeting(request: Message) -> Greeting:
             f"The game speaks protocol version {greeting.protocol or 'unknown'} (Unity package "
             f"{greeting.package or 'unknown'}), and Tiltyard speaks 1.0.0 to {PROTOCOL_VERSION}. "
             "Build the game with a com.unity.ml-agents release from 1.0 to 4.x."
+            + " Or step this one with `unityagents`."
+            * (greeting.protocol == "API-4")
         )
     return greeting
 
@@ -69,7 +71,7 @@ class Decoder:
         output = request.unity_output
         for brain in output.rl_initialization_output.brain_parameters:
             self._actions[brain.brain_name] = action_spec(brain)
-        report = Report(self._specs)
+        report = Report(self._specs, messages=output.rl_output.side_channel)
         for entry in output.rl_output.agent_infos:
             key, records = entry.key, list(entry.value.value)
             if records and key not in self._specs:

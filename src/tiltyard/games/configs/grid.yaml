@@ -7,13 +7,14 @@ behaviors:
     hyperparameters:
       batch_size: 128
       buffer_size: 1024
-      learning_rate: 0.001
-      beta: 0.005
+      learning_rate: 0.0005
+      beta: 0.02
+      lambd: 0.7
     network_settings:
-      hidden_units: 64
+      hidden_units: 48
       num_layers: 2
       vis_encode_type: simple
       goal_conditioning_type: hyper
     reward_signals:
       extrinsic:
-        gamma: 0.9
+        gamma: 0.8

@@ -1,9 +1,9 @@
 behaviors:
   Hallway:
     trainer_type: ppo
-    max_steps: 200000
+    max_steps: 60000
     time_horizon: 64
-    summary_freq: 10000
+    summary_freq: 5000
     hyperparameters:
       batch_size: 128
       buffer_size: 1024

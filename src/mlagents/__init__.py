@@ -1,0 +1,1 @@
+"""The few names of the ML-Agents trainer that statistics plug-ins import."""

@@ -1,0 +1,3 @@
+"""See `stats` and `settings`."""
+
+__version__ = "1.1.0"  # of the interface

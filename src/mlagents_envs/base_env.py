@@ -1,0 +1,119 @@
+"""The interface of an environment, in the spellings of every release since 0.14."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mlagents_envs import _steps
+from mlagents_envs._specs import (
+    ActionSpec,
+    ActionTuple,
+    ActionType,
+    AgentGroupSpec,
+    BehaviorMapping,
+    BehaviorSpec,
+    DimensionProperty,
+    ObservationSpec,
+    ObservationType,
+)
+from mlagents_envs._steps import (
+    BatchedStepResult,
+    DecisionStep,
+    DecisionSteps,
+    StepResult,
+    TerminalStep,
+    TerminalSteps,
+)
+
+AgentId = GroupId = int
+BehaviorName = AgentGroup = str
+
+__all__ = [
+    "ActionSpec",
+    "ActionTuple",
+    "ActionType",
+    "AgentGroup",
+    "AgentGroupSpec",
+    "AgentId",
+    "BaseEnv",
+    "BatchedStepResult",
+    "BehaviorMapping",
+    "BehaviorName",
+    "BehaviorSpec",
+    "DecisionStep",
+    "DecisionSteps",
+    "DimensionProperty",
+    "GroupId",
+    "ObservationSpec",
+    "ObservationType",
+    "StepResult",
+    "TerminalStep",
+    "TerminalSteps",
+]
+
+
+class BaseEnv(ABC):
+    """A subclass defines its specs and its steps in one spelling, and gets the others."""
+
+    @abstractmethod
+    def reset(self) -> None: ...
+
+    @abstractmethod
+    def step(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def set_actions(self, behavior_name: str, action: Any) -> None:
+        """A row for each agent that asks for a decision. They hold for the next step only."""
+
+    @abstractmethod
+    def set_action_for_agent(self, behavior_name: str, agent_id: int, action: Any) -> None: ...
+
+    @property
+    def behavior_specs(self) -> Mapping[str, BehaviorSpec]:
+        if self._defines("get_behavior_names"):
+            return {name: self.get_behavior_spec(name) for name in self.get_behavior_names()}
+        if self._defines("get_agent_groups"):
+            return {name: self.get_agent_group_spec(name) for name in self.get_agent_groups()}
+        raise NotImplementedError(f"{type(self).__name__} needs the property `behavior_specs`.")
+
+    def get_steps(self, behavior_name: str) -> tuple[DecisionSteps, TerminalSteps]:
+        if not self._defines("get_step_result"):
+            raise NotImplementedError(f"{type(self).__name__} needs the method `get_steps`.")
+        return _steps.split(self.get_step_result(behavior_name))
+
+    # 0.16 and 0.17
+
+    def get_behavior_names(self) -> list[str]:
+        return list(self.behavior_specs)
+
+    def get_behavior_spec(self, behavior_name: str) -> BehaviorSpec:
+        return self.behavior_specs[behavior_name]
+
+    # 0.14 and 0.15
+
+    def get_agent_groups(self) -> list[str]:
+        return list(self.behavior_specs)
+
+    def get_agent_group_spec(self, agent_group: str) -> BehaviorSpec:
+        return self.behavior_specs[agent_group]
+
+    def get_step_result(self, agent_group: str) -> BatchedStepResult:
+        return _steps.join(*self.get_steps(agent_group))
+
+    def _give_actions(self, name: str, actions: ActionTuple, plain: bool) -> None:
+        """For the trainer: `set_actions` in the form that the subclass expects."""
+        rows: Any = actions.discrete if actions.discrete.shape[1] else actions.continuous
+        if not self._defines("get_steps"):  # then those that are done take a row too
+            live = ~np.asarray(self.get_step_result(name).done, bool)
+            padded = np.zeros((len(live), rows.shape[1]), rows.dtype)
+            padded[live], rows = rows, padded
+        if len(rows):
+            self.set_actions(name, rows if plain else actions)
+
+    def _defines(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(BaseEnv, method)

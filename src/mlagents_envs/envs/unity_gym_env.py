@@ -1,0 +1,125 @@
+"""One agent as an environment of Gym before 0.26: `step` returns four values."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mlagents_envs.base_env import ActionTuple, BaseEnv, DecisionSteps, TerminalSteps
+from mlagents_envs.envs._gym import action_space, gym
+from mlagents_envs.logging_util import get_logger
+
+logger = get_logger(__name__)
+
+GymStepResult = tuple[Any, float, bool, dict[str, Any]]
+
+
+class UnityGymException(gym.error.Error):  # type: ignore[misc]
+    """The game is not one that this wrapper can show."""
+
+
+class ActionFlattener:
+    """All combinations of several branches as one, with the last branch changing fastest."""
+
+    def __init__(self, branched_action_space: Sequence[int]) -> None:
+        combinations = itertools.product(*map(range, branched_action_space))
+        self.action_lookup = dict(enumerate(map(list, combinations)))
+        self.action_space = gym.spaces.Discrete(len(self.action_lookup))
+
+    def lookup_action(self, action: int) -> list[int]:
+        return self.action_lookup[int(action)]
+
+
+class UnityToGymWrapper(gym.Env):  # type: ignore[misc]
+    """The observation is the first image, or else all vectors joined.
+
+    With `allow_multiple_obs` it is a list: all images, and then those vectors.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render.modes": ["rgb_array"]}  # noqa: RUF012
+    reward_range = (-np.inf, np.inf)
+
+    def __init__(
+        self,
+        unity_env: BaseEnv,
+        uint8_visual: bool = False,
+        flatten_branched: bool = False,
+        allow_multiple_obs: bool = False,
+        action_space_seed: int | None = None,
+    ) -> None:
+        self._env, self._several = unity_env, allow_multiple_obs
+        if not unity_env.behavior_specs:
+            unity_env.step()
+        if len(unity_env.behavior_specs) != 1:
+            raise UnityGymException("A Gym environment has exactly one behavior.")
+        ((self.name, self.group_spec),) = unity_env.behavior_specs.items()
+        shapes = [sensor.shape for sensor in self.group_spec.observation_specs]
+        self._images = [i for i, shape in enumerate(shapes) if len(shape) == 3]
+        self._vectors = [i for i, shape in enumerate(shapes) if len(shape) == 1 and shape[0]]
+        if not (self._images or self._vectors):
+            raise UnityGymException("The agent has neither an image nor a vector to observe.")
+        actions = self.group_spec.action_spec
+        if not (actions.is_discrete() or actions.is_continuous()):
+            raise UnityGymException("This wrapper takes continuous or discrete actions, not both.")
+        self.uint8_visual, self.visual_obs = uint8_visual, None
+        self.reset()
+
+        flatten = flatten_branched and actions.discrete_size > 1
+        self._flattener = ActionFlattener(actions.discrete_branches) if flatten else None
+        self.action_size = self.group_spec.action_size
+        self.action_space = (
+            self._flattener.action_space if self._flattener else action_space(actions)
+        )
+        if action_space_seed is not None:
+            self.action_space.seed(action_space_seed)
+        top, kind = (255, np.uint8) if uint8_visual else (1, np.float32)
+        parts = [gym.spaces.Box(0, top, shapes[i], kind) for i in self._images]
+        if size := sum(shapes[i][0] for i in self._vectors):
+            parts.append(gym.spaces.Box(-np.inf, np.inf, (size,), np.float32))
+        self.observation_space = gym.spaces.Tuple(parts) if allow_multiple_obs else parts[0]
+
+    def reset(self) -> Any:
+        self._env.reset()
+        return self._outcome()[0]
+
+    def step(self, action: Any) -> GymStepResult:
+        if self.game_over:
+            raise UnityGymException("The episode has ended. Call reset before step.")
+        row = np.reshape(
+            self._flattener.lookup_action(action) if self._flattener else action,
+            (1, self.action_size),
+        )
+        discrete = self.group_spec.action_spec.is_discrete()
+        self._env.set_actions(self.name, ActionTuple(None, row) if discrete else ActionTuple(row))
+        self._env.step()
+        return self._outcome()
+
+    def render(self, mode: str = "rgb_array") -> Any:
+        return self.visual_obs
+
+    def close(self) -> None:
+        self._env.close()
+
+    def seed(self, seed: Any = None) -> None:
+        logger.warning("A running game cannot be seeded. Give the seed to UnityEnvironment.")
+
+    def _outcome(self) -> GymStepResult:
+        asking, ended = self._env.get_steps(self.name)
+        if (count := max(len(asking), len(ended))) > 1:
+            raise UnityGymException(f"A Gym environment has one agent, and this game has {count}.")
+        self.game_over = len(ended) > 0
+        steps: DecisionSteps | TerminalSteps = ended if self.game_over else asking
+        images = [steps.obs[i][0] for i in self._images]
+        parts: list[Any] = (
+            [(255.0 * i).astype(np.uint8) for i in images] if self.uint8_visual else images
+        )
+        self.visual_obs = parts[0] if parts else None
+        if self._vectors:
+            parts.append(np.concatenate([steps.obs[i][0] for i in self._vectors]))
+        return (
+            parts if self._several else parts[0],
+            steps.reward[0],
+            self.game_over,
+            {"step": steps},
+        )

@@ -1,0 +1,32 @@
+"""Named numbers that either side can set."""
+
+from uuid import UUID
+
+from mlagents_envs.side_channel.side_channel import IncomingMessage, OutgoingMessage, SideChannel
+from tiltyard.wire import channels
+
+
+class FloatPropertiesChannel(SideChannel):
+    def __init__(self, channel_id: UUID | None = None) -> None:
+        super().__init__(channel_id or channels.FLOAT_PROPERTIES)
+        self._values: dict[str, float] = {}
+
+    def on_message_received(self, msg: IncomingMessage) -> None:
+        key = msg.read_string()
+        self._values[key] = msg.read_float32()
+
+    def set_property(self, key: str, value: float) -> None:
+        message = OutgoingMessage()
+        message.write_string(key)
+        message.write_float32(value)
+        self.queue_message_to_send(message)
+        self._values[key] = value
+
+    def get_property(self, key: str) -> float | None:
+        return self._values.get(key)
+
+    def list_properties(self) -> list[str]:
+        return list(self._values)
+
+    def get_property_dict_copy(self) -> dict[str, float]:
+        return dict(self._values)

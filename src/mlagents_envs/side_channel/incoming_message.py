@@ -1,0 +1,31 @@
+"""Reads what Unity's `OutgoingMessage` wrote. At the end, each read gives its default."""
+
+from tiltyard.wire.framing import Reader
+
+
+class IncomingMessage:
+    def __init__(self, buffer: bytes, offset: int = 0) -> None:
+        self.buffer, self._reader = buffer, Reader(bytes(buffer[offset:]))
+
+    @property
+    def offset(self) -> int:
+        return len(self.buffer) - self._reader.remaining
+
+    def read_bool(self, default_value: bool = False) -> bool:
+        return self._reader.boolean() if self._reader.remaining else default_value
+
+    def read_int32(self, default_value: int = 0) -> int:
+        return self._reader.int32() if self._reader.remaining else default_value
+
+    def read_float32(self, default_value: float = 0.0) -> float:
+        return self._reader.float32() if self._reader.remaining else default_value
+
+    def read_float32_list(self, default_value: list[float] | None = None) -> list[float]:
+        return self._reader.floats(default_value or ())
+
+    def read_string(self, default_value: str = "") -> str:
+        return self._reader.string(default_value)
+
+    def get_raw_bytes(self) -> bytes:
+        """All of it, whatever has been read."""
+        return bytearray(self.buffer)  # type: ignore[return-value]

@@ -1,0 +1,29 @@
+"""Builds a message as Unity's `IncomingMessage` reads it."""
+
+from collections.abc import Sequence
+
+from tiltyard.wire.framing import Writer
+
+
+class OutgoingMessage:
+    def __init__(self) -> None:
+        self.buffer = bytearray()
+
+    def write_bool(self, b: bool) -> None:
+        self.buffer += bytes(Writer().boolean(b))
+
+    def write_int32(self, i: int) -> None:
+        self.buffer += bytes(Writer().int32(i))
+
+    def write_float32(self, f: float) -> None:
+        self.buffer += bytes(Writer().float32(f))
+
+    def write_float32_list(self, float_list: Sequence[float]) -> None:
+        self.buffer += bytes(Writer().floats(float_list))
+
+    def write_string(self, s: str) -> None:
+        self.buffer += bytes(Writer().string(s))
+
+    def set_raw_bytes(self, buffer: bytes | bytearray) -> None:
+        """In place of what has been written."""
+        self.buffer = bytearray(buffer)

@@ -1,0 +1,56 @@
+"""What a user's `make` builds: agents in an Academy, or an environment of the low-level API."""
+
+import inspect
+import sys
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from tiltyard.core.games import LocalGame
+from tiltyard.core.steps import Actions, Report
+from tiltyard.game.driven import DrivenGame
+from tiltyard.game.loading import Make
+
+
+class PythonGame:
+    """Which of the two it is shows only once `make` has run, at the first reset."""
+
+    def __init__(
+        self, make: Make, seed: int, num_areas: int, timeout: float, copy: int = 0
+    ) -> None:
+        parameters = list(inspect.signature(make).parameters.values())
+        offered = {"seed": seed, "worker_id": copy}
+        first = parameters[0] if parameters else None
+        if first and (first.name in offered or first.default not in (None, first.empty)):
+            given = partial(
+                make, **{p.name: offered[p.name] for p in parameters if p.name in offered}
+            )
+            make = lambda: given()  # noqa: E731 - with no parameters, so that it gets no Academy
+        self._unbuilt: DrivenGame | None = DrivenGame(make, seed, num_areas, timeout)
+        self._game: LocalGame = self._unbuilt
+
+    def deliver(self, messages: bytes) -> None:
+        self._game.deliver(messages)
+
+    def reset(self) -> Report:
+        driven, self._unbuilt = self._unbuilt, None
+        if driven is None:
+            return self._game.reset()
+        if not _is_base_env(made := driven.build()):
+            return driven.play_to_a_record()
+        from tiltyard.envs.base_env import BaseEnvGame
+
+        driven.close()
+        self._game = BaseEnvGame(made)
+        return self._game.reset()
+
+    def step(self, actions: Mapping[str, Actions]) -> Report:
+        return self._game.step(actions)
+
+    def close(self) -> None:
+        self._game.close()
+
+
+def _is_base_env(made: Any) -> bool:
+    module = sys.modules.get("mlagents_envs.base_env")
+    return module is not None and isinstance(made, module.BaseEnv)
