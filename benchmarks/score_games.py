@@ -79,10 +79,10 @@ def _building(name, academy):
     return agents
 
 
-def score(name, policy, episodes=100, parameters=(("scripted_opponent", 1),)):
+def score(name, policy, episodes=100, parameters=(("scripted_opponent", 1),), team=None):
     """The mean return, group reward included, of the first episodes to begin.
 
-    Taking the first to end would favour short ones.
+    Taking the first to end would favour short ones. With `team`, only that key counts.
     """
     agents = []
 
@@ -95,7 +95,7 @@ def score(name, policy, episodes=100, parameters=(("scripted_opponent", 1),)):
         report = game.reset()
         while len(returns) < episodes or min(open_ones, default=episodes) < episodes:
             for ended, by_key in [(True, report.terminals), (False, report.decisions)]:
-                for steps in by_key.values():
+                for steps in (each for key, each in by_key.items() if team in (None, key)):
                     rewards = (steps.reward + steps.group_reward).tolist()
                     for agent, reward in zip(steps.agent.tolist(), rewards, strict=True):
                         if agent not in current:

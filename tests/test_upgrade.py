@@ -128,7 +128,7 @@ def test_separate_files_a_folder_and_the_inline_form_give_the_same_parameters():
     [
         ("batch_size: 64", "batch_size: many", "old, line 3: 'batch_size' should be"),
         ("Twin: Maze", "Twin: Twin", "old, line 15: 'Twin' stands for 'Twin'"),
-        ("trainer: sac", "trainer: offline_bc", "no trainer 'offline_bc' any more"),
+        ("trainer: sac", "trainer: offline_bc", "ppo or sac, but is 'offline_bc'"),
         ("num_update: 2", "num_update: [2]", "line 19: 'num_update' should be a number"),
         ("Twin: Maze", "Twin: [Maze]", "line 15: 'Twin' should be a section"),
     ],

@@ -93,6 +93,8 @@ def curricula(by_behavior: Tree, first_lesson: int = 0) -> Tree:
             raise ConfigError(
                 f"{where(behavior)}: a curriculum needs `thresholds: [...]` and `parameters`."
             )
+        if None in thresholds:
+            raise ConfigError(f"{where(behavior)}: one of the thresholds is empty.")
         common = {
             k: v
             for k, v in plan.items()
@@ -179,12 +181,12 @@ def _from_flat(written: Tree) -> Tree:
 
 
 def _behavior(flat: Tree) -> Tree:
-    flat, trainer = dict(flat), flat.get("trainer", "ppo")
+    flat, trainer = dict(flat), flat.get("trainer") or "ppo"
     if trainer not in ("ppo", "sac"):
         key = next(key for key in flat if key == "trainer")
         raise ConfigError(
-            f"{where(key)}: there is no trainer '{trainer}' any more. Use ppo or sac; to imitate, "
-            "with a `behavioral_cloning` section."
+            f"{where(key)}: the trainer should be ppo or sac, but is '{trainer}'. To imitate, "
+            "give either a `behavioral_cloning` section."
         )
     flat.pop("trainer", None)
     _gather_signals(flat)

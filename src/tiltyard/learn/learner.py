@@ -52,7 +52,8 @@ class Learner:
 
     def add(self, records: Records) -> None:
         self.algorithm.experience.add(records)
-        self._seen = including(self._seen, records.steps.obs)
+        # Not final observations: they are extreme, and would shrink those that are acted on.
+        self._seen = including(self._seen, records.steps.obs, ~records.ended)
         # Besides before each update, whenever the rows seen have doubled: often enough at the
         # start for the first rollout to be played with the scaling that it is learned with.
         pairs = zip(self._seen, self.knowledge.normalizers, strict=True)

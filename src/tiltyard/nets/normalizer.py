@@ -67,7 +67,7 @@ def normalizers(sensors: Sequence[ObservationSpec], wanted: bool) -> Normalizers
     )
 
 
-def including(moments: Normalizers, obs: Observations, rows: Any = slice(None)) -> Normalizers:
+def including(moments: Normalizers, obs: Observations, rows: Any) -> Normalizers:
     return tuple(m and m.including(column[rows]) for m, column in zip(moments, obs, strict=True))
 
 

@@ -1,9 +1,9 @@
 behaviors:
   Sorter:
     trainer_type: ppo
-    max_steps: 300000
+    max_steps: 500000
     time_horizon: 64
-    summary_freq: 15000
+    summary_freq: 25000
     hyperparameters:
       batch_size: 256
       buffer_size: 2048
