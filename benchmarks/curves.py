@@ -116,8 +116,8 @@ def main() -> None:
         cells = []
         for measure in (lambda run: np.mean(run[:POINTS, 1]), lambda run: run[-1, 1]):
             for results in by_trainer.values():
-                low, *_, high = values = sorted(map(measure, results * 2))
-                cells.append(f"{np.mean(values):.3g} ({low:.3g} to {high:.3g})")
+                values = list(map(measure, results))
+                cells.append(f"{np.mean(values):.3g} ({min(values):.3g} to {max(values):.3g})")
         print(f"| `{task}` | {' | '.join(cells)} |")
     if args.output:
         draw(curves, args.output)

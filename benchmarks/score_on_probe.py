@@ -44,7 +44,9 @@ def score(probe: str, task_name: str, model: str) -> float:
     for age in range(1, task.limit + 1):
         feed["obs_0"] = as_floats(task.observe())
         if task.branches:
-            feed["action_masks"] = (~task.forbidden()).astype(np.float32)
+            forbidden = task.forbidden()
+            allowed = np.ones((AGENTS, sum(task.branches))) if forbidden is None else ~forbidden
+            feed["action_masks"] = allowed.astype(np.float32)
         actions, *memory = session.run([output, *["recurrent_out"] * remembers], feed)
         feed |= {"recurrent_in": memory[0]} if remembers else {}
         reward, ended = task.step(actions, np.full(AGENTS, age))

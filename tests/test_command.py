@@ -121,9 +121,9 @@ def test_the_live_view_shows_progress_reward_speed_and_time(encoding, trend):
     recent = RecentReward(span=100)
     for step, value in [(0, 1.0), (128, 2.0), (256, 3.0)]:
         recent.add(step, np.array([value]))
-    summaries = SimpleNamespace(recent=recent)
+    summaries = SimpleNamespace(shown=recent)
     trainer = SimpleNamespace(
-        name="[red]A", step=3000, first_step=1000, last_step=12000, summaries=summaries
+        name="[red]A", step=3000, first_step=1000, last_step=12000, summaries=summaries, elo=None
     )
     timers = SimpleNamespace(
         seconds=lambda: {"starting": 9, "game": 10, "acting": 4, "learning": 6}

@@ -4,8 +4,6 @@ import re
 import textwrap
 from pathlib import Path
 
-import yaml
-
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.load import load
 
@@ -27,7 +25,7 @@ def test_the_python_examples_run():
     assert names["properties"].values == {"difficulty": 0.5}
 
 
-def test_the_configuration_examples_load_and_the_defaults_are_the_defaults():
+def test_the_configuration_examples_load_and_the_defaults_are_the_defaults(caplog):
     loaded = []
     for example in blocks("configuration.md", "yaml"):
         Path("c.yaml").write_text(example, encoding="utf-8")
@@ -35,5 +33,6 @@ def test_the_configuration_examples_load_and_the_defaults_are_the_defaults():
     assert loaded[0].behaviors["My Behavior"].model_dump() == BehaviorSettings().model_dump()
     for example in blocks("algorithms.md", "yaml"):
         Path("c.yaml").write_text("default_settings:\n" + textwrap.indent(example, "  "))
-        assert load("c.yaml", {}).default_settings.model_fields_set <= {*yaml.safe_load(example)}
+        assert load("c.yaml", {}).default_settings != BehaviorSettings()
+    assert not caplog.messages  # of unknown keys
     assert list(loaded[1].environment_parameters) == ["gravity", "mass", "wall_height"]

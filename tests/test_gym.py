@@ -102,6 +102,7 @@ def test_what_cannot_be_trained_is_named(spy):
         tiltyard.train(env="gym:CartPol-v1")
 
 
+@pytest.mark.learning
 def test_cartpole_is_learned():
     config = small(
         40_000, {"batch_size": 64, "buffer_size": 1024}, {"hidden_units": 64}, time_horizon=64

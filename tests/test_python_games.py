@@ -163,6 +163,7 @@ def test_a_built_in_game_draws_what_happens(name):
 
 
 @pytest.mark.parametrize("name", ["line-several", "echo"])
+@pytest.mark.learning
 def test_the_diagnostic_games_are_learned(name):
     behaviors = tiltyard.train(env=name, seed=1).behaviors
     assert min(behavior.mean_reward for behavior in behaviors.values()) >= GAMES[name].solved
@@ -194,6 +195,7 @@ def test_a_new_game_trains_as_it_stands_and_ships_without_jax():
     assert run_without_jax(*play[1:]) > 0.8
 
 
+@pytest.mark.learning
 def test_the_tutorial_goes_from_an_empty_file_to_a_shipped_model(monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     text = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")

@@ -104,11 +104,11 @@ def test_api2_survives_any_way_of_splitting_and_joining(frames, over, cuts):
 @pytest.mark.parametrize("protocol", [[], ["--api2", "joined"]], ids=["API-4", "API-2"])
 def test_an_old_build_is_trained_with_its_old_curriculum(protocol):
     config = small(
-        2000,
+        1500,
         network={"vis_encode_type": "fully_connected"},
         reward_signals={"extrinsic": {"gamma": 0}},
     )
-    config["default_settings"]["hyperparameters"] |= {"buffer_size": 64, "learning_rate": 3e-4}
+    config["default_settings"]["hyperparameters"] |= {"buffer_size": 64}
     result = tiltyard.train(
         config, env=player(*protocol), curriculum="Cue.json", base_port=free_ports(), seed=1
     )

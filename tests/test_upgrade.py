@@ -243,7 +243,7 @@ def test_each_real_configuration_trains(local, path):
             None, [behavior["reward_signals"].get("gail"), behavior["behavioral_cloning"]]
         ):
             part["demo_path"] = str(record(game, "demos", 20))
-    config["behaviors"] = behaviors
+    config |= {"behaviors": behaviors, "default_settings": config["default_settings"] or {}}
     result = tiltyard.train(config, env=local(lambda seed: DrivenGame(game, seed)))
     assert all(
         result.behaviors[name].steps > 100 and result.behaviors[name].model for name in names

@@ -40,8 +40,7 @@ def behavior_spec(name: str, ours: specs.BehaviorSpec, request: Message) -> Beha
 def steps(name: str, spec: BehaviorSpec, report: Report) -> tuple[DecisionSteps, TerminalSteps]:
     asking, ended = report.decisions.get(name), report.terminals.get(name)
     decisions, terminals = DecisionSteps.empty(spec), TerminalSteps.empty(spec)
-    if asking or ended:  # then the groups are a list even in the empty half, as in ML-Agents
-        decisions.group_id, terminals.group_id = [], []
+    decisions.group_id, terminals.group_id = [], []  # from a game they are always a list
     if asking:
         masks = [~asking.allowed[:, start:end] for start, end in report.specs[name].actions.spans]
         decisions = DecisionSteps(**_columns(name, spec, asking), action_mask=masks or None)

@@ -94,9 +94,13 @@ def play_api4(scene):
             }
             for row in range(3)
         ]
-        referee = {"agents": [{"id": 1, "vector": [0, 0], "previous_action": [0, 0]}]}
+        listed = api4.classes().Agents
+        referee = listed(agents=[{"id": 1, "vector": [0, 0], "previous_action": [0, 0]}])
         command = exchange(
-            state={"global_done": over, "brains": {"Cue": {"agents": agents}, "Referee": referee}}
+            state={
+                "global_done": over,
+                "brains": {"Cue": listed(agents=agents), "Referee": referee},
+            }
         ).command
 
 

@@ -1,10 +1,13 @@
-"""The live view. Rich redraws it from a thread of its own, so it only reads."""
+"""The live view. It is redrawn from a thread of its own, so it only reads."""
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 
 import numpy as np
 from rich.console import Console, ConsoleOptions, RenderResult
+from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
@@ -12,8 +15,27 @@ from rich.text import Text
 from tiltyard.run.timers import Timers
 from tiltyard.run.trainer import Trainer
 
+_REDRAW_S = 1 / 3
 _WIDTH = 30  # of the bar and the trend
 _LEVELS, _ASCII_LEVELS = "▁▂▃▄▅▆▇█", "_.-=*#"
+
+
+@contextmanager
+def redrawing(live: Live) -> Iterator[None]:
+    """Rich's own thread is not joined, and one that ends while Python exits can abort it."""
+    done = threading.Event()
+
+    def redraw() -> None:
+        while not done.wait(_REDRAW_S):
+            live.refresh()
+
+    thread = threading.Thread(target=redraw, name="tiltyard-view", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 class LiveView:

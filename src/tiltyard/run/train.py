@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from typing import Any
 
 from rich.console import Console
@@ -84,17 +84,21 @@ def _play(
     games: Games, context: Context, interrupts: Interrupts, terminal: Console | None
 ) -> TrainResult:
     # JAX takes a second or two to load, which the players spend starting.
-    from tiltyard.run.live import LiveView
+    from tiltyard.run.live import LiveView, redrawing
     from tiltyard.run.loop import Loop
 
     loop = Loop(games, context)
     with ExitStack() as stack:
+        drawing: AbstractContextManager[None] = nullcontext()
         if terminal:
             view = LiveView(lambda: list(loop.trainers.values()), context.timers)
-            stack.enter_context(Live(view, console=terminal, refresh_per_second=3))
+            drawing = redrawing(
+                stack.enter_context(Live(view, console=terminal, auto_refresh=False))
+            )
         ending: Ending = "interrupted"
         try:
-            ending = loop.run()
+            with drawing:
+                ending = loop.run()
         except KeyboardInterrupt:
             pass
         finally:

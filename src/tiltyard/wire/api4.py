@@ -99,17 +99,12 @@ class Api4:
         return _reply(command={"kind": messages.RESET, "training": training, "parameters": values})
 
     def step(self, orders: Mapping[str, Orders]) -> bytes:
-        brains = {
-            name: {
-                "actions": [
-                    {"action": action, "memory": memory, "text": text}
-                    for action, memory, text in zip(
-                        o.actions.tolist(), o.memories.tolist(), o.texts, strict=True
-                    )
-                ]
-            }
-            for name, o in orders.items()
-        }
+        brains = {name: classes().Actions() for name in orders}
+        for name, (actions, memories, _, texts) in orders.items():
+            for action, memory, text in zip(
+                actions.tolist(), memories.tolist(), texts, strict=True
+            ):
+                brains[name].actions.add(action=action, memory=memory, text=text)
         return _reply(command={"kind": messages.STEP, "brains": brains})
 
     def read(self, request: bytes) -> tuple[bool, dict[str, BrainState]]:
