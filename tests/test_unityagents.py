@@ -103,12 +103,9 @@ def test_api2_survives_any_way_of_splitting_and_joining(frames, over, cuts):
 @posix_only
 @pytest.mark.parametrize("protocol", [[], ["--api2", "joined"]], ids=["API-4", "API-2"])
 def test_an_old_build_is_trained_with_its_old_curriculum(protocol):
-    config = small(
-        1500,
-        network={"vis_encode_type": "fully_connected"},
-        reward_signals={"extrinsic": {"gamma": 0}},
-    )
-    config["default_settings"]["hyperparameters"] |= {"buffer_size": 64}
+    hyper = {"buffer_size": 128, "learning_rate": 1e-3, "beta": 0.05}
+    hyper["learning_rate_schedule"] = "constant"
+    config = small(2000, hyper, {"hidden_units": 32}, reward_signals={"extrinsic": {"gamma": 0}})
     result = tiltyard.train(
         config, env=player(*protocol), curriculum="Cue.json", base_port=free_ports(), seed=1
     )
