@@ -11,7 +11,16 @@ from pydantic import (
     model_validator,
 )
 
-from tiltyard.config.section import Count, Fraction, NonNegative, Number, Positive, Section, Whole
+from tiltyard.config.section import (
+    Count,
+    Fraction,
+    NonNegative,
+    Number,
+    Positive,
+    Section,
+    Whole,
+    merge,
+)
 
 Schedule = Literal["linear", "constant"]
 DemoOrder = Literal["auto", "recorder", "aligned"]
@@ -51,11 +60,28 @@ class SACSettings(Hyperparameters):
     )
 
 
+class AutoSettings(Hyperparameters):
+    """A size or a pace of 0 is chosen to suit the game, in learn/auto/budget.py."""
+
+    batch_size: Count = 0
+    buffer_size: Count = 0
+    learning_rate: NonNegative = 1e-3
+    steps_per_update: NonNegative = 0
+    fill_idle_time: bool = False
+    buffer_init_steps: Count = 256
+    n_steps: Annotated[Positive, Field(le=64)] = 3
+    tau: Fraction = 0.02
+    critic_units: Positive = 128
+
+
 TRAINERS: dict[str, type[Hyperparameters]] = {
     "ppo": PPOSettings,
     "sac": SACSettings,
     "poca": OnPolicySettings,
+    "auto": AutoSettings,
 }
+
+AUTO_DEFAULTS = {"network_settings": {"normalize": True}, "threaded": True, "summary_freq": 2000}
 
 
 class MemorySettings(Section):
@@ -164,7 +190,7 @@ class SelfPlaySettings(Section):
 
 
 class BehaviorSettings(Section):
-    trainer_type: Literal["ppo", "sac", "poca"] = "ppo"
+    trainer_type: Literal["ppo", "sac", "poca", "auto"] = "ppo"
     hyperparameters: SerializeAsAny[Hyperparameters] = Field(
         default_factory=lambda data: TRAINERS[data.get("trainer_type", "ppo")]()
     )
@@ -184,6 +210,14 @@ class BehaviorSettings(Section):
         default=None, exclude=True
     )  # accepted from old files, and ignored
 
+    @model_validator(mode="before")
+    @classmethod
+    def _auto_has_other_defaults(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping) or data.get("trainer_type") != "auto":
+            return data
+        given = {key: value for key, value in data.items() if value is not None}
+        return merge(AUTO_DEFAULTS, given)
+
     @field_validator("hyperparameters", mode="before")
     @classmethod
     def _of_this_trainer(cls, value: Any, info: ValidationInfo) -> Any:
@@ -194,12 +228,16 @@ class BehaviorSettings(Section):
     @model_validator(mode="after")
     def _sequences_fit_a_batch(self) -> Self:
         memory, batch_size = self.network_settings.memory, self.hyperparameters.batch_size
-        if memory and memory.sequence_length > batch_size:
+        if memory and memory.sequence_length > batch_size > 0:
             raise ValueError(
                 f"sequence_length ({memory.sequence_length}) exceeds batch_size ({batch_size}). "
                 "Lower the first or raise the second"
             )
         return self
+
+    @property
+    def off_policy(self) -> bool:
+        return self.trainer_type in ("sac", "auto")
 
     @property
     def demos(self) -> dict[str, DemoSettings]:

@@ -14,7 +14,8 @@ from pydantic_core import ErrorDetails
 from tiltyard.config import document, old_flags, upgrade
 from tiltyard.config.document import Key
 from tiltyard.config.flags import FLAGS, spelling
-from tiltyard.config.run import RunOptions, merge
+from tiltyard.config.run import RunOptions
+from tiltyard.config.section import merge
 from tiltyard.core.errors import ConfigError, nearest
 
 log = logging.getLogger(__name__)

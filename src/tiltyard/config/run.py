@@ -8,7 +8,16 @@ from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_va
 
 from tiltyard.config.behavior import TRAINERS, BehaviorSettings
 from tiltyard.config.parameters import ParameterSettings
-from tiltyard.config.section import INT32_MAX, Count, Int32, NonNegative, Positive, Section, Whole
+from tiltyard.config.section import (
+    INT32_MAX,
+    Count,
+    Int32,
+    NonNegative,
+    Positive,
+    Section,
+    Whole,
+    merge,
+)
 from tiltyard.core.errors import ConfigError, listing, nearest
 
 Limit = Annotated[Whole, Field(ge=-1)]  # -1 is no limit
@@ -123,16 +132,3 @@ def _inherit(defaults: BaseModel | None, own: Any) -> Any:
             include=shared, exclude_unset=True
         )
     return merge(base, own)
-
-
-def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """A deep merge that keeps the keys of `over`, which know their lines."""
-    merged = {key: value for key, value in base.items() if key not in over}
-    for key, value in over.items():
-        below = base.get(key)
-        if isinstance(below, Mapping) and isinstance(value, Mapping):
-            value = merge(below, value)
-        elif value is None and key in ("hyperparameters", "network_settings", "reward_signals"):
-            value = below  # these cannot be turned off, so an empty one changes nothing
-        merged[key] = value
-    return merged

@@ -72,3 +72,16 @@ class Section(BaseModel):
                 if isinstance(kind, type) and issubclass(kind, Section):
                     for variant in (kind, *kind.__subclasses__()):
                         yield name, variant.model_fields
+
+
+def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """A deep merge that keeps the keys of `over`, which know their lines."""
+    merged = {key: value for key, value in base.items() if key not in over}
+    for key, value in over.items():
+        below = base.get(key)
+        if isinstance(below, Mapping) and isinstance(value, Mapping):
+            value = merge(below, value)
+        elif value is None and key in ("hyperparameters", "network_settings", "reward_signals"):
+            value = below  # these cannot be turned off, so an empty one changes nothing
+        merged[key] = value
+    return merged

@@ -62,6 +62,7 @@ class Demonstration(NamedTuple):
     reward: Floats  # earned since the previous record
     last: Bools  # of an episode, or of a recording that stopped in the middle of one
     died: Bools
+    allowed: Bools  # [n, choices]
 
 
 class Aggregation(IntEnum):

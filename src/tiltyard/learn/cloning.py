@@ -11,6 +11,7 @@ from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Ints
 from tiltyard.learn import descent
 from tiltyard.learn.algorithm import Occasion
+from tiltyard.learn.auto import budget
 from tiltyard.learn.descent import Descent, Losses, State, Stats, mean_of_real
 from tiltyard.learn.roster import NO_ROW
 from tiltyard.learn.table import Table
@@ -60,12 +61,14 @@ class Cloning:
         self._rate = hyper.learning_rate * self._settings.strength
         starts = np.flatnonzero((demos.age % length == 0) & (demos.next != NO_ROW))
         self._sequences = demos.sequences(starts, length)
-        size = self._settings.batch_size or hyper.batch_size
+        size = self._settings.batch_size or budget.batch_size(spec, behavior)
         self._per_batch = min(max(size // length, 1), len(starts))
         self._batches = len(starts) // self._per_batch  # in one pass
         if limit := self._settings.samples_per_update:
             self._batches = min(self._batches, max(limit // (self._per_batch * length), 1))
         self._epochs = self._settings.num_epoch or _EPOCHS
+        if behavior.trainer_type == "auto":  # which updates far too often for whole passes
+            self._batches = self._epochs = 1
         most = min(self._batches * self._epochs, _MOST_BATCHES)
         self._descent = Descent(
             _step, descent.batches_per_call(spec, self._per_batch * length, most)

@@ -43,9 +43,14 @@ class State(NamedTuple):
     ) -> tuple[Self, Losses]:
         """After one Adam step on a function of the networks."""
         gradient, losses = jax.grad(loss, has_aux=True)(self.networks)
+        return self.moved(gradient, learning_rate), losses
+
+    def moved(self, gradient: Any, learning_rate: Any, weight_decay: Any = None) -> Self:
         direction, adam = _ADAM.update(gradient, self.adam)
+        if weight_decay is not None:
+            direction = jax.tree.map(lambda d, w: d + weight_decay * w, direction, self.networks)
         networks = jax.tree.map(lambda w, d: w - learning_rate * d, self.networks, direction)
-        return self._replace(networks=networks, adam=adam), losses
+        return self._replace(networks=networks, adam=adam)
 
 
 Step = Callable[[State, Any, Any], tuple[State, Losses]]  # of a state, a minibatch and constants

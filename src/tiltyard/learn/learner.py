@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from tiltyard.learn.algorithm import Occasion
+from tiltyard.learn.auto.algorithm import Auto
 from tiltyard.learn.descent import State, Stats
 from tiltyard.learn.policy import Policy, Weights
 from tiltyard.learn.roster import Records
@@ -36,6 +37,7 @@ class Learner:
         # One for each thread, so that a seed gives the same run however they interleave.
         self._sampling, self._updating = map(np.random.default_rng, seed.spawn(2))
         self._threaded, self._thread = threaded, ThreadPoolExecutor(1, "tiltyard-learner")
+        self._steady = isinstance(self.algorithm, Auto)
         self._compiling: Future[Any] | None = None
         self._running: Future[Update] | None = None
         signals = {
@@ -67,7 +69,7 @@ class Learner:
         With `threaded` an update runs while the game goes on, and the next one waits for it, so
         the acting policy is at most one update behind.
         """
-        if self._running and self._running.done():
+        if self._running and self._running.done() and not self._steady:
             yield self._collect()
         while not self._stop.is_set() and (work := self.algorithm.take(step, self._sampling)):
             if self._running:

@@ -1,5 +1,7 @@
 """Experience as a ring, for algorithms that learn from each step many times."""
 
+from typing import Self
+
 import numpy as np
 import psutil
 
@@ -11,6 +13,7 @@ from tiltyard.learn.roster import NO_ROW, Records
 from tiltyard.learn.table import Table
 
 _TRIES = 32
+FADE = 2000  # new rows, over which those from before a change of the game give way
 
 
 class Replay(Experience):
@@ -27,6 +30,19 @@ class Replay(Experience):
         super().__init__(Table.empty(spec, capacity, memory_size))
         self._head = 0  # where the next row goes
         self.decisions = 0  # whose outcome has been stored, whether still here or not
+        self.agents = 1  # the most that have played at once, near enough
+        self.fresh: int | None = None  # rows since the game changed, while older ones are here
+
+    @classmethod
+    def of(cls, spec: BehaviorSpec, table: Table) -> Self:
+        """To draw from these rows, which are not copied."""
+        replay = cls(spec, 1, table.memory.shape[1])
+        replay.table, replay.size = table, len(table.next)
+        return replay
+
+    def outdate(self) -> None:
+        """The game has changed. What is here is drawn ever less, and then dropped."""
+        self.fresh = 0
 
     def add(self, records: Records) -> None:
         count = len(records.slot)
@@ -40,6 +56,12 @@ class Replay(Experience):
         self._write(records, rows)
         self._head, self.size = (self._head + count) % capacity, min(self.size + count, capacity)
         self.decisions += int((records.age > 0).sum())
+        self.agents = max(self.agents, len(np.unique(records.slot[~records.ended])))
+        if self.fresh is not None:
+            self.fresh += count
+            if self.fresh >= max(FADE, 2 * self.agents):
+                self._keep(self._oldest_first()[-self.fresh :], capacity)
+                self._head, self.fresh = self.size % capacity, None
 
     def sample(
         self, rng: np.random.Generator, count: int, length: int
@@ -49,20 +71,33 @@ class Replay(Experience):
         Episodes are cut every `length` steps, so each step is drawn equally often. None if next
         to no row starts a sequence.
         """
-        table, starts = self.table, np.zeros(0, np.int64)
-        for _ in range(_TRIES):
-            drawn = rng.integers(self.size, size=2 * count * length)
-            fit = (table.age[drawn] % length == 0) & (table.next[drawn] != NO_ROW)
-            if len(starts := np.append(starts, drawn[fit])) >= count:
-                break
-        else:
+        table, starts = self.table, self._starts(rng, count, length)
+        if starts is None:
             return None
-        decisions = table.sequences(starts[:count], length)
+        decisions = table.sequences(starts, length)
         real = decisions != NO_ROW
         chain = np.vstack([decisions[:1], np.where(real, table.next[decisions], NO_ROW)])
         rows = np.where(real, np.arange(real.size).reshape(real.shape), NO_ROW)
         links = np.append(np.where(real, rows + count, NO_ROW), np.full(count, NO_ROW))
         return table.map(lambda c: c.take(chain.ravel(), axis=0))._replace(next=links), rows
+
+    def strands(self, rng: np.random.Generator, count: int, time: int, length: int) -> Table | None:
+        """A copy of [time, count] rows, flattened, in which links lead down the columns.
+
+        A column begins where `sample` would begin a sequence of `length`, and follows that agent.
+        If the episode ends, another sequence takes up the room.
+        """
+        table, starts = self.table, self._starts(rng, count, length)
+        if starts is None:
+            return None
+        chain, links = np.empty((time, count), np.int64), np.full((time, count), NO_ROW)
+        chain[0] = starts
+        for t in range(1, time):
+            chain[t] = table.next[chain[t - 1]]
+            ended = chain[t] == NO_ROW
+            links[t - 1, ~ended] = t * count + np.flatnonzero(~ended)
+            chain[t, ended] = rng.choice(starts, ended.sum())
+        return table.map(lambda c: c.take(chain.ravel(), axis=0))._replace(next=links.ravel())
 
     def contents(self) -> tuple[Table, int]:
         """The rows in use, not copied, and which is the oldest."""
@@ -74,6 +109,20 @@ class Replay(Experience):
         self._keep(np.roll(np.arange(len(table.next)), -oldest)[-capacity:], capacity)
         self._head = self.size % capacity
         self.decisions = int((self.table.next[: self.size] != NO_ROW).sum())
+
+    def _starts(self, rng: np.random.Generator, count: int, length: int) -> Ints | None:
+        table, starts = self.table, np.zeros(0, np.int64)
+        for _ in range(_TRIES):
+            drawn = rng.integers(self.size, size=2 * count * length)
+            if self.fresh:
+                recent = self._head - 1 - rng.integers(min(self.fresh, self.size), size=len(drawn))
+                drawn = np.where(
+                    rng.random(len(drawn)) < self.fresh / FADE, recent % self.size, drawn
+                )
+            fit = (table.age[drawn] % length == 0) & (table.next[drawn] != NO_ROW)
+            if len(starts := np.append(starts, drawn[fit])) >= count:
+                return starts[:count]
+        return None
 
     def _oldest_first(self) -> Ints:
         return np.roll(np.arange(self.size), -self._head)

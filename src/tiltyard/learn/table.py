@@ -54,6 +54,7 @@ class Table(NamedTuple):
         first = np.roll(demo.last, 1)
         return cls.empty(spec, len(index))._replace(
             obs=demo.obs,
+            allowed=demo.allowed,
             action=demo.action,
             reward=demo.reward,
             died=demo.died,
@@ -67,6 +68,12 @@ class Table(NamedTuple):
 
     def map(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
         return type(self)(tuple(map(change, self.obs)), *map(change, self[1:]))
+
+    def followed_by(self, other: Self) -> Self:
+        links = np.where(other.next == NO_ROW, NO_ROW, other.next + len(self.next))
+        pairs = zip(self.columns, other._replace(next=links).columns, strict=True)
+        columns, sensors = list(map(np.concatenate, pairs)), len(self.obs)
+        return type(self)(tuple(columns[:sensors]), *columns[sensors:])
 
     def observations(self, rows: Ints) -> Observations:
         return tuple(column.take(rows, axis=0) for column in self.obs)

@@ -11,6 +11,7 @@ from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Demonstration
 from tiltyard.learn.algorithm import Algorithm, Networks, Occasion, Work
+from tiltyard.learn.auto.algorithm import Auto
 from tiltyard.learn.cloning import Cloning
 from tiltyard.learn.descent import State, Stats
 from tiltyard.learn.poca import POCA
@@ -21,9 +22,15 @@ from tiltyard.learn.signals.curiosity import Curiosity
 from tiltyard.learn.signals.gail import GAIL
 from tiltyard.learn.signals.rnd import RND
 from tiltyard.learn.table import Table
-from tiltyard.nets.normalizer import Normalizers, normalizers
+from tiltyard.nets.models import actor_normalizers
+from tiltyard.nets.normalizer import Normalizers
 
-_ALGORITHMS: dict[str, type[PPO | SAC]] = {"ppo": PPO, "poca": POCA, "sac": SAC}
+_ALGORITHMS: dict[str, type[PPO | SAC | Auto]] = {
+    "ppo": PPO,
+    "poca": POCA,
+    "sac": SAC,
+    "auto": Auto,
+}
 
 
 class Knowledge(NamedTuple):
@@ -54,13 +61,15 @@ class Updater:
             self._signals["gail"] = GAIL(spec, settings, wanted.gail, tables["gail"])
         shown = tables.get("behavioral_cloning")
         self._cloning = Cloning(spec, settings, shown) if shown else None
+        if tables and isinstance(self.algorithm, Auto):
+            self.algorithm.show(shown or tables["gail"])
 
     def initial(self, rng: np.random.Generator) -> Knowledge:
         state, signals = self.algorithm.initial(rng), {}
         for name, signal in self._signals.items():
             with _within(f"the network_settings of `{name}`"):
                 signals[name] = signal.initial(rng)
-        moments = normalizers(self._spec.observations, self._settings.network_settings.normalize)
+        moments = actor_normalizers(self._spec, self._settings)
         cloning = State.fresh(state.networks.actor).adam if self._cloning else None
         return Knowledge(*state, moments, signals, cloning)
 

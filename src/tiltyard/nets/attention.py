@@ -1,6 +1,7 @@
 """Attention over a varying number of entities: a buffer sensor's rows, or a group's members."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -10,10 +11,9 @@ from jax import Array
 
 from tiltyard.nets.graph import FLOAT, Graph
 from tiltyard.nets.layers import Linear, layer_norm, layer_norm_onnx, swish_onnx
+from tiltyard.nets.normalizer import ABSENT_BELOW, Scalings
 
 HEADS = 4
-ENTITY_WIDTH = 128
-_ABSENT_BELOW = 0.01  # of an entity's sum of squares: games pad a buffer with zeros
 _ABSENT_SCORE, _TINY = -1e6, 1e-7
 
 
@@ -73,13 +73,24 @@ class EntityEncoder(eqx.Module):
     shapes: tuple[tuple[int, ...], ...] = eqx.field(static=True)
 
     def __init__(
-        self, rng: np.random.Generator, shapes: Sequence[tuple[int, ...]], others: int
+        self, rng: np.random.Generator, shapes: Sequence[tuple[int, ...]], others: int, width: int
     ) -> None:
         self.shapes = tuple(shapes)
-        self.own = Linear.small(rng, others, ENTITY_WIDTH) if others else None
-        beside = ENTITY_WIDTH if others else 0
-        self.embeddings = tuple(Linear.small(rng, beside + f, ENTITY_WIDTH) for _, f in shapes)
-        self.attention = Attention(rng, ENTITY_WIDTH)
+        self.own = Linear.small(rng, others, width) if others else None
+        beside = width if others else 0
+        self.embeddings = tuple(Linear.small(rng, beside + f, width) for _, f in shapes)
+        self.attention = Attention(rng, width)
+
+    def dividing_by(self, scalings: Scalings) -> Self:
+        """With each buffer's scaling, if any, folded into the weights that read it."""
+        layers = tuple(
+            Linear(layer.weight.at[-len(s.std) :].divide(s.std[:, None]), layer.bias)
+            if s
+            else layer
+            for layer, s in zip(self.embeddings, scalings, strict=True)
+        )
+        folded: Self = eqx.tree_at(lambda encoder: encoder.embeddings, self, layers)
+        return folded
 
     def __call__(self, buffers: Sequence[Array], others: Sequence[Array]) -> Array:
         own = jax.nn.swish(self.own(jnp.concatenate(others, axis=1))) if self.own else None
@@ -87,22 +98,22 @@ class EntityEncoder(eqx.Module):
         for layer, entities in zip(self.embeddings, buffers, strict=True):
             x = entities @ layer.weight[-entities.shape[2] :] + layer.bias
             if own is not None:  # multiplied once, and not for each entity
-                x += (own @ layer.weight[:ENTITY_WIDTH])[:, None]
+                x += (own @ layer.weight[: own.shape[1]])[:, None]
             embedded.append(jax.nn.swish(x))
-        present = jnp.concatenate([(b**2).sum(2) >= _ABSENT_BELOW for b in buffers], axis=1)
+        present = jnp.concatenate([(b**2).sum(2) >= ABSENT_BELOW for b in buffers], axis=1)
         return self.attention(jnp.concatenate(embedded, axis=1), present)
 
     def onnx(self, graph: Graph, buffers: Sequence[str], others: Sequence[str]) -> str:
         own = None
         if self.own:
             own = swish_onnx(graph, self.own.onnx(graph, graph.op("Concat", *others, axis=1)))
-            own = graph.reshape(own, 1, ENTITY_WIDTH)
+            own = graph.reshape(own, 1, len(self.own.bias))
         embedded, absent = [], []
         for layer, x, (count, features) in zip(self.embeddings, buffers, self.shapes, strict=True):
             if graph.for_barracuda:  # whose tensors are channels-last, but are filled row by row
                 x = graph.reshape(graph.op("Transpose", x, perm=[0, 2, 1]), count, features)
             size = graph.op("ReduceSum", graph.op("Pow", x, graph.weight(2)), axes=[2], keepdims=0)
-            small = graph.op("Less", size, graph.scalar(_ABSENT_BELOW))
+            small = graph.op("Less", size, graph.scalar(ABSENT_BELOW))
             absent.append(graph.op("Cast", small, to=FLOAT))
             if own:
                 x = graph.op("Concat", graph.op("Concat", *[own] * count, axis=1), x, axis=2)

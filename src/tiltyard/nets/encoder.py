@@ -10,10 +10,13 @@ from jax import Array
 
 from tiltyard.config.behavior import NetworkSettings
 from tiltyard.core.specs import ObservationSpec
-from tiltyard.nets.attention import ENTITY_WIDTH, EntityEncoder
+from tiltyard.nets.attention import EntityEncoder
 from tiltyard.nets.graph import Graph
+from tiltyard.nets.layers import layer_norm, layer_norm_onnx
 from tiltyard.nets.normalizer import Scalings
-from tiltyard.nets.vision import ImageEncoder, as_floats, image_encoder
+from tiltyard.nets.vision import ImageEncoder, as_floats, fitting, image_encoder
+
+_ENTITY_WIDTH, _NORMED_WIDTH = 128, 64
 
 
 class Encoded(NamedTuple):
@@ -22,7 +25,11 @@ class Encoded(NamedTuple):
 
 
 class Encoder(eqx.Module):
-    """Vectors and encoded images in the sensors' order, then what attention makes of entities."""
+    """Vectors and encoded images in the sensors' order, then what attention makes of entities.
+
+    The `normed` kind, for `auto`, is narrower, gives an image's features the size of the others,
+    and takes a smaller encoder for an image that is too small for the one asked for.
+    """
 
     images: dict[int, ImageEncoder]  # by sensor
     entities: EntityEncoder | None
@@ -32,40 +39,51 @@ class Encoder(eqx.Module):
     buffers: tuple[int, ...] = eqx.field(static=True)
     width: int = eqx.field(static=True)
     goal_width: int = eqx.field(static=True)
+    normed: bool = eqx.field(static=True)
 
     def __init__(
         self,
         rng: np.random.Generator,
         sensors: Sequence[ObservationSpec],
         settings: NetworkSettings,
+        normed: bool = False,
     ) -> None:
+        self.normed, kind = normed, settings.vis_encode_type
+        units, entity_width = (
+            (_NORMED_WIDTH,) * 2 if normed else (settings.hidden_units, _ENTITY_WIDTH)
+        )
         used = {i: sensor for i, sensor in enumerate(sensors) if sensor.size}
         self.buffers = tuple(i for i, sensor in used.items() if len(sensor.shape) == 2)
         self.plain = tuple(i for i in used if i not in self.buffers)
         self.goals = tuple(i for i in self.plain if used[i].goal)
         self.images = {
-            i: image_encoder(rng, sensor, settings.vis_encode_type, settings.hidden_units)
+            i: image_encoder(rng, sensor, fitting(sensor, kind) if normed else kind, units)
             for i, sensor in used.items()
             if len(sensor.shape) == 3
         }
-        sizes = {i: settings.hidden_units if i in self.images else used[i].size for i in self.plain}
+        sizes = {i: units if i in self.images else used[i].size for i in self.plain}
         shapes = [used[i].shape for i in self.buffers]
-        self.entities = EntityEncoder(rng, shapes, sum(sizes.values())) if shapes else None
-        self.width = sum(sizes.values()) + ENTITY_WIDTH * bool(shapes)
+        others = sum(sizes.values())
+        self.entities = EntityEncoder(rng, shapes, others, entity_width) if shapes else None
+        self.width = others + entity_width * bool(shapes)
         self.goal_width = sum(sizes[i] for i in self.goals)
 
     def __call__(self, obs: Sequence[Array], scalings: Scalings) -> Encoded:
         parts = {i: scale(obs[i]) if (scale := scalings[i]) else obs[i] for i in self.plain}
         parts |= {i: encoder(as_floats(obs[i])) for i, encoder in self.images.items()}
+        parts |= {i: layer_norm(parts[i]) for i in self.images if self.normed}
         features = [*parts.values()]
         if self.entities:
-            features.append(self.entities([obs[i] for i in self.buffers], features))
+            entities = self.entities.dividing_by(tuple(scalings[i] for i in self.buffers))
+            features.append(entities([obs[i] for i in self.buffers], features))
         return Encoded(jnp.concatenate(features, axis=1), tuple(parts[i] for i in self.goals))
 
     def onnx(self, graph: Graph, obs: Sequence[str], scalings: Scalings) -> tuple[str, list[str]]:
         parts = {i: s.onnx(graph, obs[i]) if (s := scalings[i]) else obs[i] for i in self.plain}
         parts |= {i: encoder.onnx(graph, obs[i]) for i, encoder in self.images.items()}
+        parts |= {i: layer_norm_onnx(graph, parts[i]) for i in self.images if self.normed}
         features = [*parts.values()]
         if self.entities:
-            features.append(self.entities.onnx(graph, [obs[i] for i in self.buffers], features))
+            entities = self.entities.dividing_by(tuple(scalings[i] for i in self.buffers))
+            features.append(entities.onnx(graph, [obs[i] for i in self.buffers], features))
         return graph.op("Concat", *features, axis=1), [parts[i] for i in self.goals]

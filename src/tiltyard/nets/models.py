@@ -12,22 +12,24 @@ from tiltyard.nets.body import Body
 from tiltyard.nets.heads import ActionHead, Distribution
 from tiltyard.nets.layers import Linear
 from tiltyard.nets.memory import Memory
-from tiltyard.nets.normalizer import Scalings
+from tiltyard.nets.normalizer import Normalizers, Scalings, normalizers
+from tiltyard.nets.normed import NormedBody
 
 
 class Actor(eqx.Module):
-    body: Body
+    body: Body | NormedBody
     head: ActionHead
 
     def __init__(
         self, rng: np.random.Generator, spec: BehaviorSpec, settings: BehaviorSettings
     ) -> None:
-        self.body = Body(rng, spec.observations, settings.network_settings)
-        self.head = ActionHead(rng, self.body.width, spec.actions, settings.trainer_type == "sac")
+        kind = NormedBody if settings.trainer_type == "auto" else Body
+        self.body = kind(rng, spec.observations, settings.network_settings)
+        self.head = ActionHead(rng, self.body.width, spec.actions, settings.off_policy)
 
     @property
     def memory_size(self) -> int:
-        return 2 * self.body.width if self.body.lstm else 0
+        return 2 * len(self.body.lstm.from_output) if self.body.lstm else 0
 
     def __call__(
         self, obs: Sequence[Array], allowed: Array, scalings: Scalings, memory: Memory | None = None
@@ -35,6 +37,11 @@ class Actor(eqx.Module):
         """What each row would do, and its memory afterwards."""
         features, after = self.body(obs, scalings, memory)
         return self.head(features, allowed), after
+
+
+def actor_normalizers(spec: BehaviorSpec, settings: BehaviorSettings) -> Normalizers:
+    wanted = settings.network_settings.normalize
+    return normalizers(spec.observations, wanted, any_scale=settings.trainer_type == "auto")
 
 
 class Critic(eqx.Module):

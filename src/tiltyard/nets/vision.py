@@ -36,13 +36,18 @@ def image_encoder(
     rng: np.random.Generator, sensor: ObservationSpec, kind: str, width: int
 ) -> ImageEncoder:
     _, height, breadth = sensor.shape
-    if (side := min(height, breadth)) < SMALLEST_SIDE[kind]:
-        fitting = next(name for name, least in SMALLEST_SIDE.items() if side >= least)
+    if (smaller := fitting(sensor, kind)) != kind:
         raise ConfigError(
             f"the image '{sensor.name}' is {breadth}x{height}, and `vis_encode_type: {kind}` needs "
-            f"at least {SMALLEST_SIDE[kind]} on each side. Use `{fitting}`, or a larger image"
+            f"at least {SMALLEST_SIDE[kind]} on each side. Use `{smaller}`, or a larger image"
         )
     return ResNet(rng, sensor, width) if kind == "resnet" else ConvNet(rng, sensor, kind, width)
+
+
+def fitting(sensor: ObservationSpec, kind: str) -> str:
+    """That kind of encoder, or if the image is too small for it the largest that fits."""
+    side = min(sensor.shape[1:])
+    return next(name for name in (kind, *SMALLEST_SIDE) if side >= SMALLEST_SIDE[name])
 
 
 def as_floats(x: Array) -> Array:

@@ -20,8 +20,8 @@ from tiltyard.core.errors import CheckpointError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.version import __version__
 from tiltyard.learn.policy import Weights
-from tiltyard.nets.models import Actor
-from tiltyard.nets.normalizer import normalizers, scalings
+from tiltyard.nets.models import Actor, actor_normalizers
+from tiltyard.nets.normalizer import scalings
 from tiltyard.run import mlagents_checkpoint
 
 log = logging.getLogger(__name__)
@@ -87,7 +87,7 @@ def actor_weights(
     rng: np.random.Generator,
 ) -> Weights:
     """Only what it takes to act. Without a checkpoint they are untrained."""
-    moments = normalizers(spec.observations, settings.network_settings.normalize)
+    moments = actor_normalizers(spec, settings)
     tree: Any = {"networks": {"actor": Actor(rng, spec, settings)}, "normalizers": moments}
     tree = stored.fill(tree, quietly=True) if stored else tree
     return Weights(tree["networks"]["actor"], scalings(tree["normalizers"]))

@@ -89,7 +89,8 @@ class DemoFile(NamedTuple):
                 *(self.path, len(unusable), unusable[0] + 1),
             )
         action[~usable] = 0
-        return Demonstration(steps.obs, action, reward, last | ~usable, done & ~steps.interrupted)
+        died = done & ~steps.interrupted
+        return Demonstration(steps.obs, action, reward, last | ~usable, died, steps.allowed)
 
 
 def read(path: Path, release: Release = None) -> DemoFile:

@@ -13,6 +13,7 @@ from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Floats, Ints
 from tiltyard.learn import descent
 from tiltyard.learn.algorithm import Occasion, Work
+from tiltyard.learn.auto import budget
 from tiltyard.learn.descent import Descent, Losses, State, Stats
 from tiltyard.learn.policy import padded
 from tiltyard.learn.table import Table
@@ -43,8 +44,8 @@ class Signal(ABC):
         self, spec: BehaviorSpec, behavior: BehaviorSettings, settings: LearnedSignal
     ) -> None:
         self._spec, self._settings = spec, settings
-        self._squashed = behavior.trainer_type == "sac"
-        size = behavior.hyperparameters.batch_size
+        self._squashed = behavior.off_policy
+        size = budget.batch_size(spec, behavior)
         self._descent = Descent(self.step, descent.batches_per_call(spec, 2 * size, _MOST_BATCHES))
 
     @abstractmethod

@@ -1,0 +1,34 @@
+"""The defaults of `auto` that follow from the game. They never depend on the machine."""
+
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.core.specs import BehaviorSpec
+
+_MOST_ROWS, _MOST_BYTES = 1_000_000, 10**9  # of the replay buffer
+_MOST_UPDATES = 32  # while every agent takes one step
+_PIXEL_VALUES, _ENTITIES = 2500, 6  # that cost about as much as an update on vectors does
+
+
+def buffer_size(spec: BehaviorSpec, memory_size: int) -> int:
+    row_bytes = sum(sensor.row_bytes for sensor in spec.observations) + 4 * memory_size
+    return max(min(_MOST_BYTES // row_bytes, _MOST_ROWS), 1)
+
+
+def batch_size(spec: BehaviorSpec, settings: BehaviorSettings) -> int:
+    least = 4 * settings.network_settings.sequence_length
+    return settings.hyperparameters.batch_size or max(64 if _encoding_cost(spec) else 128, least)
+
+
+def steps_per_update(spec: BehaviorSpec, agents: int) -> float:
+    """One, unless that would keep the game waiting for long.
+
+    A crowd brings many steps but little time, and an agent must live to the end of an episode
+    before there is anything to learn from it.
+    """
+    return max(_encoding_cost(spec), 1) * max(agents / _MOST_UPDATES, 1)
+
+
+def _encoding_cost(spec: BehaviorSpec) -> float:
+    sensors = [sensor for sensor in spec.observations if sensor.size]
+    images = sum(sensor.size for sensor in sensors if len(sensor.shape) == 3)
+    entities = sum(sensor.shape[0] for sensor in sensors if len(sensor.shape) == 2)
+    return images / _PIXEL_VALUES + entities / _ENTITIES

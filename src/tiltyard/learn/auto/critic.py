@@ -1,0 +1,95 @@
+"""Action values on any scale."""
+
+from typing import NamedTuple, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tiltyard.core.specs import ActionSpec
+from tiltyard.nets.layers import Linear, parameter
+from tiltyard.nets.normed import NormedStack
+
+_RETURNS_RATE, _REWARDS_RATE = 1e-2, 1e-3  # of the running means, for each update
+_LEAST_SPREAD = 0.1  # of returns, in typical rewards
+_TINY = 1e-30
+
+
+class Scale(NamedTuple):
+    """What the returns of each signal and the rewards of all have lately been."""
+
+    mean: Array  # [signals]
+    variance: Array
+    reward_square: Array  # []
+
+    @classmethod
+    def unknown(cls, signals: int) -> Self:
+        return cls(*(parameter(np.zeros(shape)) for shape in (signals, signals, ())))
+
+    @property
+    def reward(self) -> Array:
+        """The unit in which entropy is paid for."""
+        return jnp.sqrt(self.reward_square + _TINY)
+
+    @property
+    def spread(self) -> Array:
+        return jnp.sqrt(self.variance + (_LEAST_SPREAD * self.reward) ** 2)
+
+    def including(self, returns: Array, rewards: Array, shares: Array, updates: Array) -> Self:
+        """`returns` and `rewards` are [n, signals], and the rows' `shares` sum to 1."""
+        rate = jnp.maximum(1 / (updates + 1), _RETURNS_RATE)
+        shift = shares @ returns - self.mean
+        within = shares @ (returns - self.mean - shift) ** 2
+        variance = (1 - rate) * (self.variance + rate * shift**2) + rate * within
+        square = shares @ rewards.sum(1) ** 2 - self.reward_square
+        square = self.reward_square + jnp.maximum(1 / (updates + 1), _REWARDS_RATE) * square
+        return type(self)(self.mean + rate * shift, variance, square)
+
+
+class Values(NamedTuple):
+    """Of one state and continuous action, in standard deviations of the return."""
+
+    base: Array  # [n, signals]
+    gains: Array  # [n, signals, choices]: what each discrete choice adds
+
+    def of(self, shares: Array) -> Array:
+        """[n, signals], where `shares` is an action as one-hot, or its probabilities."""
+        return self.base + (self.gains * shares[:, None]).sum(2)
+
+
+class QNetwork(eqx.Module):
+    """Branches add up, so the cost grows with the sum of their sizes and not the product."""
+
+    stack: NormedStack
+    head: Linear
+    spec: ActionSpec = eqx.field(static=True)
+
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        inputs: int,
+        width: int,
+        depth: int,
+        spec: ActionSpec,
+        signals: int,
+    ) -> None:
+        self.spec, self.stack = spec, NormedStack(rng, inputs + spec.continuous, width, depth)
+        # At zero, so that before the first reward no action seems better than another.
+        self.head = Linear.normal(rng, width, signals * (1 + spec.choices), 0)
+
+    def __call__(self, sensed: Array, continuous: Array) -> Values:
+        out = self.head(self.stack(jnp.hstack([sensed, continuous])))
+        out = out.reshape(len(out), -1, 1 + self.spec.choices)
+        branches = [out[..., 1 + start : 1 + end] for start, end in self.spec.spans]
+        gains = [branch - branch.mean(2, keepdims=True) for branch in branches]
+        return Values(out[..., 0], jnp.concatenate([out[..., :0], *gains], axis=2))
+
+    def rescaled(self, old: Scale, new: Scale) -> Self:
+        """The same values in the new units, as in PopArt."""
+        columns = 1 + self.spec.choices
+        factor = jnp.repeat(old.spread / new.spread, columns)
+        shift = jnp.outer((old.mean - new.mean) / new.spread, np.arange(columns) == 0).ravel()
+        head = Linear(self.head.weight * factor, self.head.bias * factor + shift)
+        moved: Self = eqx.tree_at(lambda q: q.head, self, head)
+        return moved
