@@ -4,6 +4,7 @@ import argparse
 import io
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NoReturn
 
 from tiltyard.cli import check, demo, export, games, host, new, train, upgrade
@@ -59,7 +60,7 @@ def _host_first(argv: list[str]) -> list[str]:
 def mlagents_learn(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="mlagents-learn", description=f"Tiltyard {__version__}: {train.SUMMARY}")
     train.add_arguments(parser)
-    return _execute(train.execute, parser.parse_args(argv))
+    return _execute(partial(train.execute, usual="ppo"), parser.parse_args(argv))
 
 
 def mlagents_run_experiment(argv: Sequence[str] | None = None) -> int:

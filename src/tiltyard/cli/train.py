@@ -30,13 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def execute(arguments: argparse.Namespace) -> None:
+def execute(arguments: argparse.Namespace, usual: str = "auto") -> None:
+    """`usual` is the trainer when there is no configuration."""
     from tiltyard.config.load import load
     from tiltyard.games import CONFIGS
     from tiltyard.run import console, train
 
     with console.messages() as terminal:
         flags = {name: getattr(arguments, name) for name in FLAGS}
-        options = load(arguments.config, flags, CONFIGS)
+        options = load(arguments.config, flags, CONFIGS, usual)
         arguments.debug = options.debug  # the file can ask for tracebacks too
         train.run(options, arguments.host, (), terminal)

@@ -73,6 +73,12 @@ class AutoSettings(Hyperparameters):
     tau: Fraction = 0.02
     critic_units: Positive = 128
 
+    @classmethod
+    def _advice(cls, key: str) -> str:
+        if any(key in other.model_fields for other in TRAINERS.values()):
+            return "It is another trainer's. auto needs no `hyperparameters`: remove them all."
+        return super()._advice(key)
+
 
 TRAINERS: dict[str, type[Hyperparameters]] = {
     "ppo": PPOSettings,

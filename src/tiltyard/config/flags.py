@@ -48,6 +48,10 @@ FLAGS = {
     "no_graphics": Flag(_ENGINE, None, "run players without graphics"),
     "no_graphics_monitor": Flag(_ENGINE, None, "the same, except for the first player"),
     "torch_device": Flag("torch_settings", "DEVICE", "learn on cpu, cuda or cuda:N", key="device"),
+    "trainer": Flag(
+        None, "NAME", "auto, ppo, sac or poca for all behaviors, whatever the file says"
+    ),
+    "max_steps": Flag(None, "STEPS", "sets max_steps for all behaviors"),
     "deterministic": Flag(None, None, "always take the most likely action"),
     "debug": Flag(None, None, "show tracebacks, more messages and the player's output"),
     "torch": Flag(None, None, "no effect"),

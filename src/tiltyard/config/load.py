@@ -16,6 +16,7 @@ from tiltyard.config.document import Key
 from tiltyard.config.flags import FLAGS, spelling
 from tiltyard.config.run import RunOptions
 from tiltyard.config.section import merge
+from tiltyard.config.switch import switched
 from tiltyard.core.errors import ConfigError, nearest
 
 log = logging.getLogger(__name__)
@@ -25,11 +26,15 @@ _MOST_ERRORS = 5
 
 
 def load(
-    config: Config, flags: Mapping[str, Any], game_configs: Mapping[str, Path] | None = None
+    config: Config,
+    flags: Mapping[str, Any],
+    game_configs: Mapping[str, Path] | None = None,
+    usual: str = "ppo",
 ) -> RunOptions:
     """A flag beats the file, which beats the default. A flag that is None was not given.
 
     `game_configs` holds the built-in games' own files, which apply if no behavior is configured.
+    `usual` is the trainer when there is no configuration at all.
     """
     if isinstance(config, Mapping | None):
         written, source = dict(config or {}), "Settings"
@@ -42,6 +47,10 @@ def load(
     own = (game_configs or {}).get(str(flags.get("env", alone.env_settings.env_path)))
     if own and not alone.behaviors and not alone.default_settings:
         written = document.read(own) | {key: value for key, value in written.items() if value}
+    elif config is None and usual != "ppo":
+        flags = {"trainer": usual} | flags
+    if "trainer" in flags:
+        written = switched(written, str(flags["trainer"]).lower())
     written = old_flags.apply(written, flags)
     warnings: list[str] = []
     options = _validate(merge(written, overrides), source, warnings)

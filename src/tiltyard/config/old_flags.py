@@ -1,4 +1,4 @@
-"""The flags of releases up to 0.16 that have since become settings."""
+"""The flags that stand for settings of every behavior, most of them from releases up to 0.16."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +9,11 @@ from tiltyard.config.document import Key
 from tiltyard.config.flags import spelling
 from tiltyard.core.errors import ConfigError
 
-_FOR_BEHAVIORS = {"keep_checkpoints": "keep_checkpoints", "save_freq": "checkpoint_interval"}
+_FOR_BEHAVIORS = {
+    "keep_checkpoints": "keep_checkpoints",
+    "save_freq": "checkpoint_interval",
+    "max_steps": "max_steps",
+}
 
 
 def apply(written: dict[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:

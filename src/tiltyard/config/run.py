@@ -126,7 +126,9 @@ def _inherit(defaults: BaseModel | None, own: Any) -> Any:
         return own
     base = defaults.model_dump()
     trainer = str(own.get("trainer_type"))
-    if trainer in TRAINERS and trainer != defaults.trainer_type:
+    if trainer == "auto" != defaults.trainer_type:  # which has its own, and takes no other's tuning
+        base = defaults.model_dump(exclude={"hyperparameters"}, exclude_unset=True)
+    elif trainer in TRAINERS and trainer != defaults.trainer_type:
         shared = set(TRAINERS[trainer].model_fields)
         base["hyperparameters"] = defaults.hyperparameters.model_dump(
             include=shared, exclude_unset=True

@@ -1,4 +1,4 @@
-"""What a learner asks of PPO, POCA and SAC."""
+"""What a learner asks of PPO, POCA, SAC and auto."""
 
 import threading
 from collections.abc import Mapping
@@ -49,6 +49,10 @@ class Algorithm(Protocol):
     @property
     def backlog(self) -> int:
         """How many records may wait to be stored, with updates still coming on time."""
+
+    @property
+    def brief(self) -> bool:
+        """Whether updates follow so closely that each can wait for the next to be taken up."""
 
     def initial(self, rng: np.random.Generator) -> State: ...
 

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 
 from tiltyard.learn.algorithm import Occasion
-from tiltyard.learn.auto.algorithm import Auto
 from tiltyard.learn.descent import State, Stats
 from tiltyard.learn.policy import Policy, Weights
 from tiltyard.learn.roster import Records
@@ -37,7 +36,6 @@ class Learner:
         # One for each thread, so that a seed gives the same run however they interleave.
         self._sampling, self._updating = map(np.random.default_rng, seed.spawn(2))
         self._threaded, self._thread = threaded, ThreadPoolExecutor(1, "tiltyard-learner")
-        self._steady = isinstance(self.algorithm, Auto)
         self._compiling: Future[Any] | None = None
         self._running: Future[Update] | None = None
         signals = {
@@ -47,6 +45,7 @@ class Learner:
         self.knowledge: Knowledge = on_device._replace(signals=signals)
         self._seen = known.normalizers  # ahead of those in use
         self._rescale()
+        policy.use(self.weights)
 
     @property
     def weights(self) -> Weights:
@@ -61,15 +60,18 @@ class Learner:
         pairs = zip(self._seen, self.knowledge.normalizers, strict=True)
         if any(seen and used and seen.steps >= 2 * used.steps for seen, used in pairs):
             self._rescale()
+            self._policy.use(self.weights)
         self._compiling = self._compiling or self._warm_up()
 
     def learn(self, step: int) -> Iterator[Stats]:
         """Do the updates that are due, and give the statistics of each that has ended.
 
         With `threaded` an update runs while the game goes on, and the next one waits for it, so
-        the acting policy is at most one update behind.
+        the acting policy is at most one update behind. Brief updates are taken up only at that
+        point, so that the clock has no say and a seed gives the same run.
         """
-        if self._running and self._running.done() and not self._steady:
+        before = self.knowledge
+        if self._running and self._running.done() and not self.algorithm.brief:
             yield self._collect()
         while not self._stop.is_set() and (work := self.algorithm.take(step, self._sampling)):
             if self._running:
@@ -82,11 +84,15 @@ class Learner:
                 self._running = self._thread.submit(self._updater.update, *task)
             else:
                 yield self._adopt(self._updater.update(*task))
+        if self.knowledge is not before:
+            self._policy.use(self.weights)
 
     def finish(self) -> Stats:
         """Wait for an update that is under way. No other can follow."""
         self._thread.shutdown()
-        return self._collect()
+        stats = self._collect()
+        self._policy.use(self.weights)
+        return stats
 
     def recent_values(self) -> Stats:
         return self.algorithm.recent_values(State(*self.knowledge[:3]), self._scalings)
@@ -100,7 +106,6 @@ class Learner:
     def _rescale(self) -> None:
         self.knowledge = self.knowledge._replace(normalizers=self._seen)
         self._scalings = scalings(self._seen)
-        self._policy.use(self.weights)
 
     def _collect(self) -> Stats:
         running, self._running = self._running, None
@@ -109,5 +114,4 @@ class Learner:
     def _adopt(self, update: Update) -> Stats:
         known, stats = update
         self.knowledge = known._replace(normalizers=self.knowledge.normalizers)
-        self._policy.use(self.weights)
         return stats

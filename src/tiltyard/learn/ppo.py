@@ -112,7 +112,7 @@ def _step(state: State, batch: Minibatch, given: tuple[Scalings, Coefficients]) 
 
 
 class PPO:
-    grouped = False
+    brief = grouped = False
     step = staticmethod(_step)
 
     def __init__(self, spec: BehaviorSpec, settings: BehaviorSettings) -> None:

@@ -30,7 +30,7 @@ class Replay(Experience):
         super().__init__(Table.empty(spec, capacity, memory_size))
         self._head = 0  # where the next row goes
         self.decisions = 0  # whose outcome has been stored, whether still here or not
-        self.agents = 1  # the most that have played at once, near enough
+        self._playing, self.agents = 0, 1  # now, and the most at once
         self.fresh: int | None = None  # rows since the game changed, while older ones are here
 
     @classmethod
@@ -56,12 +56,16 @@ class Replay(Experience):
         self._write(records, rows)
         self._head, self.size = (self._head + count) % capacity, min(self.size + count, capacity)
         self.decisions += int((records.age > 0).sum())
-        self.agents = max(self.agents, len(np.unique(records.slot[~records.ended])))
+        self._playing += int((records.age == 0).sum() - records.ended.sum())
+        self.agents = max(self.agents, self._playing)
         if self.fresh is not None:
             self.fresh += count
             if self.fresh >= max(FADE, 2 * self.agents):
                 self._keep(self._oldest_first()[-self.fresh :], capacity)
                 self._head, self.fresh = self.size % capacity, None
+
+    def abandon(self, slots: Ints) -> None:
+        self._playing -= len(slots)
 
     def sample(
         self, rng: np.random.Generator, count: int, length: int

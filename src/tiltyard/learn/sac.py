@@ -157,6 +157,8 @@ def _step(state: State, batch: Minibatch, c: Constants) -> tuple[State, Losses]:
 
 
 class SAC:
+    brief = True
+
     def __init__(self, spec: BehaviorSpec, settings: BehaviorSettings) -> None:
         assert isinstance(settings.hyperparameters, SACSettings)
         self._spec, self._settings, self._hyper = spec, settings, settings.hyperparameters

@@ -75,9 +75,17 @@ class Conv(eqx.Module):
         self.stride, self.pad = stride, pad
 
     def __call__(self, x: Array) -> Array:
-        strides, pads = (self.stride,) * 2, [(self.pad, self.pad)] * 2
-        weight, layout = self.weight.transpose(2, 3, 1, 0), ("NHWC", "HWIO", "NHWC")
-        y = jax.lax.conv_general_dilated(x, weight, strides, pads, dimension_numbers=layout)
+        # A stride divides its kernel, so it can be had by folding blocks of pixels into channels.
+        # On the CPU the gradient of that is faster.
+        weight = _folded(self.weight.transpose(0, 2, 3, 1), self.stride)
+        pads, layout = [(self.pad, self.pad)] * 2, ("NHWC", "HWIO", "NHWC")
+        y = jax.lax.conv_general_dilated(
+            _folded(x, self.stride),
+            weight.transpose(1, 2, 3, 0),
+            (1, 1),
+            pads,
+            dimension_numbers=layout,
+        )
         return y + self.bias
 
     def onnx(self, graph: Graph, x: str) -> str:
@@ -170,6 +178,13 @@ class ResNet(eqx.Module):
             x = stage.onnx(graph, x)
         x = graph.reshape(swish_onnx(graph, x), len(self.dense.weight))
         return graph.op("Relu", self.dense.onnx(graph, x))
+
+
+def _folded(x: Array, side: int) -> Array:
+    """From [n, H, W, C] to [n, H // side, W // side, C * side * side]."""
+    n, height, width = len(x), x.shape[1] // side, x.shape[2] // side
+    blocks = x[:, : height * side, : width * side].reshape(n, height, side, width, side, -1)
+    return blocks.transpose(0, 1, 3, 5, 2, 4).reshape(n, height, width, -1)
 
 
 def _flat(x: Array) -> Array:

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
+from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
 from tiltyard.config.behavior import BehaviorSettings
@@ -40,6 +41,14 @@ class Checkpoint(NamedTuple):
     step: int
     tensors: Tensors
     header: Mapping[str, Any]  # empty for one of ML-Agents
+
+    @property
+    def settings(self) -> BehaviorSettings | None:
+        """Those that it was trained with. ML-Agents does not store them."""
+        try:
+            return BehaviorSettings.model_validate(self.header["settings"]) if self.header else None
+        except (KeyError, ValidationError) as error:
+            raise CheckpointError(f"{self.path} has a damaged header.") from error
 
     def count(self, prefix: str) -> int:
         """The length of the list at this path."""

@@ -26,7 +26,8 @@ _BY_FIRST_CONVOLUTION = {16: "simple", 32: "nature_cnn", 35: "match3"}
 
 def model_of(path: Path, sensors: Sequence[ObservationSpec] | None, engine: str | None) -> bytes:
     stored = checkpoint.read(path)
-    spec, settings = _described(stored) if stored.header else _inferred(stored, sensors)
+    settings = stored.settings
+    spec, settings = (_described(stored), settings) if settings else _inferred(stored, sensors)
     if engine:
         spec = replace(spec, release=(2, 0, 0) if engine == "barracuda" else None)
     try:
@@ -39,10 +40,9 @@ def model_of(path: Path, sensors: Sequence[ObservationSpec] | None, engine: str 
     return export(*weights, spec)
 
 
-def _described(stored: Checkpoint) -> tuple[BehaviorSpec, BehaviorSettings]:
+def _described(stored: Checkpoint) -> BehaviorSpec:
     try:
-        spec = TypeAdapter(BehaviorSpec).validate_python(stored.header["spec"])
-        return spec, BehaviorSettings.model_validate(stored.header["settings"])
+        return TypeAdapter(BehaviorSpec).validate_python(stored.header["spec"])
     except (KeyError, ValidationError) as error:
         raise CheckpointError(f"{stored.path} has a damaged header.") from error
 

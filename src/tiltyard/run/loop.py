@@ -85,7 +85,10 @@ class Loop:
                 name = behavior_name(key)
                 if name not in trainers:
                     log.info("Connected new brain: %s, with %s.", key, spec)
-                    newcomers.append(Trainer(name, spec, self._context, self._device, self._league))
+                    grouped = _in_groups(name, reports)
+                    newcomers.append(
+                        Trainer(name, spec, self._context, self._device, self._league, grouped)
+                    )
                     trainers = trainers | {name: newcomers[-1]}
                 if spec != trainers[name].spec:
                     raise GameError(
@@ -148,8 +151,15 @@ class Loop:
             ratings = {name: t.elo for name, t in self.trainers.items() if t.elo is not None}
             if change := curriculum.advance(progress, ratings):
                 self._games.configure(curriculum.parameters, change.reset)
+                for trainer in self.trainers.values():
+                    trainer.begin_lesson()
         if self._league.change_team():
             self._games.configure(curriculum.parameters, reset=True)
         if context.timers.elapsed > self._roll_call_at:
             self._roll_call_at = float("inf")
             self.roll_call("has not appeared so far")
+
+
+def _in_groups(name: str, reports: Sequence[Report]) -> bool:
+    deciding = (each for report in reports for each in report.decisions.items())
+    return any(steps.group.any() for key, steps in deciding if behavior_name(key) == name)

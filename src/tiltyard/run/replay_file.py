@@ -1,4 +1,4 @@
-"""The replay buffer on disk, for `save_replay_buffer`. See docs/results.md."""
+"""The replay buffer on disk, for `auto` and `save_replay_buffer`. See docs/results.md."""
 
 import logging
 import zipfile
@@ -22,6 +22,8 @@ FORMAT_VERSION = 1
 def write(path: Path, replay: Replay) -> None:
     table, oldest = replay.contents()
     arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, "oldest": oldest, **_named(table)}
+    if replay.fresh is not None:
+        arrays["fresh"] = replay.fresh
     with files.replacing(path) as file:
         np.savez(file, **arrays)
 
@@ -36,6 +38,7 @@ def read(path: Path, replay: Replay) -> None:
             if stored["format_version"] > FORMAT_VERSION:
                 raise CheckpointError(f"{path} is from a newer Tiltyard. Upgrade to read it.")
             oldest, columns = int(stored["oldest"]), [stored[name] for name in wanted]
+            fresh = max(int(stored["fresh"]), 0) if "fresh" in stored else None
         sensors = len(replay.table.obs)
         table = Table(tuple(columns[:sensors]), *columns[sensors:])
         rows = len(table.next)
@@ -50,6 +53,7 @@ def read(path: Path, replay: Replay) -> None:
             "with an empty replay buffer."
         ) from error
     replay.load(table, oldest)
+    replay.fresh = fresh
     log.info("The replay buffer has its %d steps back.", replay.decisions)
 
 

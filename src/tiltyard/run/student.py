@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tiltyard.config.behavior import SACSettings
+from tiltyard.config.behavior import AutoSettings, BehaviorSettings, SACSettings
 from tiltyard.core import files
 from tiltyard.core.specs import BehaviorSpec
+from tiltyard.learn.filling import FillingLearner
 from tiltyard.learn.learner import Learner
 from tiltyard.learn.policy import Policy, Weights
 from tiltyard.learn.replay import Replay
@@ -26,14 +27,14 @@ class Student:
         self,
         name: str,
         spec: BehaviorSpec,
+        settings: BehaviorSettings,
         context: Context,
         stored: Checkpoint | None,
         resumed: bool,
         seed: np.random.SeedSequence,
         device: Any,
     ) -> None:
-        self._name, self._spec, self._context = name, spec, context
-        self._settings = settings = context.options.settings_for(name)
+        self._name, self._spec, self._settings, self._context = name, spec, settings, context
         building, acting, drawing = map(np.random.default_rng, seed.spawn(3))
         shown = demos.load(name, spec, settings)
         with checks.blaming(name):
@@ -46,7 +47,9 @@ class Student:
             return Policy(spec, acting, settings.network_settings.deterministic)
 
         self.policy = new_policy()
-        self.learner = learner = Learner(
+        hyper = settings.hyperparameters
+        fills = isinstance(hyper, AutoSettings) and hyper.fill_idle_time
+        self.learner = learner = (FillingLearner if fills else Learner)(
             updater, known, self.policy, settings.threaded, seed, device, context.stop
         )
         step = stored.step if stored and resumed else 0
@@ -55,11 +58,16 @@ class Student:
         )
         if self.contender and resumed and not pool:  # ML-Agents keeps the rating here
             self.contender.elo[...] = context.status.elo(name) or self.contender.elo
-        hyper, experience = settings.hyperparameters, learner.algorithm.experience
-        keep = isinstance(hyper, SACSettings) and hyper.save_replay_buffer
+        experience = learner.algorithm.experience
+        keep = hyper.save_replay_buffer if isinstance(hyper, SACSettings) else settings.off_policy
         self._replay = experience if keep and isinstance(experience, Replay) else None
         if self._replay and resumed:
             replay_file.read(context.folder.replay(name), self._replay)
+
+    def begin_lesson(self) -> None:
+        """SAC keeps its old steps, as in ML-Agents."""
+        if self._replay and self._settings.trainer_type == "auto":
+            self._replay.outdate()
 
     def save(self, path: Path, step: int) -> None:
         """The checkpoint first and the pruning last, so that any crash leaves one to resume."""

@@ -44,7 +44,7 @@ def train(
     the user can fix, after saving what has been learned.
     """
     with console.messages() as terminal:
-        return run(load(config, flags, CONFIGS), host, side_channels, terminal)
+        return run(load(config, flags, CONFIGS, "auto"), host, side_channels, terminal)
 
 
 def run(

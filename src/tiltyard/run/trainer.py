@@ -13,7 +13,7 @@ from tiltyard.learn.memories import Memories, Parts
 from tiltyard.learn.policy import Decision, Policy
 from tiltyard.learn.roster import Choices, Records, Roster
 from tiltyard.learn.selfplay import League
-from tiltyard.run import checkpoint, checks
+from tiltyard.run import checkpoint, checks, choice
 from tiltyard.run.context import Context
 from tiltyard.run.result import BehaviorResult
 from tiltyard.run.student import Student
@@ -28,14 +28,22 @@ class Trainer:
     """Making one loads and checks everything, and writes nothing."""
 
     def __init__(
-        self, name: str, spec: BehaviorSpec, context: Context, device: Any, league: League
+        self,
+        name: str,
+        spec: BehaviorSpec,
+        context: Context,
+        device: Any,
+        league: League,
+        grouped: bool,
     ) -> None:
         self.name, self.spec, self._context, self._league = name, spec, context, league
-        self.settings = settings = context.options.settings_for(name)
+        settings = context.options.settings_for(name)
         checks.check_behavior(name, spec)
         resumed = context.folder.resume_point(name)
         origin = resumed or context.folder.initial_weights(name, settings.init_path)
         stored = checkpoint.read(origin) if origin else None
+        self.settings = settings = choice.settle(name, settings, stored, grouped)
+        self._groups_are_news = settings.trainer_type == "auto"
         self.first_step = stored.step if stored and resumed else 0
         entropy = [context.options.env_settings.seed, zlib.crc32(name.encode()), self.first_step]
         seed, network = np.random.SeedSequence(entropy), settings.network_settings
@@ -46,7 +54,9 @@ class Trainer:
             with checks.blaming(name):
                 self._policy.use(checkpoint.actor_weights(stored, spec, settings, rng))
         else:
-            self._student = Student(name, spec, context, stored, bool(resumed), seed, device)
+            self._student = Student(
+                name, spec, settings, context, stored, bool(resumed), seed, device
+            )
             self._policy = self._student.policy
         if stored:
             log.info("%s %s.", "Resuming from" if resumed else "Initializing from", origin)
@@ -118,6 +128,12 @@ class Trainer:
         if self._student:
             self._student.learner.algorithm.experience.abandon(slots)
 
+    def begin_lesson(self) -> None:
+        """The game's parameters have changed."""
+        if self._student:
+            self._settle()
+            self._student.begin_lesson()
+
     def do_what_is_due(self) -> None:
         step, student = self.step, self._student
         if self._roster.backlog < self._backlog_limit and step < self._next_event:
@@ -172,6 +188,13 @@ class Trainer:
         checks.check_rewards(self.name, records.steps)
         if self._student:
             self._student.learner.add(records)
+        if self._groups_are_news and records.steps.group.any():
+            self._groups_are_news = False
+            log.warning(
+                "Agents of '%s' have joined groups since it began. auto takes a group's reward as "
+                "each agent's own; to credit them as a group, use `trainer_type: poca`.",
+                self.name,
+            )
         self._count_episodes(records)
 
     def _count_episodes(self, records: Records) -> None:

@@ -31,6 +31,8 @@ _NEAR_ONE = 0.9999  # arctanh has no value at 1
 
 
 class Auto:
+    brief = True
+
     def __init__(self, spec: BehaviorSpec, settings: BehaviorSettings) -> None:
         assert isinstance(settings.hyperparameters, AutoSettings)
         self._spec, self._settings, self._hyper = spec, settings, settings.hyperparameters

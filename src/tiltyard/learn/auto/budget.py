@@ -24,7 +24,7 @@ def steps_per_update(spec: BehaviorSpec, agents: int) -> float:
     A crowd brings many steps but little time, and an agent must live to the end of an episode
     before there is anything to learn from it.
     """
-    return max(_encoding_cost(spec), 1) * max(agents / _MOST_UPDATES, 1)
+    return max(_encoding_cost(spec), agents / _MOST_UPDATES, 1)
 
 
 def _encoding_cost(spec: BehaviorSpec) -> float:

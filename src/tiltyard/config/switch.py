@@ -1,0 +1,41 @@
+"""`--trainer`: a configuration that was written for one trainer, run with another."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tiltyard.config.behavior import TRAINERS
+from tiltyard.core.errors import ConfigError, listing
+
+_TUNING = ("hyperparameters", "time_horizon", "threaded")
+_SIZES = ("normalize", "hidden_units", "num_layers")
+
+
+def switched(written: dict[str, Any], trainer: str) -> dict[str, Any]:
+    """`written` must be valid. What it says of the task and the run stays, and its tuning goes."""
+    if trainer not in TRAINERS:
+        raise ConfigError(f"Unknown trainer '{trainer}'. --trainer takes {listing(TRAINERS)}.")
+    defaults, behaviors = written.get("default_settings"), written.get("behaviors") or {}
+    usual = (defaults or {}).get("trainer_type") or "ppo"
+    result = written | {
+        "behaviors": {name: _one(own or {}, usual, trainer) for name, own in behaviors.items()}
+    }
+    if defaults or not behaviors:
+        result["default_settings"] = _one(defaults or {}, usual, trainer)
+    return result
+
+
+def _one(behavior: Mapping[str, Any], usual: str, trainer: str) -> dict[str, Any]:
+    result = {**behavior, "trainer_type": trainer}
+    both = {behavior.get("trainer_type") or usual, trainer}
+    if len(both) > 1 and "auto" in both:
+        result = _without(result, _TUNING)
+        result["network_settings"] = _without(result.get("network_settings"), _SIZES)
+    elif len(both) > 1 and "sac" in both:
+        result = _without(result, ("hyperparameters",))
+    elif both == {"ppo", "poca"}:
+        result["hyperparameters"] = _without(result.get("hyperparameters"), ("shared_critic",))
+    return result
+
+
+def _without(section: Mapping[str, Any] | None, keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: value for key, value in (section or {}).items() if key not in keys}
