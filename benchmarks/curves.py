@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from probe import ISOLATED
+from probe import ISOLATED, absolute, add_folders
 from score_games import Model, record, score
 
 from tiltyard.games import GAMES
@@ -82,11 +82,7 @@ def draw(curves: dict[str, dict[str, list[np.ndarray]]], output: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    absolute = lambda text: Path(text).resolve()  # noqa: E731
-    parser.add_argument("--shared", type=absolute, default="../shared")
-    parser.add_argument(
-        "--peer", type=absolute, default=".peer", help="where mlagents is installed"
-    )
+    add_folders(parser)
     parser.add_argument("--tasks", nargs="+", choices=CONFIGS, default=list(CONFIGS))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=2, help="runs at once: nothing here is timed")

@@ -10,9 +10,8 @@ import os
 import statistics
 import subprocess
 import sys
-from pathlib import Path
 
-from probe import ISOLATED
+from probe import ISOLATED, add_folders
 
 LOOP = """
 import sys, time
@@ -33,8 +32,7 @@ env.close()
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--shared", type=Path, default="../shared")
-    parser.add_argument("--peer", type=Path, default=".peer", help="where mlagents is installed")
+    add_folders(parser)
     parser.add_argument("--runs", type=int, default=5)
     args = parser.parse_args()
     subprocess.run([args.shared / "tools/install-peer", args.peer.absolute()], check=True)

@@ -83,13 +83,20 @@ def score_model(model: Path, args: argparse.Namespace) -> float:
     return float(subprocess.run(command, check=True, capture_output=True).stdout)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    absolute = lambda text: Path(text).resolve()  # noqa: E731
+def absolute(text: str) -> Path:
+    return Path(text).resolve()
+
+
+def add_folders(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--shared", type=absolute, default="../shared")
     parser.add_argument(
         "--peer", type=absolute, default=".peer", help="where mlagents is installed"
     )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    add_folders(parser)
     parser.add_argument("--steps", type=int, default=150_000)
     parser.add_argument("--agents", type=int, default=12)
     parser.add_argument("--runs", type=int, default=3)

@@ -90,10 +90,10 @@ tasks:
       hyperparameters: *gym_ppo
       network_settings: *small
       reward_signals: {extrinsic: {strength: 0.02}}
-    sac: {max_steps: 100000, hyperparameters: *gym_sac}
+    sac: {max_steps: 50000, hyperparameters: *gym_sac}
     auto: {max_steps: 50000}
   HalfCheetah-v5:
     score: 2000
     ppo: *mujoco_ppo
-    sac: {max_steps: 80000, hyperparameters: *gym_sac}
+    sac: {max_steps: 50000, hyperparameters: *gym_sac}
     auto: {max_steps: 50000}

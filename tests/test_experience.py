@@ -12,7 +12,7 @@ from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Steps
 from tiltyard.learn.experience import Rollouts
 from tiltyard.learn.ppo import advantages
-from tiltyard.learn.replay import Replay
+from tiltyard.learn.replay import FADE, Replay
 from tiltyard.learn.roster import NO_ROW, Choices, Roster
 from tiltyard.learn.table import Table
 from tiltyard.run import replay_file
@@ -167,6 +167,53 @@ def test_a_sampled_sequence_crosses_neither_an_episode_nor_the_seam(capacity, le
             assert tags[rows].tolist() == expected[:-1]
             assert tags[table.next[rows]].tolist() == expected[1:]
             assert expected[0] >= tag - len(replay.table.next)
+
+
+@settings(max_examples=150)
+@given(st.integers(1, 20), st.integers(2, 5), st.lists(EVENTS, min_size=15, max_size=60))
+def test_a_strand_follows_one_agent_as_far_as_it_went(capacity, time, events):
+    real, tag, rng = Real(1), 0, np.random.default_rng(0)
+    real.experience = replay = Replay(SPEC, capacity)
+    latest, successor = {}, {}
+    for kind, game, agents in events:
+        if kind == "reset":
+            real.reset(game)
+            latest = {key: value for key, value in latest.items() if key[0] != game}
+        elif kind not in ("settle", "take"):
+            tags = range(tag, tag := tag + len(agents))
+            real.record(kind, game, agents, tags)
+            for agent, each in zip(agents, tags, strict=True):
+                successor[latest.pop((game, agent), None)] = each
+                latest |= {(game, agent): each} if kind == "decide" else {}
+        real.settle()
+        if replay.size and (table := replay.strands(rng, 8, time, 1)):
+            tags = table.obs[0][:, 0].astype(int)
+            assert (table.next[:8] != NO_ROW).all()
+            assert (table.next[-8:] == NO_ROW).all()
+            for row, after in enumerate(table.next[:-8]):
+                assert after in (NO_ROW, row + 8)
+                assert (None if after == NO_ROW else tags[after]) == successor.get(tags[row])
+
+
+def test_steps_from_before_a_change_give_way_and_then_go_also_across_a_save():
+    real, crowd = Real(1), range(100)
+    real.experience = Replay(SPEC, 50_000)
+
+    def play(steps, tag):
+        for _ in range(steps // 100):
+            real.record("decide", 0, crowd, [tag] * 100)
+            real.settle()
+        return real.experience.strands(np.random.default_rng(0), 4000, 1, 1).obs[0].mean()
+
+    assert play(20_000, tag=0) == 0
+    real.experience.outdate()
+    assert play(FADE // 2, tag=1) == pytest.approx(0.5, abs=0.05)
+    replay_file.write(Path("replay.npz"), real.experience)
+    real.reset(0)
+    real.experience = Replay(SPEC, 50_000)
+    replay_file.read(Path("replay.npz"), real.experience)
+    assert play(FADE // 2, tag=1) == 1
+    assert real.experience.size == FADE
 
 
 def test_the_ring_draws_each_step_equally_often_and_comes_back_from_disk_whole():

@@ -122,6 +122,8 @@ def test_every_node_has_a_form_found_in_models_made_for_unity():
     # No such model there uses SAC or resnet. Both of Unity's engines list these as supported.
     rest = forms(export.build(*parts(actions, (IMAGE,), trainer="sac", vis_encode_type="resnet")))
     assert rest - known == {("Tanh", 1), ("MaxPool", 1, "kernel_shape", "pads", "strides")}
+    auto = export.build(*parts(actions, release=(2, 0, 1), trainer="auto", **EVERYTHING))
+    assert forms(auto) - known == {("Tanh", 1)}
 
 
 @pytest.mark.parametrize(
@@ -181,9 +183,9 @@ def test_entities_count_in_any_order_and_lie_as_each_engine_feeds_them(sensors):
     np.testing.assert_allclose(actions(as_barracuda_has_them, (2, 3, 0)), sentis, atol=1e-5)
 
 
-@pytest.mark.parametrize("layers", [1, 3])
-def test_everything_at_once_exports_with_its_memory(layers):
-    made = parts(HYBRID, trainer="sac", num_layers=layers, **EVERYTHING)
+@pytest.mark.parametrize(("trainer", "layers"), [("sac", 1), ("sac", 3), ("auto", 2)])
+def test_everything_at_once_exports_with_its_memory(trainer, layers):
+    made = parts(HYBRID, trainer=trainer, num_layers=layers, **EVERYTHING)
     model = onnx.load_from_string(export.export(*made))
     assert shapes(model.graph.input)["recurrent_in"] == ["batch", 1, 12]
     assert shapes(model.graph.output)["recurrent_out"] == ["batch", 1, 12]

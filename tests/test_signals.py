@@ -27,9 +27,9 @@ RNG = np.random.default_rng(0)
 
 def table(rows=2, action=(1.5, 1, 3)):
     obs, last = np.arange(1, rows + 1, dtype=np.float32)[:, None], np.arange(rows) == rows - 1
-    return Table.of_demonstration(
-        SPEC, Demonstration((obs,), np.float32([action] * rows), 0 * obs[:, 0], last, last)
-    )
+    actions, allowed = np.float32([action] * rows), np.ones((rows, 6), bool)
+    demo = Demonstration((obs,), actions, 0 * obs[:, 0], last, last, allowed)
+    return Table.of_demonstration(SPEC, demo)
 
 
 def swish(x):

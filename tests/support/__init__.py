@@ -46,6 +46,15 @@ def small(max_steps=600, hyperparameters=None, network=None, **behavior):
     }
 
 
+def small_auto(max_steps=400, hyperparameters=None, network=None, **behavior):
+    """The same for `auto`."""
+    hyper = {"critic_units": 32, "buffer_size": 50_000, "buffer_init_steps": 64}
+    network = {"hidden_units": 32} | (network or {})
+    return small(
+        max_steps, hyper | (hyperparameters or {}), network, trainer_type="auto", **behavior
+    )
+
+
 def snapshot(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 

@@ -68,8 +68,8 @@ class AutoSettings(Hyperparameters):
     learning_rate: NonNegative = 1e-3
     steps_per_update: NonNegative = 0
     fill_idle_time: bool = False
-    buffer_init_steps: Count = 256
-    n_steps: Annotated[Positive, Field(le=64)] = 3
+    buffer_init_steps: Count = 0
+    n_steps: Annotated[Count, Field(le=64)] = 0
     tau: Fraction = 0.02
     critic_units: Positive = 128
 

@@ -12,6 +12,7 @@ log = logging.getLogger(__name__)
 
 _OF_THE_TRAINER = ("trainer_type", "hyperparameters", "time_horizon", "threaded")
 _BATCH_SIZE, _BATCHES = 256, 16
+_FOR_CHANGING_OPPONENTS = {"learning_rate": 3e-4, "learning_rate_schedule": "constant"}
 
 
 def settle(
@@ -45,9 +46,8 @@ def settle(
     reason = "its agents play in groups" if grouped else "it has self_play"
     log.info("auto trains '%s' with %s, because %s.", name, trainer.upper(), reason)
     size = max(_BATCH_SIZE, settings.network_settings.sequence_length)
-    hyper = {"batch_size": size, "buffer_size": _BATCHES * size, "learning_rate": 1e-3}
-    if settings.self_play:  # the opponents keep changing
-        hyper |= {"learning_rate": 3e-4, "learning_rate_schedule": "constant"}  # type: ignore[dict-item]
+    pace = _FOR_CHANGING_OPPONENTS if settings.self_play else {"learning_rate": 1e-3}
+    hyper = {"batch_size": size, "buffer_size": _BATCHES * size, **pace}
     return _handed_over(settings, {"trainer_type": trainer, "hyperparameters": hyper})
 
 

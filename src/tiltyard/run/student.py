@@ -9,6 +9,8 @@ import numpy as np
 from tiltyard.config.behavior import AutoSettings, BehaviorSettings, SACSettings
 from tiltyard.core import files
 from tiltyard.core.specs import BehaviorSpec
+from tiltyard.learn.auto.algorithm import Auto
+from tiltyard.learn.auto.detours import Detours
 from tiltyard.learn.filling import FillingLearner
 from tiltyard.learn.learner import Learner
 from tiltyard.learn.policy import Policy, Weights
@@ -52,6 +54,9 @@ class Student:
         self.learner = learner = (FillingLearner if fills else Learner)(
             updater, known, self.policy, settings.threaded, seed, device, context.stop
         )
+        self.detours: Detours | None = None
+        if isinstance(learner.algorithm, Auto) and not settings.network_settings.deterministic:
+            self.detours = Detours(spec.actions, acting, learner.algorithm.detour_share)
         step = stored.step if stored and resumed else 0
         self.contender = settings.self_play and Contender(
             settings.self_play, pool, lambda: learner.weights, new_policy, drawing, step

@@ -9,6 +9,7 @@ import numpy as np
 
 from tiltyard.core.specs import BehaviorSpec, team_of
 from tiltyard.core.steps import Source, Steps
+from tiltyard.learn.auto.detours import Detours
 from tiltyard.learn.memories import Memories, Parts
 from tiltyard.learn.policy import Decision, Policy
 from tiltyard.learn.roster import Choices, Records, Roster
@@ -92,6 +93,10 @@ class Trainer:
     def elo(self) -> float | None:
         return float(self._contender.elo) if self._contender else None
 
+    @property
+    def _detours(self) -> Detours | None:
+        return self._student.detours if self._student else None
+
     def admit(self, key: str) -> None:
         """A team of this behavior has appeared."""
         self._teams[key] = team_of(key)
@@ -109,6 +114,8 @@ class Trainer:
         decision = policy.act(steps, self.memories.recall(parts))
         checks.check_decision(self.name, steps, decision.choices.log_prob)
         self.memories.keep(parts, decision.memory)
+        if self._detours:
+            decision = self._detours.vary(parts, steps.allowed, decision, self.step)
         if policy is self._policy:
             self.summaries.entropies.append(decision.entropy)
         return decision
@@ -116,6 +123,8 @@ class Trainer:
     def note(
         self, source: Source, terminals: Steps | None, decided: tuple[Steps, Choices] | None
     ) -> None:
+        if terminals and self._detours:
+            self._detours.end_episodes(source, terminals)
         if self.policy_for(source[1]) is self._policy:
             self._roster.note(source, terminals, decided)
         elif self._contender and decided:
@@ -125,6 +134,8 @@ class Trainer:
         """Drop the episodes of a game that was reset."""
         self._settle()
         slots = self._roster.clear(game)
+        if self._detours:
+            self._detours.clear(game)
         if self._student:
             self._student.learner.algorithm.experience.abandon(slots)
 

@@ -11,6 +11,7 @@ from tiltyard.learn import descent
 from tiltyard.learn.algorithm import ENDLESS, Networks, Occasion, Work
 from tiltyard.learn.auto import budget
 from tiltyard.learn.auto.critic import QNetwork, Scale
+from tiltyard.learn.auto.detours import NOT_CHOSEN
 from tiltyard.learn.auto.step import Constants, Critics, Minibatch, Recipe, Slow, step
 from tiltyard.learn.descent import Descent, State, Stats
 from tiltyard.learn.replay import Replay
@@ -23,10 +24,10 @@ from tiltyard.nets.normalizer import Scalings
 from tiltyard.nets.normed import NormedBody
 
 RECIPE = Recipe()
-FIRST_HORIZON, HORIZON_UPDATES = 0.2, 10_000  # it grows from this share of gamma's, over so many
 _AT_ONCE = 16  # updates in one piece of work
 _FOR_SIGNALS = 2  # of those minibatches also train the reward models
 _DEMO_SHARE = 0.25  # of a minibatch
+_DETOURS_HALVED = 5000  # updates
 _NEAR_ONE = 0.9999  # arctanh has no value at 1
 
 
@@ -41,10 +42,12 @@ class Auto:
         capacity = hyper.buffer_size or budget.buffer_size(spec, network.memory_size)
         self.experience = Replay(spec, capacity, network.memory_size)
         self._demos: Replay | None = None
+        self._warm_up = hyper.buffer_init_steps or budget.buffer_init_steps(spec)
         self._batch_size = batch_size = budget.batch_size(spec, settings)
+        self._n_steps = hyper.n_steps or budget.n_steps(spec)
         self._remembers = bool(network.memory)
         # A minibatch is [time, columns] of rows. Without memory only the first time is learned.
-        self._time = network.sequence_length + 1 if self._remembers else hyper.n_steps + 1
+        self._time = network.sequence_length + 1 if self._remembers else self._n_steps + 1
         self._columns = batch_size // network.sequence_length
         self._descent = Descent(step, descent.batches_per_call(spec, 2 * batch_size, _AT_ONCE))
         self._paid: float | None = None  # the step up to which it has learned
@@ -57,6 +60,9 @@ class Auto:
     @property
     def backlog(self) -> int:
         return int(_AT_ONCE * self.steps_per_update / 2)
+
+    def detour_share(self, step: int) -> float:
+        return RECIPE.detours / (1 + step / self.steps_per_update / _DETOURS_HALVED)
 
     def show(self, demos: Table) -> None:
         """Keep demonstrations beside the agents' own steps, for good."""
@@ -82,7 +88,7 @@ class Auto:
     def take(self, step: int, rng: np.random.Generator) -> Work | None:
         stored = self.experience.decisions
         if self._paid is None:  # a resumed run has brought its buffer, and goes on at once
-            self._paid = step + max(self._hyper.buffer_init_steps - stored, 0)
+            self._paid = step + max(self._warm_up - stored, 0)
         due = self._paid + _AT_ONCE * self.steps_per_update
         if step < due or not (work := self.draw(rng)):
             return None
@@ -92,17 +98,20 @@ class Auto:
     def draw(self, rng: np.random.Generator) -> Work | None:
         """A piece of work, whether or not one is due."""
         length = self._settings.network_settings.sequence_length
+        if self.experience.decisions < self._warm_up:
+            return None
         count = _AT_ONCE * self._columns
-        shown = int(count * _DEMO_SHARE) if self._demos else 0
-        table = self.experience.strands(rng, count - shown, self._time, length)
-        if not table or self.experience.decisions < self._hyper.buffer_init_steps:
+        shown = int(count * _DEMO_SHARE)
+        demos = self._demos and self._demos.strands(rng, shown, self._time, length)
+        table = self.experience.strands(rng, count - shown * bool(demos), self._time, length)
+        if not table:
             return None
         rows = np.arange(len(table.next)).reshape(self._time, -1)
         own = rows[table.next[rows] != NO_ROW]
-        if self._demos and (more := self._demos.strands(rng, shown, self._time, length)):
-            rows = np.hstack([rows, rows.size + np.arange(len(more.next)).reshape(self._time, -1)])
-            table = table.followed_by(more)
-        columns = np.resize(rng.permutation(rows.shape[1]), (_AT_ONCE, self._columns))
+        if demos:
+            rows = np.hstack([rows, rows.size + np.arange(len(demos.next)).reshape(self._time, -1)])
+            table = table.followed_by(demos)
+        columns = rng.permutation(count).reshape(_AT_ONCE, -1)
         return self._work(table, rows[:, columns].transpose(1, 0, 2), own, rng)
 
     def _work(self, table: Table, batches: Ints, own: Ints, rng: np.random.Generator) -> Work:
@@ -113,16 +122,13 @@ class Auto:
         self, state: State, work: Work, rewards: Mapping[str, Floats], occasion: Occasion
     ) -> tuple[State, Stats]:
         table, hyper = work.table, self._hyper
-        # A short horizon is learned sooner, and is a good start for a longer one.
-        share = FIRST_HORIZON ** max(1 - int(state.adam.count) / HORIZON_UPDATES, 0)
         gammas = np.array([signal.gamma for signal in self._signals.values()], np.float32)
-        gammas = np.maximum(1 - (1 - gammas) / share, np.minimum(gammas, 0.9))
         mortal = np.array([name not in ENDLESS for name in self._signals])
         paid = np.stack([rewards[name] for name in self._signals], axis=1)
 
         def gather(picks: Ints) -> Minibatch:
             rows = picks.reshape(len(picks), -1) if self._remembers else picks[:, 0]
-            earned, discounts, later = look_ahead(table, rows, paid, gammas, hyper.n_steps)
+            earned, discounts, later = look_ahead(table, rows, paid, gammas, self._n_steps)
             real, memory = table.next[rows] != NO_ROW, None
             if self._remembers:
                 follows = table.next[np.roll(picks, 1, axis=1)] == picks
@@ -159,16 +165,18 @@ class Auto:
 def look_ahead(
     table: Table, rows: Ints, rewards: Floats, gammas: Floats, steps: int
 ) -> tuple[Floats, Floats, Ints]:
-    """Follow each row for `steps`, or as far as its links go.
+    """Follow each row for `steps`, or until its links end or a detour begins.
 
     `rewards` is [rows of the table, signals]. Returns their discounted sum on the way, the discount
     of what comes after, and the row reached.
     """
     earned = np.zeros((*rows.shape, len(gammas)), np.float32)
     discounts = np.ones_like(earned)
-    for _ in range(steps):
+    for taken in range(steps):
         after = table.next[rows]
         going = after != NO_ROW
+        if taken:
+            going &= table.log_prob[rows, 0] != NOT_CHOSEN
         earned += discounts * rewards.take(rows, axis=0) * going[..., None]
         discounts *= np.where(going[..., None], gammas, np.float32(1))
         rows = np.where(going, after, rows)

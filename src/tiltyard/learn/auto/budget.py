@@ -13,6 +13,16 @@ def buffer_size(spec: BehaviorSpec, memory_size: int) -> int:
     return max(min(_MOST_BYTES // row_bytes, _MOST_ROWS), 1)
 
 
+def buffer_init_steps(spec: BehaviorSpec) -> int:
+    """A body with many joints settles on a poor gait unless it has first flailed for a while."""
+    return min(max(100 * spec.actions.continuous**2, 256), 5000)
+
+
+def n_steps(spec: BehaviorSpec) -> int:
+    """The noise of continuous actions is summed into a return, and so favours short ones."""
+    return 5 if spec.actions.branches else 3
+
+
 def batch_size(spec: BehaviorSpec, settings: BehaviorSettings) -> int:
     least = 4 * settings.network_settings.sequence_length
     return settings.hyperparameters.batch_size or max(64 if _encoding_cost(spec) else 128, least)

@@ -26,10 +26,12 @@ class Recipe(NamedTuple):
     """What is not a setting. benchmarks/ablations.py varies these."""
 
     pessimism: float = 0.0  # 0 takes the mean of the two critics, and 1 the lesser
+    optimism: float = 1.0  # of the actor: 0 follows their mean, and 1 the greater
     temperature: float = 0.01  # of discrete choices, in typical rewards
     first_entropy_weight: float = 0.1  # of continuous actions, likewise
-    entropy: float = -1.0  # wanted, for each continuous action
-    weight_decay: float = 0.01
+    entropy: float = -0.5  # wanted, for each continuous action
+    weight_decay: float = 1.0
+    detours: float = 0.3  # their share of the first decisions
 
 
 class Critics(eqx.Module):
@@ -114,16 +116,16 @@ def loss(
     if spec.continuous:
         fresh, log_pi = explore(policy, batch.noise[1, half])
         values = [q(sensed, fresh) for q in twins]
-        gain = _agreed(values, stop_gradient(_chances(policy)), recipe.pessimism) @ in_rewards
+        gain = _agreed(values, stop_gradient(_chances(policy)), -recipe.optimism) @ in_rewards
         weight = recipe.first_entropy_weight * jnp.exp(_ENTROPY_PACE * critics.entropy_weight)
         policy_loss += shares @ (stop_gradient(weight) * log_pi[:, 0] - gain)
         lack = stop_gradient(shares @ log_pi[:, 0]) + recipe.entropy * spec.continuous
         entropy_loss = -lack * critics.entropy_weight
         stats["Policy/Continuous Entropy Coeff"] = weight * scale.reward
     # By cross-entropy, whose gradient does not vanish once a branch is sure of the wrong choice.
-    gains = stop_gradient(
-        jnp.einsum("nsc,s->nc", values[0].gains + values[1].gains, in_rewards / 2)
-    )
+    first, second = (each.base[..., None] + each.gains for each in values)
+    hoped = (first + second + recipe.optimism * jnp.abs(first - second)) / 2
+    gains = stop_gradient(jnp.einsum("nsc,s->nc", hoped, in_rewards))
     for branch, (start, end) in zip(policy.branches, spec.spans, strict=True):
         best = jax.nn.softmax(gains[:, start:end] / recipe.temperature, where=allowed[:, start:end])
         policy_loss -= shares @ (best * branch).sum(1)
@@ -148,10 +150,12 @@ def step(state: State, batch: Minibatch, c: Constants) -> tuple[State, Losses]:
     )
     body = jax.tree.map(jnp.add, gradient.actor.body, *through_senses(of_sensed))
     gradient = eqx.tree_at(lambda networks: networks.actor.body, gradient, body)
+    decay = c.learning_rate * c.recipe.weight_decay * critics.entropy_weight
     state = state.moved(gradient, c.learning_rate, c.recipe.weight_decay)
 
     actor, critics = state.networks
-    weight = critics.entropy_weight.clip(*(bound / _ENTROPY_PACE for bound in _ENTROPY_RANGE))
+    weight = critics.entropy_weight + decay  # which is for the networks alone
+    weight = weight.clip(*(bound / _ENTROPY_PACE for bound in _ENTROPY_RANGE))
     slow_twins = jax.tree.map(lambda s, fast: s + c.tau * (fast - s), slow_twins, critics.twins)
     networks = Networks(actor, Critics(critics.twins, weight))
     return State(networks, state.adam, Slow(slow_twins, scale)), stats
