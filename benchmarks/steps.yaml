@@ -34,11 +34,11 @@ tasks:
   hallway:
     ppo: {max_steps: 60000}
     sac: {max_steps: 60000, hyperparameters: *sac}
-    auto: {max_steps: 10000}
+    auto: {max_steps: 4000}
   food:
     ppo: {max_steps: 300000}
     sac: {max_steps: 100000, hyperparameters: *sac}
-    auto: {max_steps: 30000}
+    auto: {max_steps: 20000}
   maze:
     ppo: {max_steps: 500000}
     sac: {max_steps: 100000, hyperparameters: *sac}
@@ -46,7 +46,7 @@ tasks:
   sorter:
     ppo: {max_steps: 300000}
     sac: {max_steps: 40000, hyperparameters: *sac}
-    auto: {max_steps: 30000}
+    auto: {max_steps: 8000}
   grid:
     ppo: {max_steps: 300000}
     sac: {max_steps: 60000, hyperparameters: *sac}
@@ -81,7 +81,7 @@ tasks:
       network_settings: *small
       reward_signals: {extrinsic: {gamma: 0.999, strength: 0.02}}
     sac: {max_steps: 100000, hyperparameters: *gym_sac}
-    auto: {max_steps: 40000}
+    auto: {max_steps: 60000}
   Hopper-v5:
     score: 1000
     ppo: &mujoco_ppo

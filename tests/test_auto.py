@@ -11,7 +11,7 @@ from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Steps
 from tiltyard.learn.auto.algorithm import look_ahead
 from tiltyard.learn.auto.critic import QNetwork, Scale
-from tiltyard.learn.auto.detours import NOT_CHOSEN, Detours
+from tiltyard.learn.auto.detours import Detours
 from tiltyard.learn.policy import Decision
 from tiltyard.learn.roster import NO_ROW, Choices
 from tiltyard.learn.table import Table
@@ -19,23 +19,20 @@ from tiltyard.nets.normalizer import including, normalizers, scalings
 
 ACTIONS = ActionSpec(1, (3, 2))
 SPEC = BehaviorSpec((ObservationSpec((1,)),), ACTIONS)
-ROW = st.tuples(st.integers(-3, 3), st.sampled_from(["goes on"] * 4 + ["last", "detour"]))
+ROW = st.tuples(st.integers(-3, 3), st.sampled_from(["goes on"] * 4 + ["last"]))
 
 
 @given(st.lists(ROW, min_size=1, max_size=20), st.integers(1, 5))
-def test_a_return_stops_at_the_end_of_the_links_and_before_a_detour(rows, steps):
+def test_a_return_stops_at_the_end_of_the_links(rows, steps):
     rewards, kinds = map(np.array, zip(*rows, (0, "last"), strict=True))
     index, gammas = np.arange(len(kinds)), np.float32([0.5, 0.9])
     table = Table.empty(SPEC, len(index))._replace(
         next=np.where(kinds == "last", NO_ROW, index + 1)
     )
-    table.log_prob[kinds == "detour"] = NOT_CHOSEN
     found = look_ahead(table, index, np.float32(np.c_[rewards, -rewards]), gammas, steps)
     for start, earned, discounts, later in zip(index, *found, strict=True):
         end = start
         while end - start < steps and kinds[end] != "last":
-            if kinds[end] == "detour" and end > start:
-                break
             end += 1
         sums = [sum(r * g**k for k, r in enumerate(rewards[start:end])) for g in gammas]
         assert later == end
@@ -96,10 +93,9 @@ class Crowd:
 def test_detours_take_their_share_hold_their_action_and_respect_masks():
     crowd = Crowd(0.3)
     decisions = [crowd.decide() for _ in range(300)]
-    action, log_prob, _ = map(np.array, zip(*(d.choices for d in decisions), strict=True))
+    action = np.array([decision.choices.action for decision in decisions])
     strayed = action[..., 0] != 0
     assert strayed.mean() == pytest.approx(0.3, abs=0.02)
-    assert ((log_prob == NOT_CHOSEN).all(2) == strayed).all()
     assert (action[1:] == action[:-1]).all(2)[strayed[1:]].mean() == pytest.approx(0.6, abs=0.05)
     assert set(action[strayed, 1]) == {0, 2}
     np.testing.assert_allclose(decisions[-1].for_game.continuous, np.tanh(action[-1, :, :1]))

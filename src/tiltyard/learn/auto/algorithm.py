@@ -11,7 +11,6 @@ from tiltyard.learn import descent
 from tiltyard.learn.algorithm import ENDLESS, Networks, Occasion, Work
 from tiltyard.learn.auto import budget
 from tiltyard.learn.auto.critic import QNetwork, Scale
-from tiltyard.learn.auto.detours import NOT_CHOSEN
 from tiltyard.learn.auto.step import Constants, Critics, Minibatch, Recipe, Slow, step
 from tiltyard.learn.descent import Descent, State, Stats
 from tiltyard.learn.replay import Replay
@@ -165,18 +164,16 @@ class Auto:
 def look_ahead(
     table: Table, rows: Ints, rewards: Floats, gammas: Floats, steps: int
 ) -> tuple[Floats, Floats, Ints]:
-    """Follow each row for `steps`, or until its links end or a detour begins.
+    """Follow each row for `steps`, or as far as its links go.
 
     `rewards` is [rows of the table, signals]. Returns their discounted sum on the way, the discount
     of what comes after, and the row reached.
     """
     earned = np.zeros((*rows.shape, len(gammas)), np.float32)
     discounts = np.ones_like(earned)
-    for taken in range(steps):
+    for _ in range(steps):
         after = table.next[rows]
         going = after != NO_ROW
-        if taken:
-            going &= table.log_prob[rows, 0] != NOT_CHOSEN
         earned += discounts * rewards.take(rows, axis=0) * going[..., None]
         discounts *= np.where(going[..., None], gammas, np.float32(1))
         rows = np.where(going, after, rows)

@@ -13,6 +13,7 @@ from tiltyard.nets.normed import NormedStack
 
 _RETURNS_RATE, _REWARDS_RATE = 1e-2, 1e-3  # of the running means, for each update
 _LEAST_SPREAD = 0.1  # of returns, in typical rewards
+_ACTION_SIZE = 0.5  # beside inputs of size 1: one action seldom matters as much as the state
 _TINY = 1e-30
 
 
@@ -79,7 +80,7 @@ class QNetwork(eqx.Module):
         self.head = Linear.normal(rng, width, signals * (1 + spec.choices), 0)
 
     def __call__(self, sensed: Array, continuous: Array) -> Values:
-        out = self.head(self.stack(jnp.hstack([sensed, continuous])))
+        out = self.head(self.stack(jnp.hstack([sensed, _ACTION_SIZE * continuous])))
         out = out.reshape(len(out), -1, 1 + self.spec.choices)
         branches = [out[..., 1 + start : 1 + end] for start, end in self.spec.spans]
         gains = [branch - branch.mean(2, keepdims=True) for branch in branches]

@@ -14,7 +14,6 @@ from tiltyard.core.steps import Actions, Bools, Floats, Source, Steps
 from tiltyard.learn.memories import Parts
 from tiltyard.learn.policy import Decision
 
-NOT_CHOSEN = -np.inf  # as the log_prob of a step on a detour
 _LENGTHS = np.arange(1, 33)
 _CHANCES = _LENGTHS**-2.0 / (_LENGTHS**-2.0).sum()
 _MEAN_LENGTH = float(_CHANCES @ _LENGTHS)
@@ -43,11 +42,9 @@ class Detours:
         chosen = decision.choices
         action = chosen.action.copy()
         action[rows] = np.column_stack([np.arctanh(held[:, :size]), *picks])
-        differs = (action != chosen.action).any(1, keepdims=True)
-        log_prob = np.where(differs, np.float32(NOT_CHOSEN), chosen.log_prob)
         return decision._replace(
             for_game=Actions(np.tanh(action[:, :size]), action[:, size:].astype(np.int32)),
-            choices=chosen._replace(action=action, log_prob=log_prob),
+            choices=chosen._replace(action=action),  # auto has no use for log_prob
         )
 
     def end_episodes(self, source: Source, terminals: Steps) -> None:

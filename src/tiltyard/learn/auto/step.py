@@ -26,11 +26,11 @@ class Recipe(NamedTuple):
     """What is not a setting. benchmarks/ablations.py varies these."""
 
     pessimism: float = 0.0  # 0 takes the mean of the two critics, and 1 the lesser
-    optimism: float = 1.0  # of the actor: 0 follows their mean, and 1 the greater
     temperature: float = 0.01  # of discrete choices, in typical rewards
     first_entropy_weight: float = 0.1  # of continuous actions, likewise
     entropy: float = -0.5  # wanted, for each continuous action
-    weight_decay: float = 1.0
+    freedom: float = 3.0  # how many decisions' entropy a state's value includes
+    weight_decay: float = 0.3
     detours: float = 0.3  # their share of the first decisions
 
 
@@ -85,12 +85,26 @@ def _agreed(values: list[Values], shares: Array, pessimism: float) -> Array:
     return (first + second - pessimism * jnp.abs(first - second)) / 2
 
 
-def returns(actor: Actor, slow: Slow, later: Array, batch: Minibatch, recipe: Recipe) -> Array:
-    """What the critics should learn. Entropy is left out: it would pay for staying alive."""
+def _entropy_weight(critics: Critics, recipe: Recipe) -> Array:
+    """In typical rewards."""
+    return recipe.first_entropy_weight * jnp.exp(_ENTROPY_PACE * critics.entropy_weight)
+
+
+def returns(state: State, later: Array, batch: Minibatch, recipe: Recipe) -> Array:
+    """What the critics should learn.
+
+    Where every state is worth about the same, entropy alone leads away from those that leave no
+    room for error. Only its differences count, as the rest would pay for staying alive.
+    """
+    (actor, critics), slow = state.networks, state.target
     policy = _policy(actor, later, batch.later_allowed)
-    action = jnp.tanh(policy.mean + jnp.exp(policy.log_std) * batch.noise[0])
+    action, log_pi = explore(policy, batch.noise[0])
     value = _agreed([q(later, action) for q in slow.twins], _chances(policy), recipe.pessimism)
-    result: Array = batch.earned + batch.discounts * (slow.scale.mean + slow.scale.spread * value)
+    value = slow.scale.mean + slow.scale.spread * value
+    if actor.head.spec.continuous:
+        weight = recipe.freedom * _entropy_weight(critics, recipe) * slow.scale.reward
+        value += weight * (batch.shares @ log_pi[:, :1] - log_pi[:, :1]) / value.shape[1]
+    result: Array = batch.earned + batch.discounts * value
     return result
 
 
@@ -116,16 +130,15 @@ def loss(
     if spec.continuous:
         fresh, log_pi = explore(policy, batch.noise[1, half])
         values = [q(sensed, fresh) for q in twins]
-        gain = _agreed(values, stop_gradient(_chances(policy)), -recipe.optimism) @ in_rewards
-        weight = recipe.first_entropy_weight * jnp.exp(_ENTROPY_PACE * critics.entropy_weight)
+        gain = _agreed(values, stop_gradient(_chances(policy)), recipe.pessimism) @ in_rewards
+        weight = _entropy_weight(critics, recipe)
         policy_loss += shares @ (stop_gradient(weight) * log_pi[:, 0] - gain)
         lack = stop_gradient(shares @ log_pi[:, 0]) + recipe.entropy * spec.continuous
         entropy_loss = -lack * critics.entropy_weight
         stats["Policy/Continuous Entropy Coeff"] = weight * scale.reward
     # By cross-entropy, whose gradient does not vanish once a branch is sure of the wrong choice.
-    first, second = (each.base[..., None] + each.gains for each in values)
-    hoped = (first + second + recipe.optimism * jnp.abs(first - second)) / 2
-    gains = stop_gradient(jnp.einsum("nsc,s->nc", hoped, in_rewards))
+    agreed = sum(each.gains for each in values) / len(values)
+    gains = stop_gradient(jnp.einsum("nsc,s->nc", agreed, in_rewards))
     for branch, (start, end) in zip(policy.branches, spec.spans, strict=True):
         best = jax.nn.softmax(gains[:, start:end] / recipe.temperature, where=allowed[:, start:end])
         policy_loss -= shares @ (best * branch).sum(1)
@@ -138,7 +151,7 @@ def step(state: State, batch: Minibatch, c: Constants) -> tuple[State, Losses]:
         lambda body: body.sense(batch.obs, c.scalings, batch.memory)[0], _body(actor)
     )
     later = sensed[batch.later] if batch.memory else _body(actor).sense(batch.later, c.scalings)[0]
-    wanted = returns(actor, slow, later, batch, c.recipe)
+    wanted = returns(state, later, batch, c.recipe)
 
     scale = slow.scale.including(wanted, batch.rewards, batch.shares, state.adam.count)
     twins, slow_twins = (
