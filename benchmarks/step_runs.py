@@ -1,5 +1,6 @@
 """One run of steps.py: train a task, and score the models that were exported on the way."""
 
+import argparse
 import contextlib
 import json
 import tempfile
@@ -23,6 +24,30 @@ GYM_EPISODES, GAME_EPISODES, PPO_COPIES = 10, 100, 8
 
 def goal(task: str) -> float:
     return GAMES[task].solved if task in GAMES else TASKS[task]["score"]
+
+
+def first_good(task: str, runs: list[dict]) -> float:
+    """The median of the steps at which each run first reached the goal, or infinity."""
+    good = [[step for step, points in each["curve"] if points >= goal(task)] for each in runs]
+    return float(np.median([min(steps, default=np.inf) for steps in good]))
+
+
+def figure(value: float) -> str:
+    if value == np.inf:
+        return "never"
+    return (
+        f"{value:,.0f}"
+        if abs(value) >= 100
+        else f"{value:.2f}"
+        if abs(value) < 2
+        else f"{value:.1f}"
+    )
+
+
+def add_options(parser: argparse.ArgumentParser, tasks: list[str]) -> None:
+    parser.add_argument("--keep", type=Path, required=True, help="a folder; its runs are reused")
+    parser.add_argument("--tasks", nargs="+", choices=tasks, default=tasks)
+    parser.add_argument("--seeds", type=int, default=3)
 
 
 def score_gym(env_id: str, policy: Model, episodes: int = GYM_EPISODES) -> float:

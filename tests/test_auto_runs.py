@@ -76,7 +76,7 @@ def test_switching_keeps_what_describes_the_task_and_drops_the_tuning():
 @needs_shared
 def test_every_real_configuration_switches_and_is_written_so_that_it_loads():
     switched = 0
-    for path in sorted((SHARED / "corpus").glob("configs/**/*.yaml"))[::4]:
+    for path in sorted((SHARED / "corpus").glob("configs/**/*.yaml")):
         try:
             before = load(path, {})
         except TiltyardError:
@@ -129,10 +129,10 @@ def test_groups_and_self_play_go_to_another_trainer(local, capsys, game, setting
     assert resumed.steps > 200
 
 
-def test_a_run_stays_with_the_trainer_that_began_it(train, caplog):
+def test_a_run_stays_with_the_trainer_that_began_it(train, capsys):
     first = train(small(100))
     second = train(small_auto(200), resume=True)
-    assert "goes on with ppo" in caplog.text
+    assert "goes on with ppo" in capsys.readouterr().out
     assert tensors(second).keys() == tensors(first).keys()
     train(small_auto(100), force=True)
     before = snapshot("results")

@@ -4,6 +4,8 @@ import re
 import textwrap
 from pathlib import Path
 
+import yaml
+
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.load import load
 
@@ -34,5 +36,8 @@ def test_the_configuration_examples_load_and_the_defaults_are_the_defaults(caplo
     for example in blocks("algorithms.md", "yaml"):
         Path("c.yaml").write_text("default_settings:\n" + textwrap.indent(example, "  "))
         assert load("c.yaml", {}).default_settings != BehaviorSettings()
+    plain, *others = (yaml.safe_load(example) for example in blocks("auto.md", "yaml"))
+    (shortest,) = load(plain, {}).behaviors.values()
+    assert load({"default_settings": others[0]}, {}).default_settings == shortest
     assert not caplog.messages  # of unknown keys
     assert list(loaded[1].environment_parameters) == ["gravity", "mass", "wall_height"]

@@ -121,7 +121,8 @@ def test_a_new_lesson_is_not_outvoted_by_the_steps_of_the_old(learned, monkeypat
         {"name": "a", "value": 0, "completion_criteria": criteria},
         {"name": "b", "value": 1},
     ]
-    task = many(Fickle), 20_000, {"steps_per_update": 16}, {"wanted": {"curriculum": lessons}}
+    pace = {"steps_per_update": 8, "learning_rate_schedule": "constant"}
+    task = many(Fickle), 20_000, pace, {"wanted": {"curriculum": lessons}}
     assert learned(*task, scored=[("wanted", 1)]) > 0.9
     monkeypatch.setattr(Replay, "outdate", lambda self: None)
     assert learned(*task, scored=[("wanted", 1)]) < 0.5

@@ -57,7 +57,7 @@ def everything(trainer):
 
 
 @pytest.mark.parametrize("trainer", ["sac", "poca"])
-def test_a_stored_run_with_every_part_resumes_whole(local, caplog, trainer):
+def test_a_stored_run_with_every_part_resumes_whole(local, capsys, trainer):
     """Never rewrite these fixtures. A new format gets new ones beside them."""
     shutil.copytree(STORED, "results")
     (path,) = Path("results", trainer).glob("All/*.safetensors")
@@ -68,7 +68,7 @@ def test_a_stored_run_with_every_part_resumes_whole(local, caplog, trainer):
     assert path.with_suffix(".onnx").is_file()  # so it has been saved again
     np.testing.assert_equal(safetensors.numpy.load_file(path), stored)
     assert {name.partition(".")[0] for name in stored} >= {"signals", "cloning", "self_play"}
-    assert "other parts" not in caplog.text
+    assert "other parts" not in capsys.readouterr().out
     if before:
         after, rows = np.load(replay), np.roll(np.arange(40), -before["oldest"])
         kept = np.isin(before["serial"][rows], after["serial"])

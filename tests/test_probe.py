@@ -61,5 +61,12 @@ def test_sac_scores_95_on_ball_after_60k_steps():
     assert train_and_score("ball", 60_000, trainer="sac") >= 95
 
 
+@pytest.mark.parametrize(
+    ("task", "steps", "good"), [("ball", 6000, 95), ("corridor", 2500, 0.9), ("recall", 2500, 0.9)]
+)
+def test_auto_needs_a_tenth_of_the_steps(task, steps, good):
+    assert train_and_score(task, steps, ["--trainer", "auto"]) >= good
+
+
 def test_corridor_is_learned_from_several_players_and_teams():
     assert train_and_score("corridor", 30_000, ["--num-envs", 2], ["--teams", 3]) >= 0.9
