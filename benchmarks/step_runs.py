@@ -18,7 +18,7 @@ from tiltyard.games import CONFIGS, GAMES
 
 TASKS = yaml.safe_load(Path(__file__).with_name("steps.yaml").read_text())["tasks"]
 CHECKPOINTS = 40
-SCORED = (1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 17, 20, 24, 28, 34, 40)
+SCORED = (1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 17, 20, 24, 28, 34, 40)  # of those
 GYM_EPISODES, GAME_EPISODES, PPO_COPIES = 10, 100, 8
 
 
@@ -90,7 +90,9 @@ def configuration(task: str, trainer: str, changes: dict) -> tuple[dict, dict]:
     return config, {"env": task if task in GAMES else f"gym:{task}", "num_envs": copies}
 
 
-def run(task: str, trainer: str, seed: int, changes: dict, record: Path) -> dict:
+def run(
+    task: str, trainer: str, seed: int, changes: dict, record: Path, scored: tuple = SCORED
+) -> dict:
     """{"seconds": of CPU time in training, "curve": [[step, score], ...]}, kept in `record`."""
     if record.exists():
         return json.loads(record.read_text())
@@ -102,7 +104,7 @@ def run(task: str, trainer: str, seed: int, changes: dict, record: Path) -> dict
         models = {int(p.stem.rpartition("-")[2]): p for p in result.folder.glob("*/*-*.onnx")}
         steps, curve = np.array(sorted(models)), []
         for step in sorted(
-            {steps[abs(steps - steps[-1] * n / CHECKPOINTS).argmin()] for n in SCORED}
+            {steps[abs(steps - steps[-1] * n / CHECKPOINTS).argmin()] for n in scored}
         ):
             model = Model(models[step])
             points = score(task, model, GAME_EPISODES) if task in GAMES else score_gym(task, model)

@@ -34,7 +34,7 @@ tasks:
   hallway:
     ppo: {max_steps: 60000}
     sac: {max_steps: 60000, hyperparameters: *sac}
-    auto: {max_steps: 4000}
+    auto: {max_steps: 6000}
   food:
     ppo: {max_steps: 300000}
     sac: {max_steps: 100000, hyperparameters: *sac}
@@ -42,7 +42,7 @@ tasks:
   maze:
     ppo: {max_steps: 500000}
     sac: {max_steps: 100000, hyperparameters: *sac}
-    auto: {max_steps: 40000}
+    auto: {max_steps: 24000}
   sorter:
     ppo: {max_steps: 300000}
     sac: {max_steps: 40000, hyperparameters: *sac}
@@ -50,7 +50,7 @@ tasks:
   grid:
     ppo: {max_steps: 300000}
     sac: {max_steps: 60000, hyperparameters: *sac}
-    auto: {max_steps: 40000}
+    auto: {max_steps: 30000}
   CartPole-v1:
     score: 475
     ppo:
@@ -80,7 +80,7 @@ tasks:
       hyperparameters: {batch_size: 64, buffer_size: 16384, num_epoch: 4, beta: 0.01, lambd: 0.98}
       network_settings: *small
       reward_signals: {extrinsic: {gamma: 0.999, strength: 0.02}}
-    sac: {max_steps: 100000, hyperparameters: *gym_sac}
+    sac: {max_steps: 60000, hyperparameters: *gym_sac}
     auto: {max_steps: 60000}
   Hopper-v5:
     score: 1000

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 import safetensors.numpy
 import yaml
@@ -16,6 +17,7 @@ from tiltyard.config.load import dump, load
 from tiltyard.game.driven import DrivenGame
 from tiltyard.games import CONFIGS
 from tiltyard.learn.filling import MOST_UPDATES
+from tiltyard.nets.models import Actor
 
 from support import SHARED, needs_shared, scalars, small, small_auto, snapshot
 from support.games import duels, raids
@@ -163,6 +165,21 @@ def test_a_resumed_run_has_everything_back_and_learns_at_once(train):
     np.testing.assert_array_equal(np.load(replay)["obs_0"][: len(rows["obs_0"])], rows["obs_0"])
     played = train(resume=True, inference=True, max_steps=200)
     assert played.mean_reward is not None
+
+
+def test_the_model_has_a_tenth_of_the_noise_however_it_is_exported(train, monkeypatch):
+    def noise(path):
+        onnxruntime.set_seed(0)
+        feed = {"obs_0": np.zeros((500, 3), "f"), "action_masks": np.ones((500, 2), "f")}
+        (actions,) = onnxruntime.InferenceSession(path).run(["continuous_actions"], feed)
+        return np.arctanh(actions).std()
+
+    trained = train()
+    assert main(["export", str(trained.checkpoint), "--output", "again.onnx"]) == 0
+    assert Path("again.onnx").read_bytes() == trained.model.read_bytes()
+    monkeypatch.setattr(Actor, "for_play", lambda self: self)
+    assert main(["export", str(trained.checkpoint), "--output", "noisy.onnx"]) == 0
+    assert noise(trained.model) == pytest.approx(noise("noisy.onnx") / 10, rel=0.2)
 
 
 def test_the_pace_is_as_set_unless_it_fills_a_slow_games_time(train, monkeypatch):

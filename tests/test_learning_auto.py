@@ -82,7 +82,7 @@ def test_memory_carries_a_cue(learned):
     assert learned(game, 2500) < 0.65
 
 
-LOCK_STEPS, LOCK_PACE = 8000, {"steps_per_update": 2}
+LOCK_STEPS, LOCK_PACE = 12_000, {"steps_per_update": 2}
 
 
 @pytest.mark.parametrize("signal", ["curiosity", "rnd"])

@@ -76,6 +76,29 @@ def test_a_stored_run_with_every_part_resumes_whole(local, capsys, trainer):
         np.testing.assert_array_equal(after["obs_0"][-kept.sum() :], before["obs_0"][rows][kept])
 
 
+def everything_for_auto():
+    """The settings of tests/stored/format-1-parts/auto."""
+    settings = everything("auto")["default_settings"]
+    del settings["self_play"]
+    settings["hyperparameters"] |= {"buffer_size": 400, "buffer_init_steps": 16, "critic_units": 2}
+    return {"default_settings": settings}
+
+
+def test_a_stored_run_of_auto_resumes_whole(local, capsys):
+    shutil.copytree(STORED, "results")
+    (path,) = Path("results/auto").glob("All/*.safetensors")
+    replay = path.with_name("last_replay_buffer.npz")
+    stored, before = safetensors.numpy.load_file(path), dict(np.load(replay))
+    env = local(lambda seed: DrivenGame(teams, seed))
+    tiltyard.train(everything_for_auto(), env=env, run_id="auto", resume=True)
+    assert path.with_suffix(".onnx").is_file()
+    np.testing.assert_equal(safetensors.numpy.load_file(path), stored)
+    assert stored["adam.count"] > 0
+    assert "other parts" not in capsys.readouterr().out
+    for name in ("obs_0", "action", "memory", "next"):
+        np.testing.assert_array_equal(np.load(replay)[name][: len(before[name])], before[name])
+
+
 def test_parts_may_come_and_go_around_the_actor(local, capsys):
     game = many(Quiz, branches=1)
     env, cloning = (

@@ -1,6 +1,7 @@
 """The actor, and the plain critic."""
 
 from collections.abc import Iterable, Sequence
+from typing import Self
 
 import equinox as eqx
 import numpy as np
@@ -14,6 +15,8 @@ from tiltyard.nets.layers import Linear
 from tiltyard.nets.memory import Memory
 from tiltyard.nets.normalizer import Normalizers, Scalings, normalizers
 from tiltyard.nets.normed import NormedBody
+
+_NOISE_IN_PLAY = 0.1  # of what `auto` explores with
 
 
 class Actor(eqx.Module):
@@ -37,6 +40,17 @@ class Actor(eqx.Module):
         """What each row would do, and its memory afterwards."""
         features, after = self.body(obs, scalings, memory)
         return self.head(features, allowed), after
+
+    def for_play(self) -> Self:
+        """`auto` keeps its continuous actions noisy to the end, but only in order to learn."""
+        if not (isinstance(self.body, NormedBody) and self.head.continuous):
+            return self
+        calm: Self = eqx.tree_at(
+            lambda actor: actor.head.continuous.log_std.bias,
+            self,
+            replace_fn=lambda bias: bias + np.float32(np.log(_NOISE_IN_PLAY)),
+        )
+        return calm
 
 
 def actor_normalizers(spec: BehaviorSpec, settings: BehaviorSettings) -> Normalizers:

@@ -95,11 +95,11 @@ def actor_weights(
     settings: BehaviorSettings,
     rng: np.random.Generator,
 ) -> Weights:
-    """Only what it takes to act. Without a checkpoint they are untrained."""
+    """Only what it takes to play. Without a checkpoint they are untrained."""
     moments = actor_normalizers(spec, settings)
     tree: Any = {"networks": {"actor": Actor(rng, spec, settings)}, "normalizers": moments}
     tree = stored.fill(tree, quietly=True) if stored else tree
-    return Weights(tree["networks"]["actor"], scalings(tree["normalizers"]))
+    return Weights(tree["networks"]["actor"].for_play(), scalings(tree["normalizers"]))
 
 
 def write(path: Path, tree: object, step: int, description: Mapping[str, Any]) -> None:

@@ -84,7 +84,8 @@ class Student:
         }
         pool = self.contender.pool if self.contender else None
         checkpoint.write(path, _tree(self.learner.knowledge, pool), step, description)
-        model = export(*self.learner.weights, self._spec)
+        actor, scaled = self.learner.weights
+        model = export(actor.for_play(), scaled, self._spec)
         files.write(path.with_suffix(".onnx"), model)
         files.write(folder.model(self._name), model)
         folder.prune(self._name, self._settings.keep_checkpoints)
