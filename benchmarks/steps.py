@@ -16,6 +16,11 @@ TRAINERS = {"auto": "`auto`", "ppo": "PPO", "sac": "SAC"}
 Runs = dict[str, list[dict]]  # of one task, by trainer
 
 
+def seeds(task: str, trainer: str, count: int) -> range:
+    most = count if trainer == "auto" else TASKS[task].get("baseline_seeds", count)
+    return range(1, min(count, most) + 1)
+
+
 def ratio(task: str, runs: Runs, other: str) -> tuple[float, str]:
     """Another trainer's steps over ours. If it never got there, its budget is a lower bound."""
     ours, theirs = (first_good(task, runs[trainer]) for trainer in ("auto", other))
@@ -42,8 +47,9 @@ def print_tables(results: dict[str, Runs]) -> None:
         cells = []
         for trainer in TRAINERS:
             ends = [each["curve"][-1][1] for each in runs[trainer]]
+            spread = f" ({figure(min(ends))} to {figure(max(ends))})"
             cells += [
-                f"{figure(median(ends))} ({figure(min(ends))} to {figure(max(ends))})",
+                figure(median(ends)) + spread * (len(ends) > 1),
                 f"{TASKS[task][trainer]['max_steps'] // 1000}k",
                 f"{median(each['seconds'] for each in runs[trainer]):.0f}",
             ]
@@ -77,7 +83,7 @@ def main() -> None:
         task: {
             trainer: [
                 run(task, trainer, seed, {}, args.keep / task / f"{trainer}-{seed}.json")
-                for seed in range(1, args.seeds + 1)
+                for seed in seeds(task, trainer, args.seeds)
             ]
             for trainer in TRAINERS
         }

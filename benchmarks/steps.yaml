@@ -5,7 +5,8 @@
 # control, LunarLander) and of the PPO paper (MuJoCo), with rewards scaled down, as this PPO clips
 # its value loss and otherwise fails even CartPole. SAC has the settings of ML-Agents' examples
 # on the games. On Gymnasium it has one update for each step, as in its paper, with ML-Agents'
-# default network and batch. `auto` gets nothing but max_steps.
+# default network and batch. `auto` gets nothing but max_steps. `baseline_seeds` limits the seeds of
+# PPO and SAC where they take longest.
 
 templates:
   sac: &sac
@@ -38,16 +39,18 @@ tasks:
   food:
     ppo: {max_steps: 300000}
     sac: {max_steps: 100000, hyperparameters: *sac}
-    auto: {max_steps: 20000}
+    auto: {max_steps: 50000}
   maze:
     ppo: {max_steps: 500000}
     sac: {max_steps: 100000, hyperparameters: *sac}
     auto: {max_steps: 24000}
   sorter:
+    baseline_seeds: 1
     ppo: {max_steps: 300000}
     sac: {max_steps: 40000, hyperparameters: *sac}
     auto: {max_steps: 8000}
   grid:
+    baseline_seeds: 1
     ppo: {max_steps: 300000}
     sac: {max_steps: 60000, hyperparameters: *sac}
     auto: {max_steps: 30000}

@@ -80,7 +80,7 @@ def test_text_stays_text():
         ("0.0003", ".nan", "line 6: 'learning_rate'"),
         ("500000", "-5", "line 4: 'max_steps' should be greater than or equal to 1"),
         ("500000", "1e999", "line 4: 'max_steps'"),
-        ("ppo", "pop", "line 3: 'trainer_type' should be 'ppo', 'sac' or 'poca'"),
+        ("ppo", "pop", "line 3: 'trainer_type' should be 'ppo', 'sac', 'poca' or 'auto'"),
         ("learning_rate: ", "learning_rate:", "line 5: .*space after each colon"),
         ("    max_steps", "\tmax_steps", "line 4: .*not tabs"),
         ("max_steps: ", "max_steps:\xa0", "line 4: .*no-break space"),
