@@ -8,8 +8,8 @@ probe.py is.
 """
 
 import argparse
+import contextlib
 import os
-import signal
 import statistics
 import subprocess
 import sys
@@ -17,6 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
 import yaml
 from probe import ISOLATED, add_folders
 from score_on_probe import score
@@ -43,20 +44,22 @@ def measure(
 
         launched = time.time()
         with (folder / "output.txt").open("w") as output:
-            process = subprocess.Popen(
+            process = psutil.Popen(
                 [*ISOLATED, *command, *PLAYER],
                 cwd=folder,
                 env=os.environ | environment,
                 stdout=output,
                 stderr=output,
             )
-            while max(exported(), default=0) < until:
+            while max(exported(), default=0) < until + every:
                 if process.poll() is not None:
                     sys.exit(f"{trainer} failed:\n{(folder / 'output.txt').read_text()}")
                 time.sleep(0.5)
-            process.send_signal(signal.SIGINT)
+            for each in [process, *process.children(recursive=True)]:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    each.kill()  # a background job would ignore Ctrl-C
             process.wait()
-        for step, path in sorted(exported().items()):
+        for step, path in sorted(exported().items())[:-1]:  # the last may be cut short
             if score(str(args.shared / "tools/probe_player.py"), "ball", str(path)) >= GOOD:
                 return step, path.stat().st_mtime - launched
     return float("inf"), float("inf")
@@ -70,7 +73,7 @@ def main() -> None:
     subprocess.run([args.shared / "tools/install-peer", args.peer], check=True)
 
     trainers = {  # with the steps between exports, and those after which it is stopped
-        "mlagents 1.1.0, PPO": ([str(args.peer / "bin/mlagents-learn")], 2000, 90_000),
+        "mlagents 1.1.0, PPO": ([str(args.peer / "bin/mlagents-learn")], 2000, 120_000),
         "`auto`, the first time": (OURS, 500, 6000),
         "`auto`, with its compilation cache": (OURS, 500, 6000),
     }
