@@ -35,13 +35,9 @@ def first_good(task: str, runs: list[dict]) -> float:
 def figure(value: float) -> str:
     if value == np.inf:
         return "never"
-    return (
-        f"{value:,.0f}"
-        if abs(value) >= 100
-        else f"{value:.2f}"
-        if abs(value) < 2
-        else f"{value:.1f}"
-    )
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.2f}" if abs(value) < 2 else f"{value:.1f}"
 
 
 def add_options(parser: argparse.ArgumentParser, tasks: list[str]) -> None:
