@@ -2,7 +2,6 @@
 
 import io
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -12,20 +11,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import yaml
 from rich.console import Console
 
 from tiltyard.config.flags import FLAGS, spelling
 from tiltyard.run.live import LiveView
 from tiltyard.run.stats import RecentReward
 
-from support import ROOT, TILTYARD, command, posix_only, small
+from support import ROOT, TILTYARD, command, posix_only, small, write
 from support.client import Editor, walk
-
-
-def write(config):
-    Path("c.yaml").write_text(yaml.safe_dump(config))
-    return "c.yaml"
 
 
 def test_mlagents_learn_trains_the_editor_on_port_5004():
@@ -84,33 +77,16 @@ def test_help_and_the_manual_have_every_flag_and_help_loads_nothing_heavy():
 
 
 @posix_only
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
-def test_ctrl_c_saves_and_exports(sent):
-    line = [*TILTYARD, "train", write(small(10**12, summary_freq=1000)), "--env", "ball"]
-    with subprocess.Popen(
-        line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as process:
-        next(line for line in process.stdout if "Step: 2000" in line)
-        process.send_signal(sent)
-        output, errors = process.communicate(timeout=60)
-    assert (process.returncode, errors) == (0, "")
-    assert "Interrupted." in output
-    (saved,) = Path("results/ppo/Ball").glob("*.safetensors")
-    assert int(saved.stem.removeprefix("Ball-")) >= 2000
-    assert Path("results/ppo/Ball.onnx").is_file()
-
-
-@posix_only
 def test_a_terminal_gets_the_live_view_instead_of_lines():
     ours, theirs = os.openpty()
     line = [*TILTYARD, "train", write(small(5000)), "--env", "ball"]
     environment = {"TERM": "xterm", "COLUMNS": "100", "PYTHONUTF8": "1"}
     shown = b""
     with subprocess.Popen(line, stdout=theirs, env=os.environ | environment) as process:
+        os.close(theirs)  # so that reading fails if the process ends too soon
         while b"The model is" not in shown:
             shown += os.read(ours, 4096)
     os.close(ours)
-    os.close(theirs)
     assert process.returncode == 0
     assert b"5,000 of 5,000 steps" in shown
     assert b"Mean Reward" not in shown

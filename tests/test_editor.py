@@ -1,5 +1,6 @@
 """Whole runs against a scripted client that connects as the Unity Editor does."""
 
+import contextlib
 import socket
 import struct
 import threading
@@ -115,6 +116,30 @@ def test_stopping_play_saves(editor, says_goodbye):
     assert (RUN / "Walk/Walk-76.onnx").is_file()
 
 
+@pytest.mark.parametrize("says_goodbye", [True, False])
+def test_with_a_flag_stopping_play_saves_and_waits_for_it_again(editor, port, says_goodbye):
+    saved = []
+
+    def scene(client):
+        walk(client, steps=20)
+        with contextlib.suppress(DismissedError):
+            if says_goodbye:
+                client.quit()
+        client.channel.close()
+        time.sleep(2 * says_goodbye)  # longer than timeout_wait
+        again = Client(port)
+        again.connect()
+        with contextlib.closing(again.channel), pytest.raises(DismissedError):
+            walk(again)
+        saved.extend(path.name for path in RUN.glob("Walk/*.onnx"))
+
+    game = editor(scene)
+    result = tiltyard.train(small(), wait_for_play=True, timeout_wait=1)
+    game.join()
+    assert (result.ended_by, result.behaviors["Walk"].mean_reward) == ("max_steps", 1)
+    assert "Walk-76.onnx" in saved
+
+
 def test_time_spent_learning_is_not_held_against_the_game(editor, monkeypatch):
     """The game's next step is too large to arrive whole while the trainer is away."""
     update = PPO.update
@@ -186,6 +211,14 @@ def test_a_second_game_is_turned_away_and_the_first_goes_on(editor, port):
         with pytest.raises(DismissedError):
             intruder.quit()
         intruder.channel.close()
+        idle = [socket.create_connection(("127.0.0.1", port)) for _ in range(100)]
+        for stranger, words in zip(idle[-2:], [b"GET / HTTP/1.1", b"{" * 2**21], strict=True):
+            with contextlib.suppress(OSError):
+                stranger.sendall(words)
+        walk(client, steps=3)
+        assert idle[0].recv(1) == b""  # the oldest have been dropped
+        for stranger in idle:
+            stranger.close()
         walk(client)
 
     editor(scene)
@@ -232,6 +265,7 @@ def once(records, *brains):
 
 
 CAMERA = {"observations": [{"name": "Cam", "shape": [1, 1, 1], "float_data": {"data": [1]}}]}
+HUGE = {"observations": [{"shape": [3, 60_000, 60_000], "compression_type": 1}]}
 
 
 @pytest.mark.parametrize(
@@ -249,6 +283,8 @@ CAMERA = {"observations": [{"name": "Cam", "shape": [1, 1, 1], "float_data": {"d
             r"'Walk' cannot start: the image 'Cam' is 1x1",
         ),
         (once({"Walk": [agent(0, [1])]}, brain("Walk")), {}, "'Walk' has no actions"),
+        (once({"Walk": [agent(0, [1])]}, brain("Walk", 10**9)), {}, "actions, and the limit is"),
+        (once({"Walk": [HUGE]}, brain("Walk", 1)), {}, "observed values, and the limit is"),
         (once({"Walk": [agent(0, [])]}, brain("Walk", 1)), {}, "'Walk' observes nothing"),
         (
             once(
@@ -267,31 +303,6 @@ def test_a_game_that_does_not_fit_is_explained_and_nothing_is_written(
     with pytest.raises(TiltyardError, match=message):
         tiltyard.train({"behaviors": {"Walk": {}}}, timeout_wait=2)
     assert not RUN.exists()
-
-
-@pytest.mark.parametrize(
-    ("record", "message"),
-    [
-        (
-            agent(2, [0, float("nan")]),
-            r"Agent 2 of 'Walk' observed nan at index \[1\] of sensor 'Vec'",
-        ),
-        (agent(2, [0, 0], reward=float("inf")), "Agent 2 of 'Walk' was given the reward inf"),
-    ],
-)
-def test_a_number_that_is_not_finite_is_traced_and_the_run_is_saved(editor, record, message):
-    def scene(client):
-        walk(client, steps=100)
-        client.step({"Walk?team=0": [record]})
-        walk(client)
-
-    editor(scene)
-    with pytest.raises(TiltyardError, match=message):
-        tiltyard.train(small())
-    session = onnxruntime.InferenceSession(RUN / "Walk.onnx")
-    assert np.isfinite(
-        session.run(["continuous_actions"], {"obs_0": np.ones((1, 2), "f")})[0]
-    ).all()
 
 
 def test_nobody_pressing_play_and_a_busy_port(editor, port):

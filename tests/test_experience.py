@@ -56,6 +56,10 @@ class Real:
         self.settle()
         self.experience.abandon(self.roster.clear(game))
 
+    def drop(self, game, agents):
+        self.settle()
+        self.experience.discard(self.roster.drop((game, "A"), agents))
+
     def take(self):
         self.settle()
         ready, rollout = self.experience.ready, self.experience.take()
@@ -103,21 +107,25 @@ class Plain:
             for key in [key for key in store if key[0] == game]:
                 del store[key]
 
+    def drop(self, game, agents):
+        for agent in agents:
+            self.open.pop((game, agent), None)
+            for tag in self.whole.pop((game, agent), ()):
+                self.finished.pop(tag, None)
+
     def take(self):
         finished, self.finished = self.finished, {}
         return finished
 
 
 KINDS = ["decide"] * 6 + ["die", "interrupt", "settle", "settle", "take", "reset"]
-EVENTS = st.tuples(
-    st.sampled_from(KINDS),
-    st.integers(0, 1),
-    st.lists(st.integers(0, 3), min_size=1, max_size=4, unique=True),
-)
+WHO = st.integers(0, 1), st.lists(st.integers(0, 3), min_size=1, max_size=4, unique=True)
+EVENTS = st.tuples(st.sampled_from(KINDS), *WHO)
+WITH_FAULTS = st.tuples(st.sampled_from([*KINDS, "drop"]), *WHO)
 
 
 @settings(max_examples=300)
-@given(st.integers(1, 5), st.lists(EVENTS, min_size=15, max_size=60))
+@given(st.integers(1, 5), st.lists(WITH_FAULTS, min_size=15, max_size=60))
 def test_agents_that_come_go_and_pause_give_the_advantages_of_plain_lists(horizon, events):
     real, plain, tag = Real(horizon), Plain(horizon), 0
     for kind, game, agents in [*events, ("take", 0, [])]:
@@ -128,6 +136,9 @@ def test_agents_that_come_go_and_pause_give_the_advantages_of_plain_lists(horizo
         elif kind == "reset":
             real.reset(game)
             plain.reset(game)
+        elif kind == "drop":
+            real.drop(game, agents)
+            plain.drop(game, agents)
         else:
             tags = range(tag, tag := tag + len(agents))
             real.record(kind, game, agents, tags)
@@ -208,7 +219,7 @@ def test_steps_from_before_a_change_give_way_and_then_go_also_across_a_save():
     assert play(20_000, tag=0) == 0
     real.experience.outdate()
     assert play(FADE // 2, tag=1) == pytest.approx(0.5, abs=0.05)
-    replay_file.write(Path("replay.npz"), real.experience)
+    replay_file.write(Path("replay.npz"), real.experience.freeze(), 0)
     real.reset(0)
     real.experience = Replay(SPEC, 50_000)
     replay_file.read(Path("replay.npz"), real.experience)
@@ -222,7 +233,7 @@ def test_the_ring_draws_each_step_equally_often_and_comes_back_from_disk_whole()
     for tag in range(17):
         real.record("die" if tag % 6 == 5 else "decide", 0, [0], [tag])
         real.settle()
-    replay_file.write(Path("replay.npz"), replay)
+    replay_file.write(Path("replay.npz"), replay.freeze(), 0)
     for capacity, steps in [(12, [6, 7, 8, 9, 10, 12, 13, 14, 15]), (5, [12, 13, 14, 15])]:
         loaded = Replay(SPEC, capacity)
         replay_file.read(Path("replay.npz"), loaded)
@@ -233,6 +244,22 @@ def test_the_ring_draws_each_step_equally_often_and_comes_back_from_disk_whole()
     Path("replay.npz").write_bytes(Path("replay.npz").read_bytes()[:-30])
     with pytest.raises(TiltyardError, match=r"replay\.npz is damaged"):
         replay_file.read(Path("replay.npz"), Replay(SPEC, 12))
+
+
+@given(st.integers(1, 20), st.integers(0, 40), st.lists(EVENTS, min_size=15, max_size=60))
+def test_a_frozen_ring_stays_as_it_was_while_the_ring_turns_on(capacity, moment, events):
+    real, tag, frozen = Real(1), 0, None
+    real.experience = replay = Replay(SPEC, capacity)
+    for number, (kind, game, agents) in enumerate(events):
+        if number == moment % len(events):
+            frozen, copy = replay.freeze(), replay.table.map(lambda c: c[: replay.size].copy())
+        if kind == "take":
+            real.drop(game, agents)
+        elif kind not in ("settle", "reset"):
+            real.record(kind, game, agents, range(tag, tag := tag + len(agents)))
+            real.settle()
+    for number, column in enumerate(copy.columns):
+        np.testing.assert_array_equal(np.concatenate([column[:0], *frozen.pieces(number)]), column)
 
 
 def test_an_image_takes_a_byte_a_value_once_for_each_step():

@@ -12,7 +12,7 @@ import tiltyard
 from tiltyard.game import Agent, Behavior, CameraSensor, VectorSensor
 from tiltyard.game.driven import DrivenGame
 
-from support import small
+from support import assert_holds, small
 from support.games import Quiz, many
 
 STORED = Path(__file__).with_name("stored") / "format-1-parts"
@@ -66,7 +66,7 @@ def test_a_stored_run_with_every_part_resumes_whole(local, capsys, trainer):
     before = dict(np.load(replay)) if trainer == "sac" else None
     tiltyard.train(everything(trainer), env=env, run_id=trainer, resume=True)
     assert path.with_suffix(".onnx").is_file()  # so it has been saved again
-    np.testing.assert_equal(safetensors.numpy.load_file(path), stored)
+    assert_holds(path, stored)
     assert {name.partition(".")[0] for name in stored} >= {"signals", "cloning", "self_play"}
     assert "other parts" not in capsys.readouterr().out
     if before:
@@ -92,7 +92,7 @@ def test_a_stored_run_of_auto_resumes_whole(local, capsys):
     env = local(lambda seed: DrivenGame(teams, seed))
     tiltyard.train(everything_for_auto(), env=env, run_id="auto", resume=True)
     assert path.with_suffix(".onnx").is_file()
-    np.testing.assert_equal(safetensors.numpy.load_file(path), stored)
+    assert_holds(path, stored)
     assert stored["adam.count"] > 0
     assert "other parts" not in capsys.readouterr().out
     for name in ("obs_0", "action", "memory", "next"):

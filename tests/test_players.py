@@ -1,29 +1,25 @@
 """Launched players, as real processes."""
 
 import json
-import shlex
-import sys
+import re
 from pathlib import Path
 
-import psutil
 import pytest
 
 import tiltyard
 from tiltyard import TiltyardError
 from tiltyard.config.run import EnvSettings
+from tiltyard.envs import unity
 from tiltyard.envs.player import find_player
 from tiltyard.envs.restarts import RestartBudget
 
-from support import free_ports, posix_only, small
+from support import free_ports, is_gone, launcher, posix_only, small
 
 
 @pytest.fixture
-def train():
-    launcher = Path("My Builds/Game v1.2.x86_64")
-    launcher.parent.mkdir()
-    line = shlex.join([sys.executable, str(Path(__file__).with_name("support") / "player.py")])
-    launcher.write_text(f'#!/bin/sh\n{line} "$@"\n')  # a child, which must not be left behind
-    launcher.chmod(0o755)
+def train(monkeypatch):
+    monkeypatch.setattr(unity, "_EXIT_S", 2)  # for one that hangs
+    launcher("player.py", "My Builds/Game v1.2.x86_64")
 
     def run(max_steps=600, **flags):
         # Below the range that the system hands out for outgoing connections.
@@ -33,11 +29,7 @@ def train():
 
     yield run
     for log in Path("results/ppo/run_logs").glob("Player-*.log"):
-        for life in lives(int(log.stem[-1])):
-            assert (
-                not psutil.pid_exists(life["pid"])
-                or psutil.Process(life["pid"]).status() == "zombie"
-            )
+        assert all(is_gone(life["pid"]) for life in lives(int(log.stem[-1])))
 
 
 def lives(player):
@@ -65,7 +57,17 @@ def test_a_failed_player_is_restarted_with_its_settings(train, capsys, fault, to
     result = train(env_args=["--fault", fault, "--once"], timeout_wait=5)
     assert (result.ended_by, result.behaviors["Walk"].mean_reward) == ("max_steps", 1)
     assert [life["frames"] for life in lives(0)] == [5, 5]
-    assert f"Player 0 {told}" in capsys.readouterr().out
+    assert re.search(f'(?s)Player 0 {told}.*Player-0.log, ends.*"argv"', capsys.readouterr().out)
+
+
+@posix_only
+@pytest.mark.parametrize("seed", [-1, 1], ids=["in any order", "in turns"])
+def test_the_others_go_on_while_one_hangs(train, capsys, seed):
+    """Only the first player hangs, after 168 steps, and it is never given up on."""
+    faults = ["--fault", "hang", "--only-port", str(free_ports())]
+    assert train(3000, num_envs=2, seed=seed, env_args=faults).ended_by == "max_steps"
+    assert [len(lives(player)) for player in (0, 1)] == [1, 1]
+    assert ("may not give the same model" in capsys.readouterr().out) == (seed == 1)
 
 
 @posix_only
@@ -81,6 +83,8 @@ def test_past_the_restart_limit_the_run_is_saved_and_the_log_shown(train):
 def test_a_player_that_cannot_start_says_why_and_does_not_block_the_next_try(train):
     with pytest.raises(TiltyardError, match=r"(?s)before it connected.*libgame\.so is missing"):
         train(env_args=["--fault", "no-start"])
+    assert not Path("results").exists()
+    Path("results/ppo/run_logs").mkdir(parents=True)
     Path("results/ppo/run_logs/Player-0.log").touch()
     assert train(10).ended_by == "max_steps"
 

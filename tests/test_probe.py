@@ -3,6 +3,7 @@
 It exits with a violation if an action is missing, of the wrong size, not finite or masked.
 """
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support import ROOT, SHARED, command, free_ports, needs_shared, posix_only
+from support import ROOT, SHARED, command, free_ports, needs_shared, posix_only, small, write
 
 pytestmark = [
     pytest.mark.learning,
@@ -66,6 +67,22 @@ def test_sac_scores_95_on_ball_after_60k_steps():
 )
 def test_auto_needs_a_tenth_of_the_steps(task, steps, good):
     assert train_and_score(task, steps, ["--trainer", "auto"]) >= good
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "message"),
+    [
+        ("--crash-after", 0, r"(?s)Player 0 crashed with status -9. Restarting it.*crashing"),
+        ("--nan-after", 1, r"Agent 0 of 'Ball' observed nan at index \[0\] of sensor 'VectorSe"),
+    ],
+)
+def test_its_faults_are_named_and_nothing_is_lost(fault, status, message):
+    env = ["--env", TOOLS / "probe", "--base-port", free_ports(), "--env-args", fault, 6000]
+    done = command("train", write(small(9000 + 10**6 * status)), *env)
+    assert done.returncode == status
+    assert re.search(message, done.stdout)
+    assert "violation" not in Path("results/ppo/run_logs/Player-0.log").read_text()
+    assert score("ball", "results/ppo/Ball.onnx") > 0
 
 
 def test_corridor_is_learned_from_several_players_and_teams():

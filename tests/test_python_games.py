@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -20,7 +19,7 @@ from tiltyard.game import Academy, loading
 from tiltyard.games import GAMES
 from tiltyard.side_channels import SideChannel
 
-from support import ROOT, TILTYARD, command, posix_only, scalars, small
+from support import ROOT, command, scalars, small
 
 GAME = """\
 import os
@@ -83,7 +82,7 @@ def test_a_file_or_module_trains_here_or_in_workers(env, copies):
         ("1 / (self.academy.step_count - 50)", r"ZeroDivisionError.*\n.*dot\.py, line 12: 1 / "),
         (
             "self.add_reward(1e99 * (self.academy.step_count > 50))",
-            r"Dot 0 \(behavior 'Dot'\) was given",
+            "Agent 0 of 'Dot' was given the reward inf. This keeps happening",
         ),
     ],
 )
@@ -93,7 +92,17 @@ def test_a_fault_in_the_game_is_located_and_the_run_saved(copies, fault, message
     assert Path("results/ppo/Dot.onnx").is_file()
 
 
-def test_a_worker_that_dies_or_hangs_is_reported():
+def test_a_worker_that_has_played_is_restarted_while_the_others_go_on(capsys):
+    once = "self.academy.step_count == 50 == self.academy.seed and os.rmdir('once') is os._exit(3)"
+    fault = f"os.path.isdir('once') and {once}"
+    Path("once").mkdir()
+    config = small(3000) | {"environment_parameters": {"prize": 3}}
+    result = tiltyard.train(config, env=write_game(fault=fault), num_envs=2, seed=50)
+    assert (result.ended_by, result.behaviors["Dot"].mean_reward) == ("max_steps", 6)
+    assert "Game 0 ended with status 3. Restarting it." in capsys.readouterr().out
+
+
+def test_a_worker_that_dies_or_hangs_at_once_is_reported():
     with pytest.raises(TiltyardError, match="ended with status 3"):
         tiltyard.train(small(), env=write_game(fault="os._exit(3)"), num_envs=2)
     hang = write_game("b/dot.py", fault="__import__('time').sleep(600)")
@@ -123,21 +132,6 @@ def test_a_game_that_cannot_be_loaded_says_why(env, source, message):
     with pytest.raises(TiltyardError, match=message):
         tiltyard.train(env=env)
     assert not Path("results").exists()
-
-
-@posix_only
-@pytest.mark.parametrize("sent", ["SIGINT", "SIGKILL"])
-def test_no_worker_outlives_the_trainer(sent):
-    sent = signal.Signals[sent]
-    line = [*TILTYARD, "train", "--env", "ball", "--num-envs", "2"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with psutil.Popen(line, **pipes, text=True, start_new_session=True) as trainer:
-        next(line for line in trainer.stdout if "Step: 10000" in line)
-        assert len(trainer.children()) >= 2
-        (os.killpg if sent == signal.SIGINT else os.kill)(trainer.pid, sent)  # as a terminal does
-        _, errors = trainer.communicate(timeout=60)  # the pipes close when the last worker has gone
-    assert errors == ""
-    assert Path("results/ppo/Ball.onnx").exists() == (sent == signal.SIGINT)
 
 
 @pytest.mark.parametrize("name", GAMES)

@@ -1,12 +1,17 @@
 """Helpers of the tests."""
 
 import os
+import shlex
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
+import numpy as np
+import psutil
 import pytest
+import safetensors.numpy
+import yaml
 from tensorboardX.proto.event_pb2 import Event
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -53,6 +58,33 @@ def small_auto(max_steps=400, hyperparameters=None, network=None, **behavior):
     return small(
         max_steps, hyper | (hyperparameters or {}), network, trainer_type="auto", **behavior
     )
+
+
+def write(config):
+    Path("c.yaml").write_text(yaml.safe_dump(config))
+    return "c.yaml"
+
+
+def launcher(script, path="Game.x86_64"):
+    """A player's executable. The script is its child, which must not be left behind."""
+    Path(path).parent.mkdir(exist_ok=True)
+    line = shlex.join([sys.executable, str(SUPPORT / script)])
+    Path(path).write_text(f'#!/bin/sh\n{line} "$@"\n')
+    Path(path).chmod(0o755)
+    return path
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def assert_holds(path, tensors):
+    """A checkpoint has these tensors, if not only these."""
+    stored = safetensors.numpy.load_file(path)
+    np.testing.assert_equal({name: stored[name] for name in tensors}, tensors)
 
 
 def snapshot(folder):

@@ -15,11 +15,13 @@ parser.add_argument("--mlagents-port", type=int)
 parser.add_argument("-logFile", "-logfile", type=Path)
 parser.add_argument("--fault", choices=["crash", "hang", "no-start"])
 parser.add_argument("--once", action="store_true", help="fail only in the first life")
+parser.add_argument("--only-port", type=int, help="fail only on this one")
 args, _ = parser.parse_known_args()
 
 if args.fault == "no-start":
     sys.exit("libgame.so is missing")
-fault = None if args.once and args.logFile.exists() else args.fault
+spared = (args.once and args.logFile.exists()) or args.only_port not in (None, args.mlagents_port)
+fault = None if spared else args.fault
 client = Client(args.mlagents_port)
 client.connect()
 life = {"argv": sys.argv[1:], "seed": client.init.seed, "pid": os.getpid()}

@@ -71,7 +71,7 @@ class Scene:
         self._close()
 
     def _open(self) -> None:
-        options, stack = load(self._config, self._flags), ExitStack()
+        options, stack = load(self._config, self._flags).seeded(), ExitStack()
         self._close = weakref.finalize(self, stack.close)  # also when Python exits
         logs = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         try:

@@ -100,7 +100,7 @@ class NetworkSettings(Section):
     lenient = True
     normalize: bool = False
     hidden_units: Positive = 128
-    num_layers: Count = 2
+    num_layers: Annotated[Count, Field(le=1024)] = 2
     vis_encode_type: Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"] = (
         "simple"
     )
@@ -244,6 +244,16 @@ class BehaviorSettings(Section):
     @property
     def off_policy(self) -> bool:
         return self.trainer_type in ("sac", "auto")
+
+    @property
+    def fills_idle_time(self) -> bool:
+        hyper = self.hyperparameters
+        return isinstance(hyper, AutoSettings) and hyper.fill_idle_time
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether the clock has no say in what is learned."""
+        return not (self.fills_idle_time or (self.threaded and not self.off_policy))
 
     @property
     def demos(self) -> dict[str, DemoSettings]:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import random
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -133,11 +132,9 @@ def _explain(error: ErrorDetails, data: Any, source: str) -> str:
 
 
 def _settle(options: RunOptions, flags: Mapping[str, Any]) -> RunOptions:
-    """Resolve what depends on several options, or on chance."""
+    """Resolve what depends on several options."""
     settled, run = options.model_dump(), options.checkpoint_settings
     settled["debug"] = bool(flags.get("debug", options.debug))
-    if options.env_settings.seed == -1:
-        settled["env_settings"]["seed"] = random.SystemRandom().randrange(10000)
     if run.resume and run.initialize_from:
         initialize = "initialize_from" in flags and "resume" not in flags
         loser = "resume" if initialize else "initialize_from"

@@ -1,5 +1,6 @@
 """The settings of a whole run."""
 
+import secrets
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -19,8 +20,14 @@ from tiltyard.config.section import (
     merge,
 )
 from tiltyard.core.errors import ConfigError, listing, nearest
+from tiltyard.core.names import run_folder
 
 Limit = Annotated[Whole, Field(ge=-1)]  # -1 is no limit
+
+
+def _ours(default: Any) -> Any:
+    """A key that ML-Agents does not know, and so is written out only if it is set."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class EnvSettings(Section):
@@ -34,6 +41,7 @@ class EnvSettings(Section):
     max_lifetime_restarts: Limit = 10
     restarts_rate_limit_n: Limit = 1
     restarts_rate_limit_period_s: Count = 60
+    wait_for_play: bool = _ours(False)
 
 
 class EngineSettings(Section):
@@ -56,11 +64,12 @@ class CheckpointSettings(Section):
     train_model: bool = False
     inference: bool = False
     results_dir: str = "results"
+    checkpoint_seconds: NonNegative = _ours(300.0)
 
     @property
     def write_path(self) -> str:
         """The run's folder, under the name that statistics plug-ins use."""
-        return str(Path(self.results_dir, self.run_id).expanduser())
+        return str(run_folder(Path(self.results_dir).expanduser(), self.run_id))
 
 
 class TorchSettings(Section):
@@ -105,6 +114,17 @@ class RunOptions(Section):
                         f"'{criteria.behavior}' has no `self_play`"
                     )
         return self
+
+    def seeded(self) -> Self:
+        """With a seed drawn, if none was given."""
+        if self.env_settings.seed != -1:
+            return self
+        drawn = self.env_settings.model_copy(update={"seed": secrets.randbelow(10000)})
+        return self.model_copy(update={"env_settings": drawn})
+
+    @property
+    def configured(self) -> list[BehaviorSettings]:
+        return [*self.behaviors.values(), *filter(None, [self.default_settings])]
 
     def settings_for(self, behavior: str) -> BehaviorSettings:
         if not self._covers(behavior):

@@ -33,6 +33,10 @@ class CheckpointError(TiltyardError):
     """A checkpoint or model cannot be read or written, or does not fit."""
 
 
+class DamagedError(CheckpointError):
+    """A stored file is not as it was written."""
+
+
 def require(package: str, extra: str, user: str) -> None:
     if not importlib.util.find_spec(package):
         raise TiltyardError(

@@ -1,16 +1,14 @@
 """Writing files so that a crash leaves the old one or the new one, never half of either."""
 
 import os
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from tiltyard.core.errors import CheckpointError
 
-_UNSAFE = re.compile(r'[<>:"/\\|?*%\x00-\x1f]|[. ]$')
-_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)|run_logs$", re.IGNORECASE)
+PARTIAL = ".partial"
 
 
 def write(path: Path, data: bytes) -> None:
@@ -20,7 +18,7 @@ def write(path: Path, data: bytes) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    partial = path.with_name(path.name + ".partial")
+    partial = path.with_name(path.name + PARTIAL)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -35,9 +33,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise CheckpointError(
             f"Cannot write {path}: {error.strerror}. What was saved before is untouched."
         ) from error
+    _make_durable(path.parent)
 
 
-def file_name(behavior: str) -> str:
-    """A behavior's name as one path component that is valid everywhere. Most stay as they are."""
-    name = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", behavior)
-    return f"%{ord(name[0]):02X}{name[1:]}" if _RESERVED.match(name) else name or "%"
+def _make_durable(folder: Path) -> None:
+    """So that a power cut cannot undo the renaming, yet keep a removal that follows it."""
+    with suppress(OSError):  # Windows cannot open a folder, and journals both in order
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)

@@ -10,8 +10,16 @@ class GameQuit(Exception):  # noqa: N818 - an orderly end, not an error
     """A game ended by its own choice, as when Play is stopped in the Editor."""
 
 
+class Intermission(GameQuit):
+    """...but it is expected back, so `receive` may be called again."""
+
+
 class Games(Protocol):
     """Any number of running games, as the training loop sees them."""
+
+    @property
+    def count(self) -> int:
+        """They are numbered from 0."""
 
     def receive(self) -> list[Report]:
         """Reports of the games that are ready, each to be answered with `send`.

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -59,6 +60,11 @@ class BehaviorSpec:
     observations: tuple[ObservationSpec, ...]
     actions: ActionSpec
     release: Release = field(default=None, compare=False)
+
+    @cached_property
+    def row_bytes(self) -> int:
+        """Of one agent's observations and mask."""
+        return sum(sensor.row_bytes for sensor in self.observations) + self.actions.choices
 
     def __str__(self) -> str:
         shapes = [list(sensor.shape) for sensor in self.observations]

@@ -38,6 +38,10 @@ class Steps(NamedTuple):
         group, group_reward = np.zeros(n, np.int32), np.zeros(n, np.float32)
         return cls(agent, obs, reward, allowed, interrupted, group, group_reward)
 
+    def only(self, rows: Bools) -> Self:
+        rest: list[Any] = [column[rows] for column in self[2:]]
+        return type(self)(self.agent[rows], tuple(column[rows] for column in self.obs), *rest)
+
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:

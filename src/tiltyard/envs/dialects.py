@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from tiltyard.core import limits
 from tiltyard.core.errors import GameError, listing
 from tiltyard.core.games import GameQuit
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
@@ -90,6 +91,8 @@ class Brains:
         if not self._brains:
             raise GameError("The game has no brain of the type External, so none can be trained.")
         self._specs = {name: _spec(brain) for name, brain in self._brains.items()}
+        for name, spec in self._specs.items():
+            limits.check_spec(name, spec)
         self._seen: dict[tuple[str, int], Observations] = {}  # by agent: what it last decided on
         self._over = self._fresh = False
 

@@ -13,10 +13,15 @@ class Mailroom:
     def __init__(self, games: int, side_channels: Sequence[channels.SideChannel]) -> None:
         self._switchboard = channels.Switchboard(side_channels)
         self._outboxes, self._resets = [b""] * games, [True] * games
+        self._parameters = b""
 
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
-        self._broadcast(channels.parameter_frames(parameters))
+        self._parameters = channels.parameter_frames(parameters)
+        self._broadcast(self._parameters)
         self._resets = [wanted or reset for wanted in self._resets]
+
+    def start_over(self, game: int) -> None:
+        self._outboxes[game], self._resets[game] = self._parameters + self._outboxes[game], True
 
     def command(self, game: int, actions: Mapping[str, Actions]) -> Command:
         self._broadcast(self._switchboard.outgoing())
@@ -43,6 +48,8 @@ def obey(game: LocalGame, command: Command) -> Report:
 
 
 class LocalGames:
+    count = 1
+
     def __init__(self, game: LocalGame, side_channels: Sequence[channels.SideChannel] = ()) -> None:
         self._game, self._mailroom = game, Mailroom(1, side_channels)
         self._command: Command | None = None

@@ -1,6 +1,5 @@
 """Finding, starting and ending a built Unity player."""
 
-import contextlib
 import os
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from tiltyard.core.errors import GameError
+from tiltyard.envs.warden import Warden, kill_family
 
 _SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
 _TAIL_BYTES, _TAIL_LINES = 4096, 10
@@ -59,6 +59,7 @@ class Player:
         log_file: Path | None,
         arguments: Sequence[str],
         show_output: bool,
+        warden: Warden,
     ) -> None:
         command = [str(executable), *([] if graphics else ["-nographics", "-batchmode"])]
         command += [word for flag in port_flags for word in (flag, str(port))]
@@ -84,6 +85,8 @@ class Player:
             denied = isinstance(error, PermissionError) and os.name == "posix"
             fix = "Allow it to run with chmod +x." if denied else "Was it built for this system?"
             raise GameError(f"Cannot start {executable}: {error.strerror}. {fix}") from error
+        warden.watch(self._process.pid)
+        self._handle = psutil.Process(self._process.pid)
 
     @property
     def exit_status(self) -> int | None:
@@ -100,13 +103,9 @@ class Player:
         return text
 
     def end(self) -> None:
-        """If it still runs, kill it and all that it started."""
-        if self.exit_status is None:
-            with contextlib.suppress(psutil.Error):
-                for child in psutil.Process(self._process.pid).children(recursive=True):
-                    with contextlib.suppress(psutil.Error):
-                        child.kill()
-            self._process.kill()
+        """Kill whatever is left of it, and of all that it started."""
+        if not self._errors.closed:
+            kill_family(self._handle)
             self._process.wait()
         self._errors.close()
 

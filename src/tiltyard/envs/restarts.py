@@ -1,12 +1,23 @@
-"""How often a failing player may be started again."""
+"""How often a failing player or worker may be started again."""
+
+import logging
+import time
 
 from tiltyard.config.run import EnvSettings
+from tiltyard.core.errors import GameError
+
+log = logging.getLogger(__name__)
 
 
 class RestartBudget:
     def __init__(self, settings: EnvSettings) -> None:
         self._settings = settings
         self._times: list[float] = []
+
+    def restart_or_raise(self, problem: str, details: str = "") -> None:
+        if limit := self.spend(time.monotonic()):
+            raise GameError(f"{problem} It is not restarted, as {limit}.{details}")
+        log.warning("%s Restarting it.%s", problem, details)
 
     def spend(self, now: float) -> str | None:
         """Count one restart, or name the limit that forbids it."""

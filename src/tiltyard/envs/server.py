@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 _LOOPBACK = ("127.0.0.1", "::1")  # games dial `localhost`, which can be either
 _TEND_S = 0.25
 _MOST_UNSENT = 2**24  # bytes, for a client that sends and never reads
+_MOST_STRANGERS, _MOST_OF_A_STRANGER = 32, 2**20  # on a port; bytes, while a game plays there
 
 
 @dataclass(eq=False)
@@ -26,6 +27,9 @@ class Client:
     heard: bool = False  # its first byte, which tells the protocol; nothing is sent before it
     open: bool = True
     blocked: bool = False  # its output waits for room in the socket
+    playing: bool = False  # it has been taken for the port's game
+    received: int = 0  # bytes, until then
+    fault: str | None = None  # what it sent that it was dropped for
 
 
 class Call(NamedTuple):
@@ -89,9 +93,8 @@ class Server:
     def hang_up(self, port: int) -> None:
         """Drop this port's clients and their calls, and go on listening."""
         with self._lock:
-            for key in list(self._selector.get_map().values()):
-                if isinstance(key.data, Client) and key.data.port == port:
-                    self._drop(key.data)
+            for client in self._clients(port):
+                self._drop(client)
             self._calls = [call for call in self._calls if call.client.port != port]
 
     def close(self) -> None:
@@ -115,7 +118,7 @@ class Server:
     def _serve(self, timeout: float) -> None:
         for key, events in self._selector.select(timeout):
             if isinstance(client := key.data, Client):
-                if events & selectors.EVENT_READ:
+                if client.open and events & selectors.EVENT_READ:
                     self._read(client)
             else:
                 assert isinstance(key.fileobj, socket.socket)
@@ -130,6 +133,8 @@ class Server:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         except OSError:  # it has already gone again
             return None
+        for oldest in [each for each in self._clients(port) if not each.playing][:-_MOST_STRANGERS]:
+            self._drop(oldest)
         client = Client(port, connection)
         self._selector.register(connection, selectors.EVENT_READ, client)
         return client
@@ -141,6 +146,8 @@ class Server:
             if not client.heard and self._buffer[:1] == api2.OPENING:
                 client.protocol = api2.Connection()
             client.heard = True
+            if not client.playing:
+                self._ration(client, size)
             for stream, request in client.protocol.receive(self._buffer[:size]):
                 self._calls.append(Call(client, stream, request))
         except BlockingIOError:
@@ -148,7 +155,20 @@ class Server:
         except (OSError, http2.ProtocolError) as error:
             level = logging.WARNING if isinstance(error, http2.TooLargeError) else logging.DEBUG
             log.log(level, "Dropped a connection to port %d: %s.", client.port, error)
+            if isinstance(error, http2.ProtocolError):
+                client.fault = f"what cannot be accepted ({error})"
             self._drop(client)
+
+    def _ration(self, client: Client, size: int) -> None:
+        client.received += size
+        others = self._clients(client.port) if client.received > _MOST_OF_A_STRANGER else []
+        if any(other.playing for other in others):
+            raise http2.ProtocolError("it is not the game, and keeps sending")
+
+    def _clients(self, port: int) -> list[Client]:
+        """Oldest first."""
+        known = [key.data for key in self._selector.get_map().values()]
+        return [each for each in known if isinstance(each, Client) and each.port == port]
 
     def _write(self, client: Client) -> None:
         output = client.protocol.output

@@ -7,6 +7,7 @@ from pathlib import Path
 from tiltyard.core.errors import GameError, GameTimeoutError
 from tiltyard.envs.player import Player, find_player
 from tiltyard.envs.server import Call, Client, Server
+from tiltyard.envs.warden import Warden
 from tiltyard.wire import replies
 
 _POLL_S, _EXIT_S, _EDITOR_EXIT_S = 0.1, 10.0, 1.0
@@ -30,6 +31,7 @@ class Session:
         if name and not executable:
             raise GameError(f"There is no player at {Path(name).absolute()}.")
         self._server, self._port = Server(None), port
+        self._warden = Warden()
         self._player: Player | None = None
         self._client: Client | None = None
         self._call: Call | None = None
@@ -44,6 +46,7 @@ class Session:
                     log_file=log_file,
                     arguments=arguments,
                     show_output=show_output,
+                    warden=self._warden,
                 )
         except BaseException:
             self._server.close()
@@ -59,6 +62,7 @@ class Session:
                     self._server.answer(call, replies.goodbye())  # a second game
                 else:
                     self._call, self._client = call, call.client
+                    call.client.playing = True
             if self._call is None:
                 self._check(timeout if time.monotonic() > deadline else None)
         return self._call.request
@@ -83,10 +87,13 @@ class Session:
         finally:
             if self._player:
                 self._player.end()
+            self._warden.close()
             self._server.close()
 
     def _check(self, waited: float | None) -> None:
         last_words = self._player.last_words if self._player else str
+        if self._client and self._client.fault:
+            raise GameError(f"The game sent {self._client.fault}.{last_words()}")
         if self._player and (status := self._player.exit_status) is not None:
             raise GameError(f"The player exited with status {status}.{last_words()}")
         if waited is not None:

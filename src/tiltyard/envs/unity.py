@@ -1,56 +1,30 @@
 """The Unity Editor, or any number of players, as one source of steps."""
 
 import logging
+import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
 from pathlib import Path
 
 from tiltyard.config.run import RunOptions
 from tiltyard.core.constants import EDITOR_PORT
 from tiltyard.core.errors import GameError
-from tiltyard.core.games import GameQuit
+from tiltyard.core.games import GameQuit, Intermission
 from tiltyard.core.steps import Actions, Report, Sampler
 from tiltyard.envs import dialects
+from tiltyard.envs.clock import TICK_S, Clock
+from tiltyard.envs.link import NO_DECISION, Link, Stage
 from tiltyard.envs.player import Player, is_old_build
 from tiltyard.envs.restarts import RestartBudget
-from tiltyard.envs.server import Call, Client, Server
+from tiltyard.envs.server import Call, Server
+from tiltyard.envs.warden import Warden
 from tiltyard.wire import channels, replies
 
 log = logging.getLogger(__name__)
 
-_POLL_S, _LONGEST_TICK_S = 0.1, 0.5
 _EXIT_S = 10.0  # for players to exit once they are dismissed
 _EDITOR_EXIT_S = 2.0  # for the Editor to call once more, hear that it should stop, and hang up
 _RECONNECT_S = 3.0
-
-
-class _Stage(Enum):
-    STARTING = auto()
-    GREETED = auto()
-    AWAITING_AGENTS = auto()
-    PLAYING = auto()
-
-
-@dataclass
-class _Link:
-    """One connection to one game. A restart makes a new one."""
-
-    game: int
-    port: int
-    deadline: float
-    restarted: bool
-    player: Player | None = None
-    stage: _Stage = _Stage.STARTING
-    dialect: dialects.Dialect | None = None
-    client: Client | None = None
-    gone_at: float | None = None  # when its connection was found closed
-    call: Call | None = None  # received and not yet answered
-    outbox: bytes = b""
-    reset_wanted: bool = False
-    was_reset: bool = False
-    told_old_flag: bool = False  # `--port`, which today's games may use for something else
 
 
 class UnityGames:
@@ -69,10 +43,12 @@ class UnityGames:
         self._options, self._env = options, options.env_settings
         self._switchboard = channels.Switchboard(side_channels)
         self._parameters = b""
-        self._links: dict[int, _Link] = {}  # by port
+        self._links: dict[int, Link] = {}  # by port
         self._first_port = self._env.base_port if executable else EDITOR_PORT
         self._budgets = [RestartBudget(self._env) for _ in range(self._env.num_envs)]
-        self._clock, self._ticked_at = 0.0, time.monotonic()  # the clock that deadlines are on
+        self.count, self._clock, self._warden = self._env.num_envs, Clock(), Warden()
+        self._waits_for_play = self._env.wait_for_play and not executable
+        self._patience = math.inf if self._waits_for_play else self._env.timeout_wait
         self._old_build = executable and is_old_build(executable)
         self._first_words = ""  # of a player that failed before it was given the old flag
         self._server = Server(host)
@@ -87,16 +63,25 @@ class UnityGames:
             raise
 
     def receive(self) -> list[Report]:
-        calls = self._server.poll(_POLL_S)
+        try:
+            return self._receive()
+        except GameQuit as ending:
+            if isinstance(ending, Intermission) or not self._waits_for_play:
+                raise
+        stopped = self._links[self._first_port]
+        self._answer(stopped, replies.goodbye())
+        log.info("Play has stopped. Training goes on when it is pressed again; Ctrl-C ends it.")
+        self._launch(0, restarted=True)
+        raise Intermission
+
+    def _receive(self) -> list[Report]:
+        calls = self._server.poll(TICK_S)
         # All are noted before any can raise, so that `close` knows which games await an answer.
         heard = [link for call in calls if (link := self._note(call))]
         reports = [report for link in heard if (report := self._handle(link))]
-        if (passed := time.monotonic() - self._ticked_at) >= _POLL_S:
-            # A long update, or a machine asleep, is not the game's silence.
-            self._clock += min(passed, _LONGEST_TICK_S)
-            self._ticked_at += passed
+        if self._clock.tick():
             for link in list(self._links.values()):
-                self._watch(link, self._clock)
+                self._watch(link, self._clock.now)
         return reports
 
     def send(self, game: int, actions: Mapping[str, Actions]) -> None:
@@ -116,7 +101,7 @@ class UnityGames:
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
         self._parameters = channels.parameter_frames(parameters)
         for link in self._links.values():
-            if link.stage in (_Stage.AWAITING_AGENTS, _Stage.PLAYING):
+            if link.stage in (Stage.AWAITING_AGENTS, Stage.PLAYING):
                 link.outbox += self._parameters
                 link.reset_wanted |= reset
 
@@ -129,18 +114,19 @@ class UnityGames:
             while True:
                 for call in calls:
                     self._server.answer(call, replies.goodbye())
-                if time.monotonic() > deadline or not any(map(_lingers, links)):
+                if time.monotonic() > deadline or not any(link.lingers for link in links):
                     break
                 calls = self._server.poll(0.01)
         finally:
             for link in links:
                 if link.player:
                     link.player.end()
+            self._warden.close()
             self._server.close()
 
     def _launch(self, game: int, *, restarted: bool) -> None:
         port = self._first_port + game
-        link = _Link(game, port, self._clock + self._env.timeout_wait, restarted)
+        link = Link(game, port, self._clock.now + self._patience, restarted)
         self._links[port] = link
         if self._executable is None:
             log.info(
@@ -158,22 +144,26 @@ class UnityGames:
             log_file=self._log_folder / f"Player-{game}.log",
             arguments=self._env.env_args or (),
             show_output=self._options.debug,
+            warden=self._warden,
         )
 
-    def _note(self, call: Call) -> _Link | None:
+    def _note(self, call: Call) -> Link | None:
         """The link that a call belongs to. A game may reconnect, but a second one is refused."""
         link = self._links[call.client.port]
         if link.call or (link.client and link.client.open and link.client is not call.client):
-            self._turn_away(call)
+            self._turn_away(link, call)
             return None
         link.client, link.call, link.gone_at = call.client, call, None
+        call.client.playing = True
         return link
 
-    def _turn_away(self, call: Call) -> None:
-        log.warning("Turned away a second game on port %d.", call.client.port)
+    def _turn_away(self, link: Link, call: Call) -> None:
+        if not link.intruded:
+            log.warning("Turned away a second game on port %d.", link.port)
+        link.intruded = True
         self._server.answer(call, replies.goodbye())
 
-    def _handle(self, link: _Link) -> Report | None:
+    def _handle(self, link: Link) -> Report | None:
         assert link.call
         try:
             if link.dialect is None:
@@ -181,16 +171,19 @@ class UnityGames:
                 return None
             report = link.dialect.read(link.call.request)
         except GameQuit:
-            if link.stage is _Stage.PLAYING:
+            if link.stage is Stage.PLAYING or self._waits_for_play:
                 raise
-            raise GameError(
-                f"{self._name(link)} quit {_NO_DECISION}{self._last_words(link)}"
-            ) from None
+            raise GameError(f"{link.name} quit {NO_DECISION}{self._last_words(link)}") from None
+        if report is None and self._waits_for_play:  # Play again, with no goodbye before it
+            self._links[link.port] = anew = Link(0, link.port, math.inf, restarted=True)
+            anew.client, anew.call = link.client, link.call
+            self._handle(anew)
+            raise Intermission
         if report is None:
-            self._turn_away(link.call)
+            self._turn_away(link, link.call)
             link.call = None
             return None
-        if link.stage is _Stage.GREETED:  # this call only asks for the first reset
+        if link.stage is Stage.GREETED:  # this call only asks for the first reset
             self._begin(link)
             return None
         report.game, link.was_reset, report.after_reset = (
@@ -201,11 +194,11 @@ class UnityGames:
         if report.messages:
             report.stats = self._switchboard.incoming(report.messages)
         if report.decisions:
-            link.stage = _Stage.PLAYING
+            link.stage = Stage.PLAYING
         return report
 
-    def _greet(self, link: _Link, dialect: dialects.Dialect) -> None:
-        link.dialect, link.stage = dialect, _Stage.GREETED
+    def _greet(self, link: Link, dialect: dialects.Dialect) -> None:
+        link.dialect, link.stage = dialect, Stage.GREETED
         if link.game == 0 and not link.restarted:
             dialect.announce()
         if welcome := dialect.welcome((self._env.seed + link.game) % 2**31, self._env.num_areas):
@@ -213,95 +206,60 @@ class UnityGames:
         else:
             self._begin(link)
 
-    def _begin(self, link: _Link) -> None:
+    def _begin(self, link: Link) -> None:
         engine = channels.engine_frames(self._options.engine_settings)
         link.outbox, link.reset_wanted = engine + self._parameters + link.outbox, True
         self.send(link.game, {})
-        link.stage = _Stage.AWAITING_AGENTS
+        link.stage = Stage.AWAITING_AGENTS
 
-    def _answer(self, link: _Link, reply: bytes) -> None:
+    def _answer(self, link: Link, reply: bytes) -> None:
         call, link.call = link.call, None
         if call:
             self._server.answer(call, reply)
-            if link.stage is not _Stage.AWAITING_AGENTS:  # there only a decision is progress
-                link.deadline = self._clock + self._env.timeout_wait
+            if link.stage is not Stage.AWAITING_AGENTS:  # there only a decision is progress
+                link.deadline = self._clock.now + self._patience
 
-    def _watch(self, link: _Link, now: float) -> None:
+    def _watch(self, link: Link, now: float) -> None:
         status = link.player.exit_status if link.player else None
+        if link.call is None and link.client and link.client.fault:
+            self._fail(link, f"sent {link.client.fault}.")
+            return
         if not link.player and link.client and not link.client.open:
             link.gone_at = link.gone_at or now
-            if link.stage is _Stage.PLAYING and now > link.gone_at + _RECONNECT_S:
+            begun = link.stage is Stage.PLAYING or self._waits_for_play
+            if begun and now > link.gone_at + _RECONNECT_S:
                 raise GameQuit  # the Editor was closed, or has crashed
-        waited_for = link.call is None or link.stage is _Stage.AWAITING_AGENTS
-        if status is not None and link.stage is _Stage.STARTING and self._may_be_old(link):
+        waited_for = link.call is None or link.stage is Stage.AWAITING_AGENTS
+        if status is not None and link.stage is Stage.STARTING and self._may_be_old(link):
             assert link.player
             self._first_words = link.player.last_words()
             link.player.end()
             self._old_build = True
             self._launch(link.game, restarted=link.restarted)
         elif link.call is None and status is not None:
-            if status == 0 and link.stage is _Stage.PLAYING:
+            if status == 0 and link.stage is Stage.PLAYING:
                 raise GameQuit
-            self._fail(link, self._exited(link, status))
+            self._fail(link, link.exited(status))
         elif waited_for and now > link.deadline:
-            self._fail(link, self._timed_out(link))
+            self._fail(link, link.timed_out(self._env.timeout_wait))
 
-    def _may_be_old(self, link: _Link) -> bool:
+    def _may_be_old(self, link: Link) -> bool:
         """A script that wraps a build shows its age only by failing without the old flag."""
         return self._old_build is not False and not link.told_old_flag and not link.restarted
 
-    def _fail(self, link: _Link, problem: str) -> None:
+    def _fail(self, link: Link, problem: str) -> None:
         """Restart a player that has worked before. Anything else would only fail again."""
-        problem, last_words = f"{self._name(link)} {problem}", self._last_words(link)
-        restartable = link.restarted or link.stage is _Stage.PLAYING
-        limit = self._budgets[link.game].spend(time.monotonic())
+        problem, last_words = f"{link.name} {problem}", self._last_words(link)
+        restartable = link.restarted or link.stage is Stage.PLAYING
         if link.player:
             link.player.end()
         if not link.player or not restartable:
             raise GameError(problem + last_words)
-        if limit:
-            raise GameError(f"{problem} It is not restarted, as {limit}.{last_words}")
-        log.warning("%s Restarting it.%s", problem, last_words)
+        self._budgets[link.game].restart_or_raise(problem, last_words)
         self._server.hang_up(link.port)
         self._launch(link.game, restarted=True)
 
-    def _exited(self, link: _Link, status: int) -> str:
-        if link.stage is _Stage.STARTING:
-            return f"exited with status {status} before it connected. Try it with --no-graphics."
-        if link.stage is _Stage.PLAYING:
-            return f"crashed with status {status}."
-        return f"exited with status {status} {_NO_DECISION}"
-
-    def _timed_out(self, link: _Link) -> str:
-        seconds = self._env.timeout_wait
-        if link.stage is _Stage.STARTING:
-            fix = "Its scene needs an Agent" if link.player else "Press Play once this is waiting"
-            return (
-                f"did not connect to port {link.port} within {seconds} s. {fix}; "
-                "--timeout-wait allows longer."
-            )
-        if link.stage is _Stage.PLAYING:
-            return (
-                f"sent nothing for {seconds} s. If it is only slow or paused, raise --timeout-wait."
-            )
-        return f"connected, but went {seconds} s {_NO_DECISION}"
-
-    def _name(self, link: _Link) -> str:
-        return f"Player {link.game}" if link.player else "The Unity Editor"
-
-    def _last_words(self, link: _Link) -> str:
-        if link.stage is _Stage.STARTING and self._first_words:
+    def _last_words(self, link: Link) -> str:
+        if link.stage is Stage.STARTING and self._first_words:
             return self._first_words
         return link.player.last_words() if link.player else ""
-
-
-def _lingers(link: _Link) -> bool:
-    if link.player:
-        return link.client is not None and link.player.exit_status is None
-    return link.client is not None and link.client.open
-
-
-_NO_DECISION = (
-    "without any agent asking for a decision. Give the agent a Decision Requester, or call "
-    "RequestDecision(), and set its Behavior Type to Default."
-)

@@ -1,6 +1,7 @@
 """Copies of a Python game in worker processes, as one source of steps."""
 
 import contextlib
+import faulthandler
 import multiprocessing
 import signal
 import time
@@ -11,70 +12,73 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+import psutil
+
 from tiltyard.config.run import EnvSettings
 from tiltyard.core.errors import GameError, TiltyardError
 from tiltyard.core.games import GameQuit
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Actions, Report, Sampler
+from tiltyard.envs.clock import TICK_S, Clock
 from tiltyard.envs.local import Mailroom, obey
 from tiltyard.envs.python import PythonGame
+from tiltyard.envs.restarts import RestartBudget
+from tiltyard.envs.warden import Warden, kill_family
 from tiltyard.game.loading import load
 from tiltyard.wire.channels import SideChannel
 
-_POLL_S, _EXIT_S = 0.1, 5.0
+_EXIT_S = 5.0
+_GUARD = " If a script calls tiltyard.train, it must do so under `if __name__ == '__main__':`."
 
 
 @dataclass
 class _Worker:
     process: BaseProcess
+    handle: psutil.Process
     pipe: Any
+    has_played: bool  # in this life or an earlier one
     asked_at: float | None = None  # when it was given the command that it is working on
     specs: dict[str, BehaviorSpec] = field(default_factory=dict)
+
+    def end(self, grace: float) -> None:
+        self.pipe.close()
+        self.process.join(grace)
+        kill_family(self.handle)
+        self.process.join()
 
 
 class Workers:
     def __init__(self, name: str, env: EnvSettings, side_channels: Sequence[SideChannel]) -> None:
-        self._mailroom, self._timeout = Mailroom(env.num_envs, side_channels), env.timeout_wait
-        self._workers: list[_Worker] = []
+        self._name, self._env, self.count = name, env, env.num_envs
+        self._mailroom = Mailroom(self.count, side_channels)
+        self._budgets = [RestartBudget(env) for _ in range(self.count)]
+        self._clock, self._warden = Clock(), Warden()
+        self._workers = [self._launch(game, has_played=False) for game in range(self.count)]
         self._started = False
-        context = multiprocessing.get_context("spawn")  # a process with JAX in it must not fork
-        for game in range(env.num_envs):
-            ours, theirs = context.Pipe()
-            arguments = (
-                theirs,
-                name,
-                game,
-                (env.seed + game) % 2**31,
-                env.num_areas,
-                env.timeout_wait,
-            )
-            process = context.Process(target=_work, args=arguments, daemon=True)
-            process.start()
-            theirs.close()
-            self._workers.append(_Worker(process, ours))
 
     def receive(self) -> list[Report]:
         if not self._started:
             self._started = True
-            for game in range(len(self._workers)):
+            for game in range(self.count):
                 self.send(game, {})
-        ready, now = wait([worker.pipe for worker in self._workers], _POLL_S), time.monotonic()
-        reports = []
-        for game, worker in enumerate(self._workers):
+        asked = [
+            (game, w, w.asked_at) for game, w in enumerate(self._workers) if w.asked_at is not None
+        ]
+        ready, reports = wait([worker.pipe for _, worker, _ in asked], TICK_S), []
+        self._clock.tick()
+        for game, worker, asked_at in asked:
             if worker.pipe in ready:
-                reports.append(self._read(game, worker))
-            elif worker.asked_at is not None and now - worker.asked_at > self._timeout:
-                raise GameError(
-                    f"Game {game} sent nothing for {self._timeout} s. "
-                    "If it is only slow, raise --timeout-wait."
-                )
+                reports += self._read(game, worker)
+            elif self._clock.now - asked_at > (seconds := self._env.timeout_wait):
+                advice = "If it is only slow, raise --timeout-wait."
+                self._fail(game, f"sent nothing for {seconds} s. {advice}")
         return reports
 
     def send(self, game: int, actions: Mapping[str, Actions]) -> None:
         worker = self._workers[game]
         with contextlib.suppress(OSError):  # it has ended, and the next `receive` says why
             worker.pipe.send(self._mailroom.command(game, actions))
-        worker.asked_at = time.monotonic()
+        worker.asked_at = self._clock.now
 
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
         self._mailroom.configure(parameters, reset)
@@ -84,30 +88,58 @@ class Workers:
             worker.pipe.close()
         deadline = time.monotonic() + _EXIT_S
         for worker in self._workers:
-            worker.process.join(max(deadline - time.monotonic(), 0))
-            worker.process.kill()
-            worker.process.join()
+            worker.end(max(deadline - time.monotonic(), 0))
+        self._warden.close()
 
-    def _read(self, game: int, worker: _Worker) -> Report:
+    def _launch(self, game: int, has_played: bool) -> _Worker:
+        context = multiprocessing.get_context("spawn")  # a process with JAX in it must not fork
+        (ours, theirs), env = context.Pipe(), self._env
+        settings = (env.seed + game) % 2**31, env.num_areas, env.timeout_wait
+        process = context.Process(
+            target=_work, args=(theirs, self._name, game, *settings), daemon=True
+        )
+        process.start()
+        theirs.close()
+        handle = psutil.Process(process.pid)
+        self._warden.watch(handle.pid)
+        return _Worker(process, handle, ours, has_played)
+
+    def _read(self, game: int, worker: _Worker) -> list[Report]:
         try:
             message = worker.pipe.recv()
         except (EOFError, OSError):
             worker.process.join(1)
-            raise GameError(
-                f"The process of game {game} ended with status {worker.process.exitcode}. If a "
-                "script calls tiltyard.train, it must do so under `if __name__ == '__main__':`."
-            ) from None
+            advice = _GUARD * (not worker.has_played)
+            self._fail(game, f"ended with status {worker.process.exitcode}.{advice}")
+            return []
         if isinstance(message, Exception):
-            raise message
+            if isinstance(message, GameQuit) or not worker.has_played:
+                raise message
+            self._fail(game, "failed.", f"\n{message}")
+            return []
         report: Report = message
         worker.specs |= report.specs
+        worker.has_played |= bool(report.decisions) and not report.after_reset
         report.game, report.specs, worker.asked_at = game, worker.specs, None
-        return self._mailroom.route(report)
+        return [self._mailroom.route(report)]
+
+    def _fail(self, game: int, problem: str, details: str = "") -> None:
+        """Restart a game that has worked before. Any other would only fail again."""
+        worker, problem = self._workers[game], f"Game {game} {problem}"
+        worker.end(0)
+        if not worker.has_played:
+            raise GameError(problem)
+        self._budgets[game].restart_or_raise(problem, details)
+        self._workers[game] = self._launch(game, has_played=True)
+        self._mailroom.start_over(game)
+        self.send(game, {})
 
 
 def _work(pipe: Any, name: str, copy: int, seed: int, num_areas: int, timeout: float) -> None:
     """Ends when the pipe closes, which it also does if the trainer is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the trainer, which saves first
+    with contextlib.suppress(RuntimeError):  # there is no stderr to tell of a crash
+        faulthandler.enable()
     told: set[str] = set()
     with contextlib.suppress(EOFError, OSError):
         try:

@@ -129,7 +129,8 @@ class _Batch(Member):
             )
         if not (fine := np.abs(values) < FLOAT32_MAX).all():
             row = int(fine.argmin())
-            raise self.bad_reward(f"{values.flat[row]} in row {row}")
+            self.faulty_reward(values.item(row), f" in row {row}")
+            values = np.where(fine, values, np.nan)
         if replace:
             self.cumulative_reward -= self._reward
             self._reward[:] = 0
@@ -219,7 +220,7 @@ class _Batch(Member):
             raise wrong_count(name, given.shape[1], size)
         with np.errstate(over="ignore"):
             obs: Floats = given[rows].astype(np.float32)
-        if not np.isfinite(obs).all():
+        if not (self.screened or np.isfinite(obs).all()):
             row, column = np.argwhere(~np.isfinite(obs))[0].tolist()
             raise not_finite(name, obs[row, column], [self._all[rows].item(row), column])
         if self.behavior.stacks > 1:

@@ -63,5 +63,5 @@ class AgentGroup:
 
     def _checked(self, agent: Agent, reward: float) -> float:
         if not abs(reward) < FLOAT32_MAX:
-            raise agent._member.bad_reward(f"{reward} by its group")
+            return agent._member.faulty_reward(float(reward), " by its group")
         return float(reward)

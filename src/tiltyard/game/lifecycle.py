@@ -67,7 +67,7 @@ class Lifecycle(Member):
 
     def add_reward(self, reward: float) -> None:
         if not -FLOAT32_MAX < (reward := float(reward)) < FLOAT32_MAX:
-            raise self.bad_reward(reward)
+            reward = self.faulty_reward(reward)
         self._reward += reward
         self.cumulative_reward += reward
 
@@ -163,7 +163,7 @@ class Lifecycle(Member):
             values: Any = sensor.observe()
             # The common case stays a list, and becomes an array together with all other agents'.
             fine = sensor is self._vector and math.hypot(*values) < FLOAT32_MAX
-            observed.append(values if fine else checked(sensor, values))
+            observed.append(values if fine else checked(sensor, values, not self.screened))
         self._observed = observed
 
     def _receive(self, actions: Actions) -> None:

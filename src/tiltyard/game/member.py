@@ -5,6 +5,7 @@ Academy steps, kept apart so that no attribute of the user's can collide with it
 """
 
 import logging
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -156,9 +157,17 @@ class Member(ABC):
         finally:
             self._inside = outer
 
-    def bad_reward(self, value: object) -> AgentError:
-        return AgentError(
-            f"{self.label} was given the reward {value}. Rewards must be finite: "
+    @property
+    def screened(self) -> bool:
+        """Whether a number that is not finite goes to our trainer, which drops only the episode."""
+        return bool(self.academy and self.academy._driven) and self.behavior.policy == "default"
+
+    def faulty_reward(self, value: float, where: str = "") -> float:
+        """What to pass on of a reward that is not finite as a float32."""
+        if self.screened:
+            return value * math.inf
+        raise AgentError(
+            f"{self.label} was given the reward {value}{where}. Rewards must be finite: "
             "look for a division by zero."
         )
 

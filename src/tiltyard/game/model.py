@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tiltyard.core.errors import AgentError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec
 from tiltyard.core.steps import Actions, Ints, Observations, Steps
-from tiltyard.game.model_facts import NOT_OBSERVATIONS, barracuda_inputs
+from tiltyard.game.model_facts import NOT_OBSERVATIONS, barracuda_inputs, load
 
 Feed = dict[str, NDArray[Any]]
 _RANDOM = ("RandomNormalLike", "RandomNormal", "RandomUniformLike", "RandomUniform", "Multinomial")
@@ -28,7 +28,7 @@ class ModelRunner:
         self._rng = np.random.default_rng(seed)
         self._memories: dict[int, tuple[NDArray[Any], Ints]] = {}  # with the previous action
         try:
-            model = onnx.load_from_string(path.read_bytes())
+            model = load(path)
             self._tame(model)
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = 1  # the game needs the rest

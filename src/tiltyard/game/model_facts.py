@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import onnx
 from google.protobuf.message import DecodeError
 
+from tiltyard.core import limits
 from tiltyard.core.errors import AgentError
 from tiltyard.core.specs import ActionSpec, ObservationSpec
 
 NOT_OBSERVATIONS = {"action_masks", "recurrent_in", "epsilon", "prev_action", "sequence_length"}
-_MOST_BYTES = 2**31  # protobuf's own limit
 
 
 class Facts(NamedTuple):
@@ -27,9 +27,7 @@ class Facts(NamedTuple):
 
 def read(path: Path) -> Facts:
     try:
-        if path.stat().st_size >= _MOST_BYTES:
-            raise AgentError(f"{path} is larger than a model can be (2 GiB).")
-        model = onnx.load_from_string(path.read_bytes())
+        model = load(path)
         if not (model.graph.node and model.graph.output):
             raise DecodeError
         return _facts(model)
@@ -37,6 +35,12 @@ def read(path: Path) -> Facts:
         raise AgentError(f"Cannot read {path}: {error.strerror}.") from error
     except (DecodeError, ValueError) as error:
         raise AgentError(f"{path} is damaged, or is not an ONNX model.") from error
+
+
+def load(path: Path) -> onnx.ModelProto:
+    if path.stat().st_size >= limits.MODEL_BYTES:
+        raise AgentError(f"{path} is larger than a model can be (2 GiB).")
+    return onnx.load_from_string(path.read_bytes())
 
 
 def barracuda_inputs(model: onnx.ModelProto) -> set[str]:

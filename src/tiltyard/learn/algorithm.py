@@ -43,6 +43,9 @@ class Occasion(NamedTuple):
 class Algorithm(Protocol):
     """It holds no weights: they pass through it as a `State`."""
 
+    paid: list[float]
+    """With a replay buffer, the steps up to which it has learned. Empty until the first `take`."""
+
     @property
     def experience(self) -> Experience: ...
 

@@ -14,7 +14,6 @@ import optax
 from jax import Array
 
 from tiltyard.config.behavior import Schedule
-from tiltyard.core.errors import TiltyardError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Ints
 
@@ -25,6 +24,10 @@ _CALL_ROWS = 16384  # ...and of rows, which bounds how long Ctrl-C waits
 
 Stats = dict[str, float]  # by TensorBoard tag
 Losses = dict[str, Array]
+
+
+class NotFiniteError(ArithmeticError):
+    pass
 
 
 class State(NamedTuple):
@@ -80,11 +83,7 @@ class Descent(NamedTuple):
             data = gather(np.resize(picks, (self.per_call, *picks.shape[1:])))
             state, sums, finite = _steps(self.step, state, data, constants, len(picks))
             if not finite:
-                raise TiltyardError(
-                    "Learning diverged: an update gave weights that are not finite, and was "
-                    "dropped. Lower learning_rate, set `normalize: true`, or keep rewards nearer "
-                    "to [-1, 1]; then go on with --resume."
-                )
+                raise NotFiniteError
             totals.update({tag: float(value) for tag, value in sums.items()})
             done += len(picks)
         return state, {tag: total / done for tag, total in totals.items()}
@@ -110,7 +109,7 @@ def _steps(
         zeros = dict.fromkeys(jax.eval_shape(take, count, state)[1], np.float32(0))
         state, sums = jax.lax.fori_loop(0, count, add, (state, zeros))
     # A gradient that is not finite reaches the weights. One that overflows leaves only `nu` so.
-    checked = jax.tree.leaves((state.networks, state.adam.nu))
+    checked = jax.tree.leaves((state.networks, state.adam.nu, sums))
     return state, sums, jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in checked])).all()
 
 

@@ -26,6 +26,21 @@ class Experience:
     def abandon(self, slots: Ints) -> None:
         """These agents will not report again."""
 
+    def discard(self, slots: Ints) -> None:
+        """...and nothing more is to be learned from their episodes."""
+        self.abandon(slots)
+        for slot, latest in zip(slots, self._latest[slots], strict=True):
+            if latest != NO_ROW:
+                rows = np.flatnonzero(self.table.slot[: self.size] == slot)
+                # Newest first, also across the seam of a ring.
+                rows = np.roll(rows, -1 - np.searchsorted(rows, latest))[::-1]
+                rows = rows[: self.table.age[latest] + 1]
+                self._uncount(rows[self.table.next[rows] != NO_ROW])
+                self.table.next[rows] = NO_ROW
+
+    def _uncount(self, decisions: Ints) -> None:
+        raise NotImplementedError
+
     def _write(self, records: Records, rows: Ints) -> None:
         steps, slot, previous = records.steps, records.slot, records.previous
         self._latest = _covering(self._latest, slot, NO_ROW)
@@ -103,6 +118,10 @@ class Rollouts(Experience):
         dropped = self._unfinished() & np.isin(self.table.slot[: self.size], slots)
         self.table.next[: self.size][dropped] = NO_ROW
         self._open[slots] = _CLOSED
+
+    def _uncount(self, decisions: Ints) -> None:
+        firsts = self.table.age[decisions] % self._horizon % self._length == 0
+        self.ready -= int(firsts.sum()) * self._length
 
     def take(self) -> Rollout:
         """Hand over the finished trajectories, and keep the unfinished ones."""

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from tiltyard.learn.algorithm import Occasion
+from tiltyard.core.steps import Ints
 from tiltyard.learn.auto.algorithm import Auto
 from tiltyard.learn.descent import Stats
 from tiltyard.learn.learner import Learner, Update
@@ -26,6 +26,10 @@ class FillingLearner(Learner):
         with self._news:
             super().add(records)
             self._allowance += MOST_UPDATES * int((records.age > 0).sum())
+
+    def discard(self, slots: Ints) -> None:
+        with self._news:
+            super().discard(slots)
 
     def learn(self, step: int) -> Iterator[Stats]:
         self._running = self._running or self._thread.submit(self._fill)
@@ -57,7 +61,7 @@ class FillingLearner(Learner):
                     self._news.wait()
                     continue
                 self._allowance -= len(work.batches)
-                occasion = Occasion(self._scalings, self._step, self._updating, self._stop)
+                occasion = self._occasion(self._step)
             update = self._updater.update(update[0], work, occasion)
             with self._news:
                 self._newest = update

@@ -52,6 +52,11 @@ class Groups:
         for source in [source for source in self._scenes if source[0] == game]:
             del self._scenes[source]
 
+    def drop(self, source: Source, agents: list[int]) -> None:
+        scene = self._scenes[source]
+        for agent in agents:
+            scene.move(scene.agents.pop(agent), 0)
+
     def see(
         self, source: Source, serial: int, terminals: Steps | None, decisions: Steps | None
     ) -> list[Company]:

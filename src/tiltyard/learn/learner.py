@@ -8,12 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from tiltyard.core.steps import Ints
 from tiltyard.learn.algorithm import Occasion
 from tiltyard.learn.descent import State, Stats
 from tiltyard.learn.policy import Policy, Weights
 from tiltyard.learn.roster import Records
 from tiltyard.learn.update import Knowledge, Updater
-from tiltyard.nets.normalizer import including, scalings
+from tiltyard.nets.normalizer import Normalizers, including, scalings
 
 Update = tuple[Knowledge, Stats]
 
@@ -25,16 +26,16 @@ class Learner:
         self,
         updater: Updater,
         known: Knowledge,
+        seen: Normalizers,
         policy: Policy,
         threaded: bool,
-        seed: np.random.SeedSequence,
+        chance: tuple[np.random.Generator, np.random.Generator],
         device: Any,
         stop: threading.Event,
     ) -> None:
         self._updater, self._policy, self._stop = updater, policy, stop
         self.algorithm = updater.algorithm
-        # One for each thread, so that a seed gives the same run however they interleave.
-        self._sampling, self._updating = map(np.random.default_rng, seed.spawn(2))
+        self._sampling, self._updating = chance
         self._threaded, self._thread = threaded, ThreadPoolExecutor(1, "tiltyard-learner")
         self._compiling: Future[Any] | None = None
         self._running: Future[Update] | None = None
@@ -42,14 +43,20 @@ class Learner:
             n: s._replace(model=jax.device_put(s.model, device)) for n, s in known.signals.items()
         }
         on_device = jax.device_put(known._replace(normalizers=(), signals={}), device)
-        self.knowledge: Knowledge = on_device._replace(signals=signals)
-        self._seen = known.normalizers  # ahead of those in use
-        self._rescale()
+        self.knowledge: Knowledge = on_device._replace(
+            normalizers=known.normalizers, signals=signals
+        )
+        self._seen, self._scalings = seen, scalings(known.normalizers)
         policy.use(self.weights)
 
     @property
     def weights(self) -> Weights:
         return Weights(self.knowledge.networks.actor, self._scalings)
+
+    @property
+    def seen(self) -> Normalizers:
+        """Ahead of those in use."""
+        return self._seen
 
     def add(self, records: Records) -> None:
         self.algorithm.experience.add(records)
@@ -62,6 +69,9 @@ class Learner:
             self._rescale()
             self._policy.use(self.weights)
         self._compiling = self._compiling or self._warm_up()
+
+    def discard(self, slots: Ints) -> None:
+        self.algorithm.experience.discard(slots)
 
     def learn(self, step: int) -> Iterator[Stats]:
         """Do the updates that are due, and give the statistics of each that has ended.
@@ -79,7 +89,7 @@ class Learner:
             if self._compiling:
                 self._compiling.result()
             self._rescale()
-            task = self.knowledge, work, Occasion(self._scalings, step, self._updating, self._stop)
+            task = self.knowledge, work, self._occasion(step)
             if self._threaded:
                 self._running = self._thread.submit(self._updater.update, *task)
             else:
@@ -96,6 +106,11 @@ class Learner:
 
     def recent_values(self) -> Stats:
         return self.algorithm.recent_values(State(*self.knowledge[:3]), self._scalings)
+
+    def _occasion(self, step: int) -> Occasion:
+        """An update has a generator of its own, so that no thread draws from one being saved."""
+        rng = np.random.default_rng(self._updating.integers(2**63))
+        return Occasion(self._scalings, step, rng, self._stop)
 
     def _warm_up(self) -> Future[Any]:
         """Compile the update on another core while the first rollout is played."""

@@ -125,6 +125,7 @@ class PPO:
         self.experience = Rollouts(table, settings.time_horizon, self._length, self.grouped)
         self.backlog = self._rollout_size // 16 // self._length
         self._carried: dict[int, Floats] = {}
+        self.paid: list[float] = []
 
     def initial(self, rng: np.random.Generator) -> State:
         actor, network = Actor(rng, self._spec, self._settings), self._settings.network_settings

@@ -1,5 +1,6 @@
 """Experience as a ring, for algorithms that learn from each step many times."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Ints
 from tiltyard.learn.experience import Experience
+from tiltyard.learn.frozen import Frozen
 from tiltyard.learn.roster import NO_ROW, Records
 from tiltyard.learn.table import Table
 
@@ -32,6 +34,7 @@ class Replay(Experience):
         self.decisions = 0  # whose outcome has been stored, whether still here or not
         self._playing, self.agents = 0, 1  # now, and the most at once
         self.fresh: int | None = None  # rows since the game changed, while older ones are here
+        self._frozen: list[Frozen] = []
 
     @classmethod
     def of(cls, spec: BehaviorSpec, table: Table) -> Self:
@@ -53,6 +56,9 @@ class Replay(Experience):
         capacity = len(self.table.next)
         rows = (self._head + np.arange(count)) % capacity
         self._latest[(self._latest - self._head) % capacity < count] = NO_ROW
+        self._frozen = [frozen for frozen in self._frozen if not frozen.released]
+        for frozen in self._frozen:
+            frozen.preserve(self.table, rows)
         self._write(records, rows)
         self._head, self.size = (self._head + count) % capacity, min(self.size + count, capacity)
         self.decisions += int((records.age > 0).sum())
@@ -66,6 +72,9 @@ class Replay(Experience):
 
     def abandon(self, slots: Ints) -> None:
         self._playing -= len(slots)
+
+    def _uncount(self, decisions: Ints) -> None:
+        self.decisions -= len(decisions)
 
     def sample(
         self, rng: np.random.Generator, count: int, length: int
@@ -103,16 +112,27 @@ class Replay(Experience):
             chain[t, ended] = rng.choice(starts, ended.sum())
         return table.map(lambda c: c.take(chain.ravel(), axis=0))._replace(next=links.ravel())
 
-    def contents(self) -> tuple[Table, int]:
-        """The rows in use, not copied, and which is the oldest."""
-        return self.table.map(lambda column: column[: self.size]), self._head % max(self.size, 1)
+    def freeze(self) -> Frozen:
+        counters = {
+            "oldest": self._head % max(self.size, 1),
+            "decisions": self.decisions,
+            "agents": self.agents,
+        }
+        if self.fresh is not None:
+            counters["fresh"] = self.fresh
+        self._frozen.append(Frozen(self.table, self.size, counters))
+        return self._frozen[-1]
 
-    def load(self, table: Table, oldest: int) -> None:
+    def load(self, table: Table, counters: Mapping[str, int]) -> None:
         """Into an empty ring. If it is smaller than the one saved, it takes the newest rows."""
-        capacity, self.table = len(self.table.next), table
-        self._keep(np.roll(np.arange(len(table.next)), -oldest)[-capacity:], capacity)
-        self._head = self.size % capacity
-        self.decisions = int((self.table.next[: self.size] != NO_ROW).sum())
+        capacity, self.table, self.size = len(self.table.next), table, len(table.next)
+        self._head = counters["oldest"] % max(self.size, 1)
+        if self.size != capacity:
+            self._keep(self._oldest_first()[-capacity:], capacity)
+            self._head = self.size % capacity
+        linked = int((self.table.next[: self.size] != NO_ROW).sum())
+        self.decisions = counters.get("decisions", linked)
+        self.agents, self.fresh = counters.get("agents", 1), counters.get("fresh")
 
     def _starts(self, rng: np.random.Generator, count: int, length: int) -> Ints | None:
         table, starts = self.table, np.zeros(0, np.int64)

@@ -1,5 +1,6 @@
 """Follows agents through their episodes, however they come and go."""
 
+from collections.abc import Iterable
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -121,6 +122,16 @@ class Roster:
         self._free += slots
         if self._groups:
             self._groups.clear(game)
+        return np.array(slots, np.int64)
+
+    def drop(self, source: Source, agents: Iterable[int]) -> Ints:
+        """The same for some agents, whether or not they are in an episode."""
+        known = self._slots.get(source, {})
+        playing = [agent for agent in agents if agent in known]
+        slots = [known.pop(agent) for agent in playing]
+        self._free += slots
+        if self._groups:
+            self._groups.drop(source, playing)
         return np.array(slots, np.int64)
 
     def _enter(self, source: Source, agents: list[int]) -> None:

@@ -168,7 +168,7 @@ class SAC:
         most = min(_MOST_LAG / hyper.steps_per_update, _MOST_AT_ONCE)
         self._at_once = descent.batches_per_call(spec, 2 * hyper.batch_size, most)
         self.backlog = int(self._at_once * hyper.steps_per_update / 2)
-        self._paid: list[float] = []  # the steps up to which the networks and reward models learned
+        self.paid: list[float] = []  # for the networks, and for the reward models
 
     def initial(self, rng: np.random.Generator) -> State:
         actions, network = self._spec.actions, self._settings.network_settings
@@ -188,20 +188,20 @@ class SAC:
 
     def take(self, step: int, rng: np.random.Generator) -> Work | None:
         hyper, length, stored = self._hyper, self._length, self.experience.decisions
-        if not self._paid:  # a resumed run warms up again, unless it has brought its buffer
-            self._paid = [step + max(hyper.buffer_init_steps - stored, -hyper.batch_size)] * 2
+        if not self.paid:  # a resumed run warms up again, unless it has brought its buffer
+            self.paid = [step + max(hyper.buffer_init_steps - stored, -hyper.batch_size)] * 2
         if (
             stored < hyper.batch_size
-            or step - self._paid[0] < self._at_once * hyper.steps_per_update
+            or step - self.paid[0] < self._at_once * hyper.steps_per_update
         ):
             return None
-        until = self._paid[0] + self._at_once * hyper.steps_per_update
-        for_signals = int((until - self._paid[1]) / hyper.reward_signal_steps_per_update)
+        until = self.paid[0] + self._at_once * hyper.steps_per_update
+        for_signals = int((until - self.paid[1]) / hyper.reward_signal_steps_per_update)
         per_batch, learned = hyper.batch_size // length, set(self._signals) != {"extrinsic"}
         count = max(self._at_once, min(for_signals * learned, _MOST_AT_ONCE))
         if not (sampled := self.experience.sample(rng, count * per_batch, length)):
             return None
-        self._paid = [until, self._paid[1] + for_signals * hyper.reward_signal_steps_per_update]
+        self.paid = [until, self.paid[1] + for_signals * hyper.reward_signal_steps_per_update]
         table, sequences = sampled
         rows = sequences[sequences != NO_ROW]
         batches = sequences.reshape(length, count, per_batch).transpose(1, 0, 2)[: self._at_once]

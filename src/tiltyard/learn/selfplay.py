@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,16 +23,32 @@ class Snapshot(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """What a checkpoint keeps."""
+    """What a checkpoint keeps as tensors."""
 
     elo: NDArray[np.float64]
     snapshots: list[Snapshot]  # oldest first
+    playing: dict[int, Snapshot]  # by team
+
+
+@dataclass(frozen=True)
+class Standing:
+    """...and the rest."""
+
+    saved_at: int
+    turn_began: int
+    opponent_steps: int
+    rated_as: dict[int, int | None]
+    """By team: the snapshot in play, counted from 1; 0 for the behavior; None if it is gone."""
 
 
 @dataclass
 class Opponent:
     policy: Policy
-    elo: NDArray[np.float64]  # that of the snapshot in play; of the latest weights, the behavior's
+    playing: Snapshot  # of the latest weights, with the behavior's own rating
+
+    def take_up(self, snapshot: Snapshot) -> None:
+        self.playing = snapshot
+        self.policy.use(snapshot.weights)
 
 
 class Contender:
@@ -46,6 +62,7 @@ class Contender:
         new_policy: Callable[[], Policy],
         rng: np.random.Generator,
         step: int,
+        standing: Standing | None = None,
     ) -> None:
         self._settings, self._latest, self._new_policy, self._rng = (
             settings,
@@ -59,16 +76,41 @@ class Contender:
         self.retired = False  # it has passed max_steps
         self._step = self._saved_at = self._turn_began = step
         self.opponent_steps = 0  # since the last swap
+        self._returning: dict[int, Snapshot] = {}  # what teams played before a resume
+        if pool and standing:
+            self._saved_at, self._turn_began = standing.saved_at, standing.turn_began
+            self.opponent_steps = standing.opponent_steps
+            ratings: dict[int | None, NDArray[np.float64]] = {0: self.elo}
+            ratings |= {place: each.elo for place, each in enumerate(pool.snapshots, 1)}
+            for team, (weights, elo) in pool.playing.items():
+                self._returning[team] = Snapshot(weights, ratings.get(standing.rated_as[team], elo))
         if not self._snapshots:
             self._save()
 
     @property
     def pool(self) -> Pool:
-        return Pool(self.elo, list(self._snapshots))
+        """A copy."""
+        return Pool(
+            self.elo.copy(),
+            [Snapshot(weights, elo.copy()) for weights, elo in self._snapshots],
+            {team: Snapshot(weights, elo.copy()) for team, (weights, elo) in self._playing.items()},
+        )
+
+    @property
+    def standing(self) -> Standing:
+        ratings = [self.elo, *(snapshot.elo for snapshot in self._snapshots)]
+        places = {id(elo): place for place, elo in enumerate(ratings)}
+        rated_as = {team: places.get(id(each.elo)) for team, each in self._playing.items()}
+        return Standing(self._saved_at, self._turn_began, self.opponent_steps, rated_as)
+
+    @property
+    def _playing(self) -> dict[int, Snapshot]:
+        return self._returning | {team: each.playing for team, each in self.opponents.items()}
 
     def join(self, team: int) -> None:
-        self.opponents[team] = Opponent(self._new_policy(), self.elo)
-        self._draw(self.opponents[team])
+        snapshot = self._returning.pop(team, None) or self._draw()
+        self.opponents[team] = Opponent(self._new_policy(), snapshot)
+        self.opponents[team].take_up(snapshot)
 
     def reach(self, step: int, retired: bool) -> None:
         self._step, self.retired = step, retired
@@ -89,24 +131,24 @@ class Contender:
     def _swap(self) -> None:
         self.opponent_steps = 0
         for opponent in self.opponents.values():
-            self._draw(opponent)
+            opponent.take_up(self._draw())
 
     def _save(self) -> None:
         self._snapshots.append(Snapshot(self._latest(), self.elo.copy()))
 
-    def _draw(self, opponent: Opponent) -> None:
-        drawn = Snapshot(self._latest(), self.elo)
-        if self._rng.random() >= self._settings.play_against_latest_model_ratio:
-            drawn = self._snapshots[self._rng.integers(len(self._snapshots))]
-        opponent.policy.use(drawn.weights)
-        opponent.elo = drawn.elo
+    def _draw(self) -> Snapshot:
+        if self._rng.random() < self._settings.play_against_latest_model_ratio:
+            return Snapshot(self._latest(), self.elo)
+        return self._snapshots[self._rng.integers(len(self._snapshots))]
 
 
 class League:
     """All behaviors with `self_play`. They may differ from team to team."""
 
-    def __init__(self) -> None:
+    def __init__(self, order: Sequence[int] = ()) -> None:
+        """`order` is that of a run which is resumed."""
         self._teams = deque[int]()  # the learning one first, then in order of appearance
+        self._places = {team: place for place, team in enumerate(order)}
         self._contenders: list[Contender] = []
         self._warned = False
 
@@ -116,7 +158,12 @@ class League:
         if team not in contender.opponents:
             contender.join(team)
         if team not in self._teams:
-            self._teams.append(team)
+            places, teams = self._places, [*self._teams, team]
+            self._teams = deque(sorted(teams, key=lambda each: places.get(each, len(places))))
+
+    @property
+    def order(self) -> list[int]:
+        return list(self._teams)
 
     def is_learning(self, team: int) -> bool:
         return team == self._teams[0]
@@ -127,7 +174,7 @@ class League:
         Against its own latest weights a behavior takes from itself what it gains.
         """
         rivals = [
-            opponent.elo
+            opponent.playing.elo
             for each in self._contenders
             for team, opponent in each.opponents.items()
             if not self.is_learning(team)
@@ -155,6 +202,7 @@ class League:
         waiting = [i for i, team in enumerate(self._teams) if i and self._can_learn(team)]
         if waiting:
             self._teams.rotate(-waiting[0])
+            self._places.clear()
             for contender in self._contenders:
                 contender.new_turn()
         return bool(waiting)

@@ -13,7 +13,7 @@ from tiltyard.core.steps import Demonstration
 from tiltyard.learn.algorithm import Algorithm, Networks, Occasion, Work
 from tiltyard.learn.auto.algorithm import Auto
 from tiltyard.learn.cloning import Cloning
-from tiltyard.learn.descent import State, Stats
+from tiltyard.learn.descent import NotFiniteError, State, Stats
 from tiltyard.learn.poca import POCA
 from tiltyard.learn.ppo import PPO
 from tiltyard.learn.sac import SAC
@@ -25,6 +25,7 @@ from tiltyard.learn.table import Table
 from tiltyard.nets.models import actor_normalizers
 from tiltyard.nets.normalizer import Normalizers
 
+SKIPPED = "Policy/Skipped Updates"
 _ALGORITHMS: dict[str, type[PPO | SAC | Auto]] = {
     "ppo": PPO,
     "poca": POCA,
@@ -73,8 +74,15 @@ class Updater:
         cloning = State.fresh(state.networks.actor).adam if self._cloning else None
         return Knowledge(*state, moments, signals, cloning)
 
-    @np.errstate(over="ignore", invalid="ignore")  # `Descent` checks the result, and explains
     def update(self, known: Knowledge, work: Work, occasion: Occasion) -> tuple[Knowledge, Stats]:
+        """One whose result is not finite changes nothing, and reports only `SKIPPED`."""
+        try:
+            with np.errstate(over="ignore", invalid="ignore"):
+                return self._update(known, work, occasion)
+        except NotFiniteError:
+            return known, {SKIPPED: 1}
+
+    def _update(self, known: Knowledge, work: Work, occasion: Occasion) -> tuple[Knowledge, Stats]:
         table, rows, *_ = work
         rewards, stats = {}, {}
         for name, settings in self._settings.reward_signals.active.items():

@@ -9,6 +9,8 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from tiltyard.core import limits
+from tiltyard.core.errors import ConfigError
 from tiltyard.nets.graph import Graph
 
 _NORM_EPSILON = 1e-5
@@ -33,11 +35,12 @@ class Linear(eqx.Module):
 
     @classmethod
     def normal(cls, rng: np.random.Generator, inputs: int, outputs: int, std: float) -> Self:
-        return cls(parameter(rng.normal(0, std, (inputs, outputs))), parameter(np.zeros(outputs)))
+        weight = rng.normal(0, std, _shape(inputs, outputs))
+        return cls(parameter(weight), parameter(np.zeros(outputs)))
 
     @classmethod
     def uniform(cls, rng: np.random.Generator, inputs: int, outputs: int, bound: float) -> Self:
-        weight = rng.uniform(-bound, bound, (inputs, outputs))
+        weight = rng.uniform(-bound, bound, _shape(inputs, outputs))
         return cls(parameter(weight), parameter(np.zeros(outputs)))
 
     def __call__(self, x: Array) -> Array:
@@ -69,6 +72,15 @@ class SwishStack(eqx.Module):
         for layer in self.layers:
             x = swish_onnx(graph, layer.onnx(graph, x))
         return x
+
+
+def _shape(inputs: int, outputs: int) -> tuple[int, int]:
+    if inputs * outputs > limits.LAYER_WEIGHTS:
+        raise ConfigError(
+            f"a layer would have {inputs:,} x {outputs:,} weights, and the limit is "
+            f"{limits.LAYER_WEIGHTS:,}. Use smaller observations, or fewer hidden_units"
+        )
+    return inputs, outputs
 
 
 def swish_onnx(graph: Graph, x: str) -> str:

@@ -6,31 +6,34 @@ import re
 import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
-from pydantic import ValidationError
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from tiltyard.config.behavior import BehaviorSettings
-from tiltyard.core import files
-from tiltyard.core.errors import CheckpointError
+from tiltyard.core import files, limits
+from tiltyard.core.errors import CheckpointError, DamagedError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.version import __version__
 from tiltyard.learn.policy import Weights
 from tiltyard.nets.models import Actor, actor_normalizers
 from tiltyard.nets.normalizer import scalings
 from tiltyard.run import mlagents_checkpoint
+from tiltyard.run.progress import Progress
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER_KEY = "tiltyard"
 _ACTOR = ("networks.actor.", "normalizers.")
-_PART = re.compile(r"networks\.critic\.(heads\.)?\w+|signals\.\w+|cloning|self_play")
+_PART = re.compile(r"networks\.critic\.(heads\.)?\w+|signals\.\w+|cloning|self_play(?!\.playing)")
+_STEP = TypeAdapter[int](Annotated[int, Field(ge=0, lt=2**63)])
+_PROGRESS = TypeAdapter[Progress | None](Progress | None, config=ConfigDict(allow_inf_nan=False))
 
 Tree = TypeVar("Tree")
 Tensors = dict[str, NDArray[Any]]
@@ -41,6 +44,7 @@ class Checkpoint(NamedTuple):
     step: int
     tensors: Tensors
     header: Mapping[str, Any]  # empty for one of ML-Agents
+    progress: Progress | None = None  # from format 2 on
 
     @property
     def settings(self) -> BehaviorSettings | None:
@@ -104,35 +108,42 @@ def actor_weights(
 
 def write(path: Path, tree: object, step: int, description: Mapping[str, Any]) -> None:
     tensors = _named(tree)
-    header = {
-        "format_version": FORMAT_VERSION,
-        "tiltyard_version": __version__,
-        "step": step,
-        "crc32": _checksum(tensors),
-        **description,
-    }
+    if name := _not_finite(tensors):
+        raise CheckpointError(f"{path} was not written, because {name} is not finite.")
+    header = {"format_version": FORMAT_VERSION, "tiltyard_version": __version__, "step": step}
+    header = json.loads(json.dumps({**header, **description}))  # as it will be read
+    header["crc32"] = _checksum(header, tensors)
     files.write(path, safetensors.numpy.save(tensors, {_HEADER_KEY: json.dumps(header)}))
 
 
 def read(path: Path) -> Checkpoint:
     if not path.is_file():
         raise CheckpointError(f"There is no checkpoint {path}.")
+    if path.stat().st_size > limits.CHECKPOINT_BYTES:
+        raise CheckpointError(f"{path} is larger than a checkpoint may be (16 GiB).")
     if path.suffix.lower() == ".pt":
-        return Checkpoint(path, *mlagents_checkpoint.read(path), header={})
+        stored = Checkpoint(path, *mlagents_checkpoint.read(path), header={})
+    else:
+        stored = _read_ours(path)
+    if name := _not_finite(stored.tensors):
+        raise DamagedError(f"{path} is damaged: {name} is not finite.")
+    return stored
+
+
+def _read_ours(path: Path) -> Checkpoint:
     try:
         with safe_open(path, framework="numpy") as file:
             header = json.loads((file.metadata() or {})[_HEADER_KEY])
             if header["format_version"] > FORMAT_VERSION:
                 raise CheckpointError(f"{path} is from a newer Tiltyard. Upgrade to read it.")
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if header["crc32"] != _checksum(tensors):
+        if header["crc32"] != _checksum(header, tensors):
             raise ValueError("wrong checksum")
-        return Checkpoint(path, int(header["step"]), tensors, header)
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise CheckpointError(
-            f"{path} is damaged, or is not a Tiltyard checkpoint. "
-            "Move it away to go on from the checkpoint before it."
-        ) from error
+        step = _STEP.validate_python(header["step"])
+        progress = _PROGRESS.validate_python(header.get("progress"))
+        return Checkpoint(path, step, tensors, header, progress)
+    except (SafetensorError, AttributeError, KeyError, RecursionError, TypeError, ValueError) as e:
+        raise DamagedError(f"{path} is damaged, or is not a Tiltyard checkpoint.") from e
 
 
 def _named(tree: object) -> Tensors:
@@ -150,8 +161,15 @@ def _shape(tensor: NDArray[Any] | None) -> str:
     return "absent" if tensor is None else str(list(tensor.shape))
 
 
-def _checksum(tensors: Tensors) -> int:
-    crc = 0
-    for name in sorted(tensors):
+def _not_finite(tensors: Tensors) -> str | None:
+    return next((name for name, tensor in tensors.items() if not np.isfinite(tensor).all()), None)
+
+
+def _checksum(header: Mapping[str, Any], tensors: Tensors) -> int:
+    crc, names = 0, sorted(tensors)
+    if header["format_version"] > 1:
+        layout = [(name, tensors[name].dtype.name, tensors[name].shape) for name in names]
+        crc = zlib.crc32(json.dumps([{**header, "crc32": 0}, layout], sort_keys=True).encode())
+    for name in names:
         crc = zlib.crc32(tensors[name].tobytes(), crc)
     return crc

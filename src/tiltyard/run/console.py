@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TextIO
 
 from rich.console import Console
@@ -27,7 +27,8 @@ class _Terminal(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         line = Text(self.format(record), _STYLES.get(record.levelno, ""))
-        self._console.print(line, soft_wrap=True)
+        with suppress(OSError):  # the terminal has been closed, and the last save is still to come
+            self._console.print(line, soft_wrap=True)
 
 
 @contextmanager

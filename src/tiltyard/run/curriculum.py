@@ -3,7 +3,8 @@
 import logging
 from collections import deque
 from collections.abc import Iterable, Mapping
-from itertools import count
+from dataclasses import dataclass
+from itertools import count, starmap
 from statistics import fmean
 from typing import NamedTuple
 
@@ -24,13 +25,23 @@ class _Episode(NamedTuple):
     group_reward: float
 
 
+@dataclass(frozen=True)
+class Schooling:
+    """How far a curriculum has come."""
+
+    lessons: dict[str, int]  # by parameter
+    smoothed: dict[str, float]
+    episodes: dict[str, list[tuple[float, float]]]  # by behavior, in this lesson
+
+
 class Curriculum:
     def __init__(
         self, parameters: Mapping[str, ParameterSettings], seed: int, lessons: Mapping[str, int]
     ) -> None:
         self._plans = {name: parameter.curriculum for name, parameter in parameters.items()}
         self.lessons = {
-            name: min(lessons.get(name, 0), len(plan) - 1) for name, plan in self._plans.items()
+            name: max(min(lessons.get(name, 0), len(plan) - 1), 0)
+            for name, plan in self._plans.items()
         }
         seeds = count(seed)
         self._samplers = {
@@ -50,6 +61,18 @@ class Curriculum:
     @property
     def parameters(self) -> dict[str, Sampler]:
         return {name: self._samplers[name][lesson] for name, lesson in self.lessons.items()}
+
+    @property
+    def schooling(self) -> Schooling:
+        episodes = {name: [(a, b) for a, b in window] for name, window in self._windows.items()}
+        return Schooling(dict(self.lessons), dict(self._smoothed), episodes)
+
+    def recall(self, earlier: Schooling) -> None:
+        """What was measured before a resume, unless that was in other lessons."""
+        if earlier.lessons == self.lessons:
+            self._smoothed |= earlier.smoothed
+            for behavior, window in self._windows.items():
+                window.extend(starmap(_Episode, earlier.episodes.get(behavior, ())))
 
     def watches(self, behavior: str) -> bool:
         return behavior in self._windows

@@ -8,10 +8,11 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from tiltyard.config.behavior import BehaviorSettings
-from tiltyard.core.errors import CheckpointError, TiltyardError
+from tiltyard.core import limits
+from tiltyard.core.errors import CheckpointError, GameError, TiltyardError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.game import model_facts
 from tiltyard.nets.export import export
@@ -42,8 +43,10 @@ def model_of(path: Path, sensors: Sequence[ObservationSpec] | None, engine: str 
 
 def _described(stored: Checkpoint) -> BehaviorSpec:
     try:
-        return TypeAdapter(BehaviorSpec).validate_python(stored.header["spec"])
-    except (KeyError, ValidationError) as error:
+        spec = TypeAdapter(BehaviorSpec).validate_python(stored.header["spec"])
+        limits.check_spec(stored.path.name, spec)
+        return spec
+    except (KeyError, ValueError, GameError) as error:
         raise CheckpointError(f"{stored.path} has a damaged header.") from error
 
 

@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from tiltyard.core import limits
 from tiltyard.core.errors import ConfigError, TiltyardError, listing
 from tiltyard.core.specs import BehaviorSpec
 
@@ -95,6 +96,7 @@ def _model(path: Path) -> Findings:
 
     facts = model_facts.read(path)
     spec = BehaviorSpec(tuple(facts.sensors), facts.actions)
+    limits.check_spec(path.name, spec)
     if facts.version is None or not facts.actions.columns:
         raise TiltyardError(
             f"{path} does not state its version and actions, so it was not made for ML-Agents."

@@ -1,13 +1,16 @@
-"""Ctrl-C as a request to stop, so that it never lands in the middle of an update or a save."""
+"""Ctrl-C and its kin as a request to stop, which never lands in an update or a save."""
 
+import ctypes
 import signal
+import sys
 import threading
+from collections.abc import Callable
+from contextlib import ExitStack
 from types import FrameType
-from typing import Any, Self
+from typing import Self
 
-_SIGNALS = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)
-]
+_URGING = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, n)]
+_CONSOLE_GOING = (2, 5, 6)  # Windows' events for closing it, logging off and shutting down
 
 
 class Interrupts:
@@ -15,19 +18,40 @@ class Interrupts:
 
     def __init__(self) -> None:
         self.stop = threading.Event()
+        self.hurry = threading.Event()  # the system will end this process in a few seconds
         self.shielded = False
-        self._previous: dict[int, Any] = {}
+        self._over, self._undo = threading.Event(), ExitStack()
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            self._previous = {number: signal.signal(number, self._handle) for number in _SIGNALS}
+            for number in _URGING:
+                self._catch(number, self._urge)
+            # A terminal that closes sends this more than once. `nohup` has it ignored.
+            if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+                self._catch(signal.SIGHUP, lambda *_: self.stop.set())
+        if sys.platform == "win32":
+            handler = ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)(self.on_console_event)
+            ctypes.windll.kernel32.SetConsoleCtrlHandler(handler, True)
+            self._undo.callback(ctypes.windll.kernel32.SetConsoleCtrlHandler, handler, False)
         return self
 
     def __exit__(self, *_: object) -> None:
-        for number, handler in self._previous.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        self._over.set()
+        self._undo.close()
 
-    def _handle(self, _number: int, _frame: FrameType | None) -> None:
+    def on_console_event(self, event: int) -> bool:
+        """Windows calls this on a thread of its own, and ends the process when it returns."""
+        if event in _CONSOLE_GOING:
+            self.hurry.set()
+            self.stop.set()
+            self._over.wait()
+        return event in _CONSOLE_GOING
+
+    def _catch(self, number: int, handler: Callable[[int, FrameType | None], None]) -> None:
+        previous = signal.signal(number, handler)
+        self._undo.callback(signal.signal, number, signal.SIG_DFL if previous is None else previous)
+
+    def _urge(self, _number: int, _frame: FrameType | None) -> None:
         if self.stop.is_set() and not self.shielded:
             self.shielded = True
             raise KeyboardInterrupt

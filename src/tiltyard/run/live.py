@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 import numpy as np
@@ -26,8 +26,9 @@ def redrawing(live: Live) -> Iterator[None]:
     done = threading.Event()
 
     def redraw() -> None:
-        while not done.wait(_REDRAW_S):
-            live.refresh()
+        with suppress(OSError):  # the terminal has been closed
+            while not done.wait(_REDRAW_S):
+                live.refresh()
 
     thread = threading.Thread(target=redraw, name="tiltyard-view", daemon=True)
     thread.start()

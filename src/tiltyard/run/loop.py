@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from tiltyard.core import files
-from tiltyard.core.errors import GameError, listing
-from tiltyard.core.games import GameQuit, Games
+from tiltyard.core.errors import CheckpointError, GameError, listing
+from tiltyard.core.games import GameQuit, Games, Intermission
 from tiltyard.core.specs import BehaviorSpec, behavior_name
 from tiltyard.core.steps import Actions, Aggregation, Report, Source, Steps
 from tiltyard.learn.policy import Policy
 from tiltyard.learn.roster import Choices
-from tiltyard.learn.selfplay import League
 from tiltyard.run import backend
 from tiltyard.run.context import Context
 from tiltyard.run.result import Ending
@@ -31,7 +30,7 @@ class Loop:
         self._device = backend.prepare(context.options.torch_settings.device)
         self.trainers: dict[str, Trainer] = {}  # replaced, never changed: the live view reads it
         self._known: dict[Source, tuple[BehaviorSpec, Trainer]] = {}
-        self._league = League()
+        self._save_at = float("inf")
         self._roll_call_at = float("inf")
 
     def run(self) -> Ending:
@@ -42,9 +41,18 @@ class Loop:
                 return "interrupted"
             try:
                 reports = self._games.receive()
+            except Intermission:
+                self._save_interim()
+                timers.enter("starting")
+                continue
             except GameQuit:
                 return "game_quit"
+            except GameError:
+                if context.stop.is_set():  # what stopped us has ended the game too
+                    return "interrupted"
+                raise
             if not reports:
+                self._save_by_the_clock()
                 continue
             self._admit(reports)
             timers.enter("acting")
@@ -52,6 +60,7 @@ class Loop:
             timers.enter("learning")  # the games are already stepping again
             self._record(reports, decided)
             self._follow_up()
+            self._save_by_the_clock()
             timers.enter("game" if self.trainers else "starting")
         return "max_steps"
 
@@ -59,9 +68,9 @@ class Loop:
         """Save every behavior, even if saving another fails."""
         context = self._context
         with ExitStack() as stack:
-            if context.folder.begun and not context.folder.read_only:
-                timers_file = context.folder.timers_file
-                stack.callback(lambda: files.write(timers_file, context.timers.as_json()))
+            if context.folder.begun:
+                stack.callback(self._write_timers)
+            stack.callback(context.saver.close)
             for trainer in reversed(self.trainers.values()):
                 stack.callback(trainer.summaries.close)
                 stack.callback(trainer.finish)
@@ -74,6 +83,26 @@ class Loop:
                 *(listing(absent), verdict, listing(self.trainers)),
             )
 
+    def _write_timers(self) -> None:
+        try:
+            files.write(self._context.folder.timers_file, self._context.timers.as_json())
+        except CheckpointError as error:
+            log.warning("%s", error)
+
+    def _save_by_the_clock(self) -> None:
+        if self._context.timers.elapsed >= self._save_at and not self._context.saver.busy:
+            self._save_interim()
+            self._context.timers.enter("game")
+
+    def _save_interim(self) -> None:
+        for trainer in self.trainers.values():
+            trainer.save_interim()
+        self._wind_the_clock()
+
+    def _wind_the_clock(self) -> None:
+        if seconds := self._context.options.checkpoint_settings.checkpoint_seconds:
+            self._save_at = self._context.timers.elapsed + seconds
+
     def _admit(self, reports: Sequence[Report]) -> None:
         """Give each behavior a trainer when it first appears. Teams share their behavior's."""
         trainers, newcomers = self.trainers, []
@@ -85,10 +114,9 @@ class Loop:
                 name = behavior_name(key)
                 if name not in trainers:
                     log.info("Connected new brain: %s, with %s.", key, spec)
+                    self._context.folder.check_distinct(name, trainers)
                     grouped = _in_groups(name, reports)
-                    newcomers.append(
-                        Trainer(name, spec, self._context, self._device, self._league, grouped)
-                    )
+                    newcomers.append(Trainer(name, spec, self._context, self._device, grouped))
                     trainers = trainers | {name: newcomers[-1]}
                 if spec != trainers[name].spec:
                     raise GameError(
@@ -100,7 +128,8 @@ class Loop:
         if newcomers:  # all fit, so the folder may now be written to
             if not self.trainers:
                 self._roll_call_at = self._context.timers.elapsed + _LATE_S
-            self._context.folder.begin()
+                self._wind_the_clock()
+            self._context.folder.begin(trainer.name for trainer in newcomers)
             self.trainers = trainers
             for trainer in newcomers:
                 trainer.summaries.open()
@@ -110,7 +139,7 @@ class Loop:
         waiting: dict[tuple[Trainer, Policy], list[tuple[Source, Steps]]] = defaultdict(list)
         for report in reports:
             for trainer in self.trainers.values() if report.after_reset else ():
-                trainer.memories.clear(report.game)
+                trainer.start_over(report.game)
             for key, steps in report.terminals.items():
                 self._known[report.game, key][1].memories.end_episodes((report.game, key), steps)
             for key, steps in report.decisions.items():
@@ -153,7 +182,7 @@ class Loop:
                 self._games.configure(curriculum.parameters, change.reset)
                 for trainer in self.trainers.values():
                     trainer.begin_lesson()
-        if self._league.change_team():
+        if context.league.change_team():
             self._games.configure(curriculum.parameters, reset=True)
         if context.timers.elapsed > self._roll_call_at:
             self._roll_call_at = float("inf")

@@ -23,6 +23,8 @@ def open_games(
     options: RunOptions, host: str | None, log_folder: Path, side_channels: Sequence[SideChannel]
 ) -> Games:
     env, name = options.env_settings, options.env_settings.env_path
+    if name and env.wait_for_play:
+        log.warning("--wait-for-play is for the Editor, and has no effect with --env.")
     if name and is_python(name):
         if env.env_args:
             log.warning("--env-args is for players, and '%s' is not one.", name)

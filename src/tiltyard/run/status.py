@@ -31,12 +31,15 @@ class _Entry(BaseModel):
     elo: float | None = None
     lesson_num: NonNegativeInt | None = None
     run_format_version: int = FORMAT_VERSION
+    save_serial: int | None = None
 
 
 class Status:
     def __init__(self, path: Path, resume: bool) -> None:
         self._path = path
-        self._entries = _read(path) if resume and path.exists() else {}
+        entries = _read(path) if resume and path.exists() else {}
+        self._entries, self.damaged = entries or {}, entries is None
+        self.serial = self._entries.get("metadata", _Entry()).save_serial
 
     @property
     def lessons(self) -> dict[str, int]:
@@ -57,7 +60,7 @@ class Status:
         entry = self._entries.setdefault(behavior, _Entry())
         if elo is not None:
             entry.elo = elo
-        if entry.final_checkpoint and entry.final_checkpoint.steps == step:  # saved again as it was
+        if reward is None and entry.final_checkpoint and entry.final_checkpoint.steps == step:
             reward = entry.final_checkpoint.reward
         saved = _Saved(
             steps=step,
@@ -75,7 +78,7 @@ class Status:
         ] + [saved]
         entry.final_checkpoint = saved.model_copy(update={"file_path": str(model)})
 
-    def write(self, lessons: Mapping[str, int]) -> None:
+    def write(self, lessons: Mapping[str, int], serial: int) -> None:
         for name, lesson in lessons.items():
             self._entries.setdefault(name, _Entry()).lesson_num = lesson
         data: dict[str, Any] = {
@@ -84,19 +87,17 @@ class Status:
         data["metadata"] = data.pop("metadata", {}) | {
             "stats_format_version": "0.3.0",
             "run_format_version": FORMAT_VERSION,
+            "save_serial": serial,
             "tiltyard_version": __version__,
         }
         files.write(self._path, json.dumps(data, indent=4).encode())
 
 
-def _read(path: Path) -> dict[str, _Entry]:
+def _read(path: Path) -> dict[str, _Entry] | None:
     try:
         entries = TypeAdapter(dict[str, _Entry]).validate_python(json.loads(path.read_bytes()))
-    except (ValidationError, ValueError) as error:
-        raise CheckpointError(
-            f"{path} is damaged. Repair or delete it: without it the weights are kept, "
-            "but curricula start at their first lesson."
-        ) from error
+    except (ValidationError, ValueError, RecursionError):
+        return None
     if entries.get("metadata", _Entry()).run_format_version > FORMAT_VERSION:
         raise CheckpointError(f"{path.parents[1]} is from a newer Tiltyard. Upgrade to resume it.")
     return entries

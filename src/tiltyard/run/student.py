@@ -1,13 +1,10 @@
 """A behavior that is being trained: what it starts from, and what is saved of it."""
 
-from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tiltyard.config.behavior import AutoSettings, BehaviorSettings, SACSettings
-from tiltyard.core import files
+from tiltyard.config.behavior import BehaviorSettings, SACSettings
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.learn.auto.algorithm import Auto
 from tiltyard.learn.auto.detours import Detours
@@ -17,11 +14,14 @@ from tiltyard.learn.policy import Policy, Weights
 from tiltyard.learn.replay import Replay
 from tiltyard.learn.selfplay import Contender, Pool, Snapshot
 from tiltyard.learn.update import Knowledge, Updater
-from tiltyard.nets.export import export
-from tiltyard.nets.normalizer import scalings
-from tiltyard.run import checkpoint, checks, demos, replay_file
+from tiltyard.nets.normalizer import Normalizers, scalings
+from tiltyard.run import checks, demos, replay_file
 from tiltyard.run.checkpoint import Checkpoint
 from tiltyard.run.context import Context
+from tiltyard.run.progress import Chance, Progress
+from tiltyard.run.saving import Save, Shelf
+
+_GENERATORS = ("acting", "drawing", "sampling", "updating")
 
 
 class Student:
@@ -36,74 +36,90 @@ class Student:
         seed: np.random.SeedSequence,
         device: Any,
     ) -> None:
-        self._name, self._spec, self._settings, self._context = name, spec, settings, context
-        building, acting, drawing = map(np.random.default_rng, seed.spawn(3))
+        self._settings, self._context = settings, context
+        step, progress = (stored.step, stored.progress) if stored and resumed else (0, None)
+        building, *fresh = map(np.random.default_rng, seed.spawn(1 + len(_GENERATORS)))
+        kept = progress.chance if progress else {}
+        self._chance = {
+            key: kept[key].generator() if key in kept else rng
+            for key, rng in zip(_GENERATORS, fresh, strict=True)
+        }
+        acting, drawing, sampling, updating = self._chance.values()
         shown = demos.load(name, spec, settings)
         with checks.blaming(name):
             updater = Updater(spec, settings, shown)
-            known, pool = updater.initial(building), None
+            known, seen, pool = updater.initial(building), None, None
         if stored:
-            known, pool = _restored(stored, known, resumed and bool(settings.self_play))
+            known, seen, pool = _restored(stored, known, resumed, bool(settings.self_play))
 
         def new_policy() -> Policy:
             return Policy(spec, acting, settings.network_settings.deterministic)
 
         self.policy = new_policy()
-        hyper = settings.hyperparameters
-        fills = isinstance(hyper, AutoSettings) and hyper.fill_idle_time
-        self.learner = learner = (FillingLearner if fills else Learner)(
-            updater, known, self.policy, settings.threaded, seed, device, context.stop
+        self.learner = learner = (FillingLearner if settings.fills_idle_time else Learner)(
+            *(updater, known, seen or known.normalizers, self.policy, settings.threaded),
+            *((sampling, updating), device, context.stop),
         )
         self.detours: Detours | None = None
         if isinstance(learner.algorithm, Auto) and not settings.network_settings.deterministic:
             self.detours = Detours(spec.actions, acting, learner.algorithm.detour_share)
-        step = stored.step if stored and resumed else 0
+        standing = progress.self_play if progress else None
         self.contender = settings.self_play and Contender(
-            settings.self_play, pool, lambda: learner.weights, new_policy, drawing, step
+            settings.self_play, pool, lambda: learner.weights, new_policy, drawing, step, standing
         )
         if self.contender and resumed and not pool:  # ML-Agents keeps the rating here
             self.contender.elo[...] = context.status.elo(name) or self.contender.elo
-        experience = learner.algorithm.experience
+
+        interim = set(progress.interim if progress else ())
+        self.shelf = Shelf(name, spec, settings, context.folder, context.status, interim, None)
+        experience, hyper = learner.algorithm.experience, settings.hyperparameters
         keep = hyper.save_replay_buffer if isinstance(hyper, SACSettings) else settings.off_policy
         self._replay = experience if keep and isinstance(experience, Replay) else None
         if self._replay and resumed:
-            replay_file.read(context.folder.replay(name), self._replay)
+            paths = context.folder.replays(name)
+            own = replay_file.restore(paths, self._replay, step)
+            self.shelf.replay_step = step if own == paths[0] else None
+            if own and progress and not settings.fills_idle_time:
+                learner.algorithm.paid = progress.paid
 
     def begin_lesson(self) -> None:
         """SAC keeps its old steps, as in ML-Agents."""
         if self._replay and self._settings.trainer_type == "auto":
             self._replay.outdate()
 
-    def save(self, path: Path, step: int) -> None:
-        """The checkpoint first and the pruning last, so that any crash leaves one to resume."""
-        folder = self._context.folder
-        description = {
-            "behavior": self._name,
-            "spec": asdict(self._spec),
-            "settings": self._settings.model_dump(mode="json"),
-        }
-        pool = self.contender.pool if self.contender else None
-        checkpoint.write(path, _tree(self.learner.knowledge, pool), step, description)
-        actor, scaled = self.learner.weights
-        model = export(actor.for_play(), scaled, self._spec)
-        files.write(path.with_suffix(".onnx"), model)
-        files.write(folder.model(self._name), model)
-        folder.prune(self._name, self._settings.keep_checkpoints)
-        if self._replay:
-            replay_file.write(folder.replay(self._name), self._replay)
+    def freeze(self, step: int, reward: float | None) -> Save:
+        """Quick, because weights are never changed in place and so need no copy."""
+        learner, contender = self.learner, self.contender
+        progress = Progress(
+            shared=self._context.shared,
+            chance={key: Chance.of(rng) for key, rng in self._chance.items()},
+            paid=list(learner.algorithm.paid),
+            self_play=contender.standing if contender else None,
+            interim=[],
+        )
+        return Save(
+            step,
+            _tree(learner.knowledge, learner.seen, contender.pool if contender else None),
+            learner.weights,
+            progress,
+            self._replay.freeze() if self._replay else None,
+            reward,
+            float(contender.elo) if contender else None,
+        )
 
 
-def _tree(known: Knowledge, pool: Pool | None) -> dict[str, Any]:
-    return known._asdict() | {"self_play": pool}
+def _tree(known: Knowledge, seen: Normalizers | None, pool: Pool | None) -> dict[str, Any]:
+    return known._asdict() | {"seen": seen, "self_play": pool}
 
 
 def _restored(
-    stored: Checkpoint, fresh: Knowledge, with_pool: bool
-) -> tuple[Knowledge, Pool | None]:
-    pool = None
-    if with_pool and (count := stored.count("self_play.snapshots")):
-        weights = Weights(fresh.networks.actor, scalings(fresh.normalizers))
-        pool = Pool(np.zeros(()), [Snapshot(weights, np.zeros(()))] * count)
-    tree = stored.fill(_tree(fresh, pool))
-    pool = tree.pop("self_play")
-    return Knowledge(**tree), pool
+    stored: Checkpoint, fresh: Knowledge, resumed: bool, self_play: bool
+) -> tuple[Knowledge, Normalizers | None, Pool | None]:
+    pool, progress = None, stored.progress if resumed else None
+    if resumed and self_play and (count := stored.count("self_play.snapshots")):
+        blank = Snapshot(Weights(fresh.networks.actor, scalings(fresh.normalizers)), np.zeros(()))
+        teams = progress.self_play.rated_as if progress and progress.self_play else ()
+        pool = Pool(np.zeros(()), [blank] * count, dict.fromkeys(teams, blank))
+    tree = stored.fill(_tree(fresh, fresh.normalizers if progress else None, pool))
+    seen, pool = tree.pop("seen"), tree.pop("self_play")
+    return Knowledge(**tree), seen, pool

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.steps import Aggregation, Floats, Ints
-from tiltyard.learn.update import reward_tag
+from tiltyard.learn.update import SKIPPED, reward_tag
 from tiltyard.run.context import Context
 from tiltyard.run.stats import REWARD, Period, RecentReward
 from tiltyard.run.tensorboard import Board
@@ -69,7 +69,7 @@ class Summaries:
 
     def add_update(self, stats: Mapping[str, float]) -> None:
         for tag, value in stats.items():
-            self.period.add(tag, value)
+            self.period.add(tag, value, Aggregation.SUM if tag == SKIPPED else Aggregation.AVERAGE)
         if stats:
             self._since_update.clear()
 

@@ -4,9 +4,12 @@ Events are built here because tensorboardX's own writer turns the spaces of a ta
 underscores, and the tags must be those of ML-Agents for runs of both to share a chart.
 """
 
+import logging
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tensorboardX import summary
@@ -17,12 +20,15 @@ from tensorboardX.proto.summary_pb2 import Summary
 from tiltyard.core.steps import Aggregation
 from tiltyard.run.stats import Period
 
+log = logging.getLogger(__name__)
+
 
 class Board:
+    """What cannot be written is left out. It must not cost the run."""
+
     def __init__(self, folder: Path, first_step: int, settings: str) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        prefix = str(folder.absolute() / "events")
-        self._writer = EventsWriter(prefix, f".{os.getpid()}.{first_step}")
+        self._folder, self._failing = folder, False
+        self._writer: Any = None
         # Makes TensorBoard forget what a run logged between its last checkpoint and a crash.
         self._write(first_step + 1, session_log=SessionLog(status=SessionLog.START))
         as_code = "".join(f"\t{line}\n" for line in settings.splitlines())
@@ -38,11 +44,25 @@ class Board:
         self._write(step, summary=Summary(value=values))
 
     def close(self) -> None:
-        self._writer.close()
+        writer, self._writer = self._writer, None
+        if writer:
+            with suppress(OSError):
+                writer.close()
 
     def _write(self, step: int, **content: object) -> None:
-        self._writer.write_event(Event(wall_time=time.time(), step=step, **content))
-        self._writer.flush()
+        try:
+            if not self._writer:
+                self._folder.mkdir(parents=True, exist_ok=True)
+                prefix = str(self._folder.absolute() / "events")
+                self._writer = EventsWriter(prefix, f".{os.getpid()}.{step}")
+            self._writer.write_event(Event(wall_time=time.time(), step=step, **content))
+            self._writer.flush()
+            self._failing = False
+        except OSError as error:
+            if not self._failing:
+                log.warning("Cannot write statistics to %s: %s.", self._folder, error.strerror)
+            self._failing = True
+            self.close()  # the file may end in half a record, which hides all after it
 
 
 def _ends(samples: np.typing.NDArray[np.float64]) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.live import Live
@@ -12,18 +12,19 @@ from tiltyard.config.load import Config, dump, load
 from tiltyard.config.run import RunOptions
 from tiltyard.core.errors import ConfigError
 from tiltyard.core.games import Games
+from tiltyard.envs.turns import InTurns
 from tiltyard.games import CONFIGS
 from tiltyard.run import console, demos
-from tiltyard.run.context import Context
-from tiltyard.run.curriculum import Curriculum
 from tiltyard.run.folder import RunFolder
 from tiltyard.run.interrupts import Interrupts
-from tiltyard.run.plugins import Writers
 from tiltyard.run.result import Ending, TrainResult
 from tiltyard.run.sources import open_games
 from tiltyard.run.status import Status
 from tiltyard.run.timers import Timers
 from tiltyard.wire.channels import SideChannel
+
+if TYPE_CHECKING:
+    from tiltyard.run.context import Context
 
 log = logging.getLogger(__name__)
 
@@ -53,21 +54,23 @@ def run(
     side_channels: Sequence[SideChannel],
     terminal: Console | None,
 ) -> TrainResult:
+    seeded, options = options.env_settings.seed != -1, options.seeded()
     if options.debug:
         logging.getLogger("tiltyard").setLevel(logging.DEBUG)
         log.debug("Settings:\n%s", dump(options))
     if not options.checkpoint_settings.inference:
         _refuse_if_no_demo_is_there(options)
-    folder = RunFolder(options)
-    status = Status(folder.status_file, options.checkpoint_settings.resume)
-    parameters, seed = options.environment_parameters or {}, options.env_settings.seed
-    curriculum = Curriculum(parameters, seed, status.lessons)
-    with Interrupts() as interrupts:
-        context = Context(
-            options, folder, status, curriculum, Timers(), Writers(options), interrupts.stop
-        )
+    folder, timers = RunFolder(options), Timers()
+    with Interrupts() as interrupts, folder.claimed():
+        status = Status(folder.status_file, options.checkpoint_settings.resume)
         with closing(open_games(options, host, folder.logs, side_channels)) as games:
-            result = _play(games, context, interrupts, terminal)
+            # JAX takes a second or two to load, which the players spend starting.
+            from tiltyard.run.context import Context
+
+            context = Context.of(options, folder, status, timers, interrupts)
+            repeatable = seeded and all(each.repeatable for each in options.configured)
+            source = InTurns(games) if repeatable and games.count > 1 else games
+            result = _play(source, context, interrupts, terminal)
     for name, behavior in result.behaviors.items():
         figures = {
             "reward": behavior.mean_reward,
@@ -81,9 +84,8 @@ def run(
 
 
 def _play(
-    games: Games, context: Context, interrupts: Interrupts, terminal: Console | None
+    games: Games, context: "Context", interrupts: Interrupts, terminal: Console | None
 ) -> TrainResult:
-    # JAX takes a second or two to load, which the players spend starting.
     from tiltyard.run.live import LiveView, redrawing
     from tiltyard.run.loop import Loop
 
@@ -113,8 +115,7 @@ def _play(
 
 def _refuse_if_no_demo_is_there(options: RunOptions) -> None:
     """Say so before the game starts. One unusable behavior among others may never be needed."""
-    configured = [*options.behaviors.values(), *filter(None, [options.default_settings])]
-    missing = []
+    configured, missing = options.configured, []
     for settings in configured:
         try:
             for section in settings.demos.values():

@@ -2,7 +2,7 @@
 
 import logging
 import zlib
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,10 @@ from tiltyard.learn.auto.detours import Detours
 from tiltyard.learn.memories import Memories, Parts
 from tiltyard.learn.policy import Decision, Policy
 from tiltyard.learn.roster import Choices, Records, Roster
-from tiltyard.learn.selfplay import League
 from tiltyard.run import checkpoint, checks, choice
 from tiltyard.run.context import Context
 from tiltyard.run.result import BehaviorResult
+from tiltyard.run.screen import Screen, all_finite
 from tiltyard.run.student import Student
 from tiltyard.run.summaries import Summaries
 
@@ -29,20 +29,13 @@ class Trainer:
     """Making one loads and checks everything, and writes nothing."""
 
     def __init__(
-        self,
-        name: str,
-        spec: BehaviorSpec,
-        context: Context,
-        device: Any,
-        league: League,
-        grouped: bool,
+        self, name: str, spec: BehaviorSpec, context: Context, device: Any, grouped: bool
     ) -> None:
-        self.name, self.spec, self._context, self._league = name, spec, context, league
+        self.name, self.spec, self._context, self._league = name, spec, context, context.league
         settings = context.options.settings_for(name)
         checks.check_behavior(name, spec)
-        resumed = context.folder.resume_point(name)
-        origin = resumed or context.folder.initial_weights(name, settings.init_path)
-        stored = checkpoint.read(origin) if origin else None
+        resumed = context.past.resumed(name)
+        stored = resumed or context.past.initial_weights(name, settings.init_path)
         self.settings = settings = choice.settle(name, settings, stored, grouped)
         self._groups_are_news = settings.trainer_type == "auto"
         self.first_step = stored.step if stored and resumed else 0
@@ -60,12 +53,13 @@ class Trainer:
             )
             self._policy = self._student.policy
         if stored:
-            log.info("%s %s.", "Resuming from" if resumed else "Initializing from", origin)
+            log.info("%s %s.", "Resuming from" if resumed else "Initializing from", stored.path)
 
         self._contender = self._student.contender if self._student else None
         groups = settings.trainer_type == "poca" or bool(self._contender)
         self._roster = Roster(spec.actions, network.memory_size, groups)
         self.memories = Memories(network.memory_size)
+        self._screen, self._skips = Screen(name, spec), checks.Skips(name)
         self._teams: dict[str, int] = {}
         self.last_step = settings.max_steps + (0 if self._student else self.step)
         if self.done:
@@ -77,7 +71,8 @@ class Trainer:
         self._backlog_limit = 0 if prompt else min(backlog, _MOST_BACKLOG)
         self._next_event = 0
         self._next_save = _next_multiple(self.step, settings.steps_between_checkpoints)
-        self._saved: Path | None = None
+        self._shelf = self._student.shelf if self._student else None
+        self._saved_at = self.step
         # At the step that ML-Agents stopped at, a save would replace its model.
         self._saved_before = self.first_step if stored and not stored.header else 0
 
@@ -110,9 +105,9 @@ class Trainer:
 
     def act(self, policy: Policy, parts: Parts) -> Decision:
         steps = Steps.join([steps for _, steps in parts])
-        checks.check_observations(self.name, self.spec, steps)
-        decision = policy.act(steps, self.memories.recall(parts))
-        checks.check_decision(self.name, steps, decision.choices.log_prob)
+        decision = policy.act(steps, memory := self.memories.recall(parts))
+        if not all_finite(decision.choices.log_prob):
+            decision = checks.act_around_faults(self.name, policy, steps, memory, decision)
         self.memories.keep(parts, decision.memory)
         if self._detours:
             decision = self._detours.vary(parts, steps.allowed, decision, self.step)
@@ -125,17 +120,28 @@ class Trainer:
     ) -> None:
         if terminals and self._detours:
             self._detours.end_episodes(source, terminals)
+        dropped, terminals, decided = self._screen.sift(source, terminals, decided)
+        if dropped:
+            self._settle()
+            slots = self._roster.drop(source, dropped)
+            if self._student:
+                self._student.learner.discard(slots)
         if self.policy_for(source[1]) is self._policy:
             self._roster.note(source, terminals, decided)
         elif self._contender and decided:
             self._contender.opponent_steps += len(decided[0].agent)
 
+    def start_over(self, game: int) -> None:
+        """Before acting in a game that was reset."""
+        self.memories.clear(game)
+        if self._detours:
+            self._detours.clear(game)
+
     def forget(self, game: int) -> None:
         """Drop the episodes of a game that was reset."""
         self._settle()
         slots = self._roster.clear(game)
-        if self._detours:
-            self._detours.clear(game)
+        self._screen.clear(game)
         if self._student:
             self._student.learner.algorithm.experience.abandon(slots)
 
@@ -153,6 +159,7 @@ class Trainer:
         if student and not self.done:
             for stats in student.learner.learn(step):
                 self.summaries.add_update(stats)
+                self._skips.count(stats)
         if self._contender:
             self._contender.reach(step, retired=self.done)
         if step >= self.summaries.next_step:
@@ -160,34 +167,37 @@ class Trainer:
         if student and self.done:
             self.finish()
         elif student and step >= self._next_save:
+            self._next_save = _next_multiple(step, self.settings.steps_between_checkpoints)
             self._save(student)
         events = [self.summaries.next_step, self._next_save, self.last_step + 1]
         self._next_event = min(event for event in events if event > step)
 
+    def save_interim(self) -> None:
+        """Between the saves that are due by steps. It has no effect on what is learned."""
+        if self._student and self.step > self._saved_at:
+            self._save(self._student, interim=True)
+
     def finish(self) -> None:
         """Stop learning, and save. The agents can go on acting."""
-        student, self._student = self._student, None
-        try:
+        student = self._student
+        with ExitStack() as last_first:  # each is done even if the one before it fails
+            if student and self.step > self._saved_before:
+                last_first.callback(self._save, student, last=True)
             if student:
-                self.summaries.add_update(student.learner.finish())
+                last_first.callback(lambda: self.summaries.add_update(student.learner.finish()))
+            last_first.callback(setattr, self, "_student", None)
             self._settle()
-        finally:
-            if (
-                student
-                and self.step > self._saved_before
-                and self._saved != self._checkpoint_path()
-            ):
-                self._save(student)
 
     @property
     def result(self) -> BehaviorResult:
+        saved = self._shelf.newest if self._shelf else None
         return BehaviorResult(
             steps=self.step,
             mean_reward=self.summaries.recent.mean,
             mean_group_reward=self.summaries.mean_group_reward,
             elo=self.elo,
-            model=self._context.folder.model(self.name) if self._saved else None,
-            checkpoint=self._saved,
+            model=self._context.folder.model(self.name) if saved else None,
+            checkpoint=saved,
         )
 
     def _settle(self) -> None:
@@ -195,9 +205,7 @@ class Trainer:
             return
         self.summaries.tally_entropies()
         records = self._roster.settle()
-        checks.check_observations(self.name, self.spec, records.steps)
-        checks.check_rewards(self.name, records.steps)
-        if self._student:
+        if self._student and self.first_step <= self.last_step:  # a finished run stays as it is
             self._student.learner.add(records)
         if self._groups_are_news and records.steps.group.any():
             self._groups_are_news = False
@@ -222,19 +230,11 @@ class Trainer:
             for sign in np.sign(last_rewards).tolist():
                 self._league.rate(self._contender, (sign + 1) / 2)
 
-    def _checkpoint_path(self) -> Path:
-        return self._context.folder.checkpoint(self.name, self.step)
-
-    def _save(self, student: Student) -> None:
-        context, path = self._context, self._checkpoint_path()
-        context.timers.enter("saving")
-        student.save(path, self.step)
-        reward, latest = self.summaries.reward_since_update, context.folder.model(self.name)
-        context.status.add_checkpoint(self.name, self.step, reward, self.elo, path, latest)
-        context.status.write(context.curriculum.lessons)
-        log.info("Exported %s", path.with_suffix(".onnx"))
-        self._saved = path
-        self._next_save = _next_multiple(self.step, self.settings.steps_between_checkpoints)
+    def _save(self, student: Student, *, interim: bool = False, last: bool = False) -> None:
+        self._context.timers.enter("saving")
+        save = student.freeze(self.step, self.summaries.reward_since_update)
+        self._context.saver.submit(student.shelf, save, interim=interim, last=last)
+        self._saved_at = self.step
 
 
 def _next_multiple(step: int, interval: int) -> int:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tiltyard.core.errors import GameError
+from tiltyard.core.limits import MESSAGE_BYTES
 from tiltyard.wire.brains import Academy, Brain, BrainState, Camera, Orders, pictures
 from tiltyard.wire.http2 import ProtocolError
 
@@ -18,7 +19,10 @@ VERSION = "API-2"
 OPENING = b"{"
 _PROMPTS = {b"RESET": b"CONFIG_REQUEST", b"STEP": b"STEPPING"}  # the game's answer to a command
 _ENDINGS = {b"True": True, b"False": False}  # of a state: whether the whole scene is done
-_MOST_HELLO, _MOST_STATE = 2**20, 2**30  # bytes; as a length, either ending is above the second
+_MOST_HELLO, _MOST_STATE = (
+    2**20,
+    MESSAGE_BYTES,
+)  # bytes; as a length, either ending is above the second
 _LENGTH = 4
 
 

@@ -1,6 +1,7 @@
 """What the two protocols of 2017 and 2018 have in common. A behavior was then called a brain."""
 
 import io
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from tiltyard.core import limits
 from tiltyard.core.errors import GameError
 
 
@@ -87,14 +89,17 @@ class Codec(Protocol):
 
 
 def pictures(pngs: Sequence[bytes], camera: Camera) -> NDArray[np.uint8]:
-    result = np.zeros((len(pngs), camera.height, camera.width, 3), np.uint8)
+    shape = len(pngs), camera.height, camera.width, 3
+    if min(shape) < 0 or math.prod(max(side, 1) for side in shape) > limits.STEP_BYTES:
+        raise GameError(f"The game's images, of the shape {shape}, are beyond the limit of 2 GiB.")
+    result = np.zeros(shape, np.uint8)
     try:
         for row, png in zip(result, pngs, strict=True):
             with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
                 if image.size != (camera.width, camera.height):
                     raise OSError("of another size")
                 row[:] = np.asarray(image.convert("RGB"))
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise GameError(
             f"The game sent no {camera.width}x{camera.height} PNG for its camera."
         ) from error

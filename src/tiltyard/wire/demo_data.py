@@ -1,7 +1,6 @@
 """A demonstration as arrays, to and from `.demo` and `.npz` files. See docs/demonstrations.md."""
 
 import os
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
@@ -11,7 +10,7 @@ from typing import Any, BinaryIO, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.core import files
+from tiltyard.core import archives, files, limits
 from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Steps
@@ -176,7 +175,7 @@ def _write_npz(file: BinaryIO, demo: Demo) -> None:
 
 def _read_npz(path: Path) -> Demo:
     try:
-        with np.load(path, allow_pickle=False) as stored:
+        with archives.arrays(path, limits.DEMO_BYTES, "a demonstration") as stored:
             if stored.get("format_version", NPZ_VERSION) > NPZ_VERSION:
                 raise ConfigError(f"{path} is from a newer Tiltyard. Upgrade to read it.")
             sensors = sum(name.startswith("obs_") for name in stored)
@@ -185,5 +184,3 @@ def _read_npz(path: Path) -> Demo:
             return Demo(observations=[stored[f"obs_{i}"] for i in range(sensors)], **given)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
-    except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
-        raise ConfigError(f"{path} is damaged, or is not a demonstration.") from error

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
+import psutil
 from google.protobuf import proto
 from google.protobuf.message import DecodeError
 
+from tiltyard.core import limits
 from tiltyard.core.errors import ConfigError, GameError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, Release
 from tiltyard.core.steps import Bools, Demonstration, Floats, Steps
@@ -18,8 +20,6 @@ from tiltyard.wire.demo import API_VERSION, HEADER_BYTES
 from tiltyard.wire.messages import Message
 
 log = logging.getLogger(__name__)
-
-_MOST_BYTES = 2**32
 
 Order = Literal["recorder", "aligned"]
 
@@ -62,7 +62,14 @@ class DemoFile(NamedTuple):
         `spec` has the file's shapes, and all of its actions.
         """
         infos = [pair.agent_info for pair in self.pairs]
+        size = 2 * len(infos) * (spec.row_bytes + 4 * spec.actions.columns)
+        if size > (free := psutil.virtual_memory().available):
+            raise ConfigError(
+                f"Loading {self.path} needs {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB of "
+                "memory are free."
+            )
         try:
+            limits.check_spec(self.key, spec)
             steps = requests.read_steps(self.key, spec, infos, ended=True)
         except GameError as error:
             raise ConfigError(f"{self.path} is damaged. {error}") from error
@@ -96,7 +103,7 @@ class DemoFile(NamedTuple):
 def read(path: Path, release: Release = None) -> DemoFile:
     """`release` is that of the game. The file does not say how its uncompressed images lie."""
     try:
-        if path.stat().st_size > _MOST_BYTES:
+        if path.stat().st_size > limits.DEMO_BYTES:
             raise ConfigError(f"{path} is larger than a demonstration may be (4 GiB).")
         return _parse(path, io.BytesIO(path.read_bytes()), release)
     except OSError as error:

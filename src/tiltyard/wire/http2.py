@@ -9,7 +9,7 @@ are skipped, which leaves header compression out altogether.
 import struct
 from dataclasses import dataclass, field
 
-MESSAGE_LIMIT = 2**30
+from tiltyard.core.limits import MESSAGE_BYTES
 
 _PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _FRAME = struct.Struct(">II")  # after one byte: length (low 16 bits), type, flags; stream
@@ -18,7 +18,7 @@ _END_STREAM, _ACK, _END_HEADERS, _PADDED = 1, 1, 4, 8
 _INITIAL_WINDOW_SIZE = 4
 _HEAD_BYTES, _PREFIX_BYTES = 9, 5  # of a frame, and of a gRPC message
 _FRAME_LIMIT, _DEFAULT_WINDOW = 16384, 65535  # what both sides may assume
-_WINDOW = MESSAGE_LIMIT + 2**20  # ours: no message within the limit ever has to wait
+_WINDOW = MESSAGE_BYTES + 2**20  # ours: no message within the limit ever has to wait
 _MOST_STREAMS = 16
 
 # HPACK literals that leave the dynamic table alone. The first block sets its size to zero, which
@@ -104,8 +104,8 @@ class Connection:
         if len(request) < _PREFIX_BYTES and not flags & _END_STREAM:
             return None
         size = int.from_bytes(request[1:_PREFIX_BYTES], "big")
-        if size > MESSAGE_LIMIT:
-            raise TooLargeError(f"a message of {size:,} bytes; the limit is {MESSAGE_LIMIT:,}")
+        if size > MESSAGE_BYTES:
+            raise TooLargeError(f"a message of {size:,} bytes; the limit is {MESSAGE_BYTES:,}")
         missing = _PREFIX_BYTES + size - len(request)
         if missing < 0 or (flags & _END_STREAM and (missing or request[0])):
             raise ProtocolError("a call must hold one uncompressed message")

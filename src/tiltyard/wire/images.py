@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,8 @@ def decode(observation: Message, sensor: ObservationSpec, release: Release) -> N
 
 def _from_pngs(observation: Message, sensor: ObservationSpec) -> NDArray[np.uint8]:
     channels = sensor.shape[0]
-    planes = np.concatenate([_planes(png, sensor) for png in _split(observation.compressed_data)])
+    pngs = islice(_split(observation.compressed_data), channels + 1)  # each gives at least one
+    planes = np.concatenate([_planes(png, sensor) for png in pngs])
     mapping: Sequence[int] = list(observation.compressed_channel_mapping)
     if not mapping:
         mapping = [0, 0, 0] if channels == 1 else range(min(channels, len(planes)))

@@ -9,6 +9,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
+from tiltyard.core import limits
 from tiltyard.core.errors import GameError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec, Release
 from tiltyard.core.steps import Bools, Report, Steps
@@ -71,8 +72,12 @@ class Decoder:
         output = request.unity_output
         for brain in output.rl_initialization_output.brain_parameters:
             self._actions[brain.brain_name] = action_spec(brain)
+            if len(self._actions) > limits.BEHAVIORS:
+                raise GameError(f"The game has more than {limits.BEHAVIORS:,} behaviors and teams.")
         report = Report(self._specs, messages=output.rl_output.side_channel)
         for entry in output.rl_output.agent_infos:
+            if len(entry.value.value) > limits.AGENTS:
+                raise GameError(f"'{entry.key}' has more than {limits.AGENTS:,} agents in a step.")
             key, records = entry.key, list(entry.value.value)
             if records and key not in self._specs:
                 if key not in self._actions:
@@ -80,6 +85,8 @@ class Decoder:
                         f"The game sent agents of '{key}' without describing that behavior."
                     )
                 self._specs[key] = behavior_spec(key, records[0], self._actions[key], self._release)
+            if records:
+                limits.check_step(key, self._specs[key], len(records))
             if ended := [record for record in records if record.done]:
                 report.terminals[key] = read_steps(key, self._specs[key], ended, ended=True)
                 records = [record for record in records if not record.done]
@@ -106,7 +113,8 @@ def behavior_spec(key: str, record: Message, actions: ActionSpec, release: Relea
                 as_bytes=image and observation.compression_type == messages.PNG,
             )
         )
-    return BehaviorSpec(tuple(sensors), actions, release)
+    limits.check_spec(key, spec := BehaviorSpec(tuple(sensors), actions, release))
+    return spec
 
 
 def read_steps(key: str, spec: BehaviorSpec, records: Sequence[Message], *, ended: bool) -> Steps:

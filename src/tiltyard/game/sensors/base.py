@@ -53,7 +53,7 @@ class StackingSensor(Sensor):
         self._inner.clear()
 
     def observe(self) -> ArrayLike:
-        newest = checked(self._inner, self._inner.observe())
+        newest = checked(self._inner, self._inner.observe(), finite=False)
         self._frames = np.concatenate([self._frames[len(newest) :], newest])
         return self._frames
 
@@ -66,7 +66,7 @@ class SensorError(AgentError):
     """Raised without the agent's name, which the agent then adds."""
 
 
-def checked(sensor: Sensor, observed: ArrayLike) -> NDArray[np.float32 | np.uint8]:
+def checked(sensor: Sensor, observed: ArrayLike, finite: bool) -> NDArray[np.float32 | np.uint8]:
     """A copy of what a sensor observed, in its type."""
     try:
         with np.errstate(over="ignore"):
@@ -78,7 +78,7 @@ def checked(sensor: Sensor, observed: ArrayLike) -> NDArray[np.float32 | np.uint
             f"sensor '{sensor.name}' gave {values.dtype} of shape {values.shape}. "
             f"Make it give {'uint8' if sensor.png else 'numbers'} of shape {sensor.shape}."
         )
-    if not sensor.png and not np.isfinite(values).all():
+    if finite and not sensor.png and not np.isfinite(values).all():
         index = np.argwhere(~np.isfinite(values))[0].tolist()
         raise not_finite(sensor.name, values[*index], index)
     return values

@@ -49,7 +49,7 @@ class Auto:
         self._time = network.sequence_length + 1 if self._remembers else self._n_steps + 1
         self._columns = batch_size // network.sequence_length
         self._descent = Descent(step, descent.batches_per_call(spec, 2 * batch_size, _AT_ONCE))
-        self._paid: float | None = None  # the step up to which it has learned
+        self.paid: list[float] = []
 
     @property
     def steps_per_update(self) -> float:
@@ -86,12 +86,12 @@ class Auto:
 
     def take(self, step: int, rng: np.random.Generator) -> Work | None:
         stored = self.experience.decisions
-        if self._paid is None:  # a resumed run has brought its buffer, and goes on at once
-            self._paid = step + max(self._warm_up - stored, 0)
-        due = self._paid + _AT_ONCE * self.steps_per_update
+        if not self.paid:
+            self.paid = [step + max(self._warm_up - stored, 0)]
+        due = self.paid[0] + _AT_ONCE * self.steps_per_update
         if step < due or not (work := self.draw(rng)):
             return None
-        self._paid = due
+        self.paid = [due]
         return work
 
     def draw(self, rng: np.random.Generator) -> Work | None:

@@ -39,12 +39,13 @@ class Scale(NamedTuple):
 
     def including(self, returns: Array, rewards: Array, shares: Array, updates: Array) -> Self:
         """`returns` and `rewards` are [n, signals], and the rows' `shares` sum to 1."""
-        rate = jnp.maximum(1 / (updates + 1), _RETURNS_RATE)
+        newest = 1 / (updates + 1.0)  # as an integer, the count ends at 2**31 - 1
+        rate = jnp.maximum(newest, _RETURNS_RATE)
         shift = shares @ returns - self.mean
         within = shares @ (returns - self.mean - shift) ** 2
         variance = (1 - rate) * (self.variance + rate * shift**2) + rate * within
         square = shares @ rewards.sum(1) ** 2 - self.reward_square
-        square = self.reward_square + jnp.maximum(1 / (updates + 1), _REWARDS_RATE) * square
+        square = self.reward_square + jnp.maximum(newest, _REWARDS_RATE) * square
         return type(self)(self.mean + rate * shift, variance, square)
 
 

@@ -1,0 +1,59 @@
+"""What a run goes on from: the newest whole checkpoints, and the lessons."""
+
+import logging
+from pathlib import Path
+
+from tiltyard.core.errors import DamagedError
+from tiltyard.run import checkpoint
+from tiltyard.run.checkpoint import Checkpoint
+from tiltyard.run.folder import RunFolder, checkpoints
+from tiltyard.run.status import Status
+
+log = logging.getLogger(__name__)
+
+
+class Past:
+    def __init__(self, folder: RunFolder, status: Status) -> None:
+        self._folder = folder
+        self._resumed = {
+            path.parent: _newest_whole(path, folder.damaged) for path in folder.resume_points()
+        }
+        saves = [stored.progress.shared for stored in self._resumed.values() if stored.progress]
+        self.shared = max(saves, key=lambda shared: shared.serial, default=None)
+        self.lessons = status.lessons  # which people edit, so it counts if it is of the same save
+        if self.shared and self.shared.serial != status.serial:
+            self.lessons = self.lessons | self.shared.curriculum.lessons
+        if status.damaged and not self.shared:
+            raise DamagedError(
+                f"{folder.status_file} is damaged. Repair or delete it: without it the weights are "
+                "kept, but curricula start at their first lesson."
+            )
+        if status.damaged:
+            log.warning("%s is damaged. The checkpoints have all it held.", folder.status_file)
+
+    def resumed(self, behavior: str) -> Checkpoint | None:
+        """Each is handed out once."""
+        if stored := self._resumed.pop(self._folder.behavior(behavior), None):
+            return stored
+        theirs = self._folder.resume_point(behavior)
+        return checkpoint.read(theirs) if theirs else None
+
+    def initial_weights(self, behavior: str, init_path: str | None) -> Checkpoint | None:
+        if not (path := self._folder.initial_weights(behavior, init_path)):
+            return None
+        return checkpoint.read(path) if init_path else _newest_whole(path, [])
+
+
+def _newest_whole(newest: Path, damaged: list[Path]) -> Checkpoint:
+    """Adds those that it passes over to `damaged`."""
+    oldest, *newer = checkpoints(newest.parent) or [newest]
+    for path in reversed(newer):
+        try:
+            return checkpoint.read(path)
+        except DamagedError as error:
+            log.warning("%s Going back to the checkpoint before it.", error)
+            damaged.append(path)
+    try:
+        return checkpoint.read(oldest)
+    except DamagedError as error:
+        raise DamagedError(f"{error} There is no earlier one. Nothing was changed.") from error

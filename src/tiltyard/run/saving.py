@@ -1,0 +1,127 @@
+"""Writing saves on another thread, in an order that leaves a run to resume at every moment."""
+
+import logging
+import threading
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.core import files
+from tiltyard.core.specs import BehaviorSpec
+from tiltyard.learn.frozen import Frozen
+from tiltyard.learn.policy import Weights
+from tiltyard.nets.export import export
+from tiltyard.run import checkpoint, replay_file
+from tiltyard.run.folder import RunFolder
+from tiltyard.run.progress import Progress
+from tiltyard.run.status import Status
+
+log = logging.getLogger(__name__)
+
+_MOST_WAITING = 8
+
+
+@dataclass(frozen=True)
+class Save:
+    """A behavior at one moment. Training on changes nothing in it."""
+
+    step: int
+    tree: dict[str, Any]
+    weights: Weights
+    progress: Progress
+    replay: Frozen | None
+    reward: float | None
+    elo: float | None
+
+
+@dataclass
+class Shelf:
+    """One behavior's saves on disk."""
+
+    name: str
+    spec: BehaviorSpec
+    settings: BehaviorSettings
+    folder: RunFolder
+    status: Status
+    interim: set[int]  # the steps of those that do not count against `keep_checkpoints`
+    replay_step: int | None  # of the last replay file, if its checkpoint was written too
+    newest: Path | None = None
+
+    def write(self, save: Save, interim: bool, hurried: bool) -> None:
+        """The checkpoint commits a save, so it follows its buffer, unless time is running out."""
+        try:
+            with ExitStack() as last_first:  # either is tried even if the other fails
+                steps = [lambda: self._commit(save, interim), lambda: self._write_replay(save)]
+                for step in reversed(steps) if hurried else steps:
+                    last_first.callback(step)
+        finally:
+            if save.replay:
+                save.replay.released = True
+        self.replay_step = save.step
+
+    def _write_replay(self, save: Save) -> None:
+        if save.replay:
+            last, previous = self.folder.replays(self.name)
+            if self.replay_step not in (None, save.step):
+                with suppress(FileNotFoundError):
+                    last.replace(previous)
+            self.replay_step = None
+            replay_file.write(last, save.replay, save.step)
+
+    def _commit(self, save: Save, interim: bool) -> None:
+        path, latest = self.folder.checkpoint(self.name, save.step), self.folder.model(self.name)
+        self.interim = {s for s in self.interim if self.folder.checkpoint(self.name, s).exists()}
+        (self.interim.add if interim else self.interim.discard)(save.step)
+        description = {
+            "behavior": self.name,
+            "spec": asdict(self.spec),
+            "settings": self.settings.model_dump(mode="json"),
+            "progress": asdict(replace(save.progress, interim=sorted(self.interim))),
+        }
+        checkpoint.write(path, save.tree, save.step, description)
+        model = export(save.weights.actor.for_play(), save.weights.scalings, self.spec)
+        files.write(path.with_suffix(".onnx"), model)
+        files.write(latest, model)
+        self.newest = path
+        self.folder.prune(self.name, self.settings.keep_checkpoints, self.interim)
+        self.status.add_checkpoint(self.name, save.step, save.reward, save.elo, path, latest)
+        self.status.write(save.progress.shared.curriculum.lessons, save.progress.shared.serial)
+        log.info("Exported %s", path.with_suffix(".onnx"))
+
+
+class Saver:
+    """A save that fails, as on a full disk, ends the run only if it is a behavior's last."""
+
+    def __init__(self, serial: int, hurried: threading.Event) -> None:
+        self.serial, self._hurried = serial, hurried  # that of the latest save
+        self._thread = ThreadPoolExecutor(1, "tiltyard-saver")
+        self._waiting = deque[Future[None]]()
+        self._owed: list[tuple[Shelf, Save]] = []
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting) and not self._waiting[-1].done()
+
+    def submit(self, shelf: Shelf, save: Save, *, interim: bool, last: bool) -> None:
+        self.serial = save.progress.shared.serial
+        if len(self._waiting) >= _MOST_WAITING:
+            self._waiting.popleft().result()
+        self._waiting.append(self._thread.submit(self._write, shelf, save, interim, last))
+
+    def close(self) -> None:
+        """Wait for all saves, and try each last one again that has failed."""
+        self._thread.shutdown()
+        with ExitStack() as stack:
+            for shelf, save in self._owed:
+                stack.callback(shelf.write, save, False, self._hurried.is_set())
+
+    def _write(self, shelf: Shelf, save: Save, interim: bool, last: bool) -> None:
+        try:
+            shelf.write(save, interim, self._hurried.is_set())
+        except Exception as error:
+            log.warning("Saving '%s' at step %d failed. %s", shelf.name, save.step, error)
+            self._owed += [(shelf, save)] * last
