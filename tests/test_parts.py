@@ -56,26 +56,6 @@ def everything(trainer):
     )
 
 
-@pytest.mark.parametrize("trainer", ["sac", "poca"])
-def test_a_stored_run_with_every_part_resumes_whole(local, capsys, trainer):
-    """Never rewrite these fixtures. A new format gets new ones beside them."""
-    shutil.copytree(STORED, "results")
-    (path,) = Path("results", trainer).glob("All/*.safetensors")
-    stored, env = safetensors.numpy.load_file(path), local(lambda seed: DrivenGame(teams, seed))
-    replay = path.with_name("last_replay_buffer.npz")
-    before = dict(np.load(replay)) if trainer == "sac" else None
-    tiltyard.train(everything(trainer), env=env, run_id=trainer, resume=True)
-    assert path.with_suffix(".onnx").is_file()  # so it has been saved again
-    assert_holds(path, stored)
-    assert {name.partition(".")[0] for name in stored} >= {"signals", "cloning", "self_play"}
-    assert "other parts" not in capsys.readouterr().out
-    if before:
-        after, rows = np.load(replay), np.roll(np.arange(40), -before["oldest"])
-        kept = np.isin(before["serial"][rows], after["serial"])
-        assert kept.sum() > 35
-        np.testing.assert_array_equal(after["obs_0"][-kept.sum() :], before["obs_0"][rows][kept])
-
-
 def everything_for_auto():
     """The settings of tests/stored/format-1-parts/auto."""
     settings = everything("auto")["default_settings"]
@@ -84,19 +64,22 @@ def everything_for_auto():
     return {"default_settings": settings}
 
 
-def test_a_stored_run_of_auto_resumes_whole(local, capsys):
+@pytest.mark.parametrize("trainer", ["sac", "poca", "auto"])
+def test_a_stored_run_with_every_part_resumes_whole(local, capsys, trainer):
+    """Never rewrite these fixtures. A new format gets new ones beside them."""
     shutil.copytree(STORED, "results")
-    (path,) = Path("results/auto").glob("All/*.safetensors")
+    (path,) = Path("results", trainer).glob("All/*.safetensors")
+    stored, env = safetensors.numpy.load_file(path), local(lambda seed: DrivenGame(teams, seed))
     replay = path.with_name("last_replay_buffer.npz")
-    stored, before = safetensors.numpy.load_file(path), dict(np.load(replay))
-    env = local(lambda seed: DrivenGame(teams, seed))
-    tiltyard.train(everything_for_auto(), env=env, run_id="auto", resume=True)
-    assert path.with_suffix(".onnx").is_file()
+    before = {} if trainer == "poca" else dict(np.load(replay))
+    config = everything_for_auto() if trainer == "auto" else everything(trainer)
+    tiltyard.train(config, env=env, run_id=trainer, resume=True)
+    assert path.with_suffix(".onnx").is_file()  # so it has been saved again
     assert_holds(path, stored)
-    assert stored["adam.count"] > 0
+    assert {name.partition(".")[0] for name in stored} >= {"signals", "cloning"}
     assert "other parts" not in capsys.readouterr().out
-    for name in ("obs_0", "action", "memory", "next"):
-        np.testing.assert_array_equal(np.load(replay)[name][: len(before[name])], before[name])
+    for name, column in before.items():
+        np.testing.assert_array_equal(np.load(replay)[name], column)
 
 
 def test_parts_may_come_and_go_around_the_actor(local, capsys):

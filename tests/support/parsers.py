@@ -19,7 +19,6 @@ from tiltyard.core.games import GameQuit
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Aggregation, Stat
 from tiltyard.envs import dialects
-from tiltyard.game import model_facts
 from tiltyard.learn.replay import Replay
 from tiltyard.run import checkpoint, exporting, inspection, replay_file
 from tiltyard.run.status import Status
@@ -97,7 +96,7 @@ PARSERS = {
     "png": lambda data: _conversation(_camera_step(data)),
     "demo": partial(_file, "f.demo", inspection.inspect),
     "demo-npz": partial(_file, "f.npz", inspection.inspect),
-    "model": partial(_file, "f.onnx", model_facts.read),
+    "model": partial(_file, "f.onnx", inspection.inspect),
     "checkpoint": partial(_file, "f.safetensors", inspection.inspect),
     "header": _header,
     "replay": partial(_file, "replay.npz", _replay),

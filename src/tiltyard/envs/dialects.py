@@ -131,10 +131,9 @@ class Brains:
     def _add(self, report: Report, name: str, state: BrainState) -> None:
         """A record that is done ends one episode, and is also the first of the next."""
         spec, n = self._specs[name], len(state.agents)
-        obs, reward = (
-            _observations(name, self._brains[name], spec, state),
-            np.array(state.rewards, np.float32),
-        )
+        with np.errstate(over="ignore"):  # the trainer names what has become infinite
+            obs = _observations(name, self._brains[name], spec, state)
+            reward = np.array(state.rewards, np.float32)
         steps = Steps.plain(spec, np.array(state.agents), obs, reward, np.zeros(n, bool))
         if not self._over:
             report.decisions[name] = steps

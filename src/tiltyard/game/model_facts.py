@@ -33,7 +33,7 @@ def read(path: Path) -> Facts:
         return _facts(model)
     except OSError as error:
         raise AgentError(f"Cannot read {path}: {error.strerror}.") from error
-    except (DecodeError, ValueError) as error:
+    except (DecodeError, ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise AgentError(f"{path} is damaged, or is not an ONNX model.") from error
 
 

@@ -19,10 +19,8 @@ VERSION = "API-2"
 OPENING = b"{"
 _PROMPTS = {b"RESET": b"CONFIG_REQUEST", b"STEP": b"STEPPING"}  # the game's answer to a command
 _ENDINGS = {b"True": True, b"False": False}  # of a state: whether the whole scene is done
-_MOST_HELLO, _MOST_STATE = (
-    2**20,
-    MESSAGE_BYTES,
-)  # bytes; as a length, either ending is above the second
+_MOST_HELLO, _MOST_MEMORY = 2**20, 2**16  # bytes, values
+_MISFITS = (KeyError, OverflowError, RecursionError, TypeError, ValueError)
 _LENGTH = 4
 
 
@@ -84,7 +82,7 @@ class Connection:
                 size, self._parsed = self._parsed + len(ending), 0
                 return size
             end = self._parsed + _LENGTH + int.from_bytes(head[:_LENGTH], "little")
-            if end > _MOST_STATE:
+            if end > MESSAGE_BYTES:  # as a length, either ending is above it
                 raise ProtocolError("its state is larger than 1 GiB")
             if end > len(self._input):
                 break
@@ -110,7 +108,7 @@ class Api2:
             self.academy = Academy(
                 version, hello["AcademyName"], hello["logPath"], brains, parameters
             )
-        except (KeyError, TypeError, ValueError) as error:
+        except _MISFITS as error:
             raise GameError(f"The game's greeting is not one of {VERSION}: {error!r}.") from error
 
     def welcome(self, seed: int) -> None:
@@ -141,7 +139,7 @@ class Api2:
                 states[given["brain_name"]] = _state(
                     self.academy.brains[given["brain_name"]], given, frames
                 )
-        except (KeyError, TypeError, ValueError, StopIteration) as error:
+        except (*_MISFITS, StopIteration) as error:
             raise GameError(
                 f"The game sent a state that does not fit its brains: {error!r}."
             ) from error
@@ -150,6 +148,8 @@ class Api2:
 
 def _brain(given: Mapping[str, Any], external: bool) -> Brain:
     cameras = given["cameraResolutions"] or ()
+    if not 0 <= int(given["memorySize"]) <= _MOST_MEMORY:
+        raise ValueError(f"the limit of memorySize is {_MOST_MEMORY}")
     return Brain(
         external=external,
         state_size=int(given["stateSize"]),
@@ -171,7 +171,7 @@ def _state(brain: Brain, given: Mapping[str, Any], frames: Iterator[bytes]) -> B
         return values.reshape(n, width if values.size else max(width, 0))
 
     return BrainState(
-        agents=given["agents"],
+        agents=np.array(given["agents"], np.int64).reshape(n).tolist(),
         vectors=rows("states", 1 if brain.discrete_state else brain.state_size),
         images=[pictures([next(frames) for _ in range(n)], camera) for camera in brain.cameras],
         texts=[""] * n,

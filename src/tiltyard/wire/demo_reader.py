@@ -2,7 +2,8 @@
 
 import io
 import logging
-from itertools import pairwise, zip_longest
+from collections.abc import Iterator
+from itertools import chain, islice, pairwise, zip_longest
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -22,6 +23,25 @@ from tiltyard.wire.messages import Message
 log = logging.getLogger(__name__)
 
 Order = Literal["recorder", "aligned"]
+_AT_ONCE = 4096
+_UNREADABLE = (DecodeError, OverflowError, ValueError)
+
+
+class Pairs:
+    """A record and an action each. They are parsed as needed, as a parsed one takes a kilobyte."""
+
+    def __init__(self, encoded: list[bytes]) -> None:
+        self._encoded = encoded
+        self._parse = messages.classes(raw=True).AgentInfoActionPair.FromString
+
+    def __len__(self) -> int:
+        return len(self._encoded)
+
+    def __getitem__(self, index: int) -> Message:
+        return self._parse(self._encoded[index])
+
+    def __iter__(self) -> Iterator[Message]:
+        return map(self._parse, self._encoded)
 
 
 class DemoFile(NamedTuple):
@@ -29,29 +49,32 @@ class DemoFile(NamedTuple):
     name: str
     key: str  # of the behavior
     spec: BehaviorSpec  # as the file describes it, which leaves out the actions of extra actuators
-    pairs: list[Message]  # a record and an action each
+    pairs: Pairs
     by_recorder: bool  # it has the marks of a file that no script has rewritten
 
     @property
     def order(self) -> Order:
         """A recorder stores each action with the record after it, so episodes begin with zeros."""
-        firsts = [self.pairs[0], *(b for a, b in pairwise(self.pairs) if a.agent_info.done)]
+        if self.by_recorder:
+            return "recorder"
+        firsts = chain([self.pairs[0]], (b for a, b in pairwise(self.pairs) if a.agent_info.done))
         blank = not any(any(_action_values(pair.action_info)) for pair in firsts)
         complete = _action_values(self.pairs[-1].action_info)  # shifting leaves the last without
-        return "recorder" if self.by_recorder or (blank and complete) else "aligned"
+        return "recorder" if blank and complete else "aligned"
 
     @property
     def action_columns(self) -> int:
-        return max(len(_action_values(pair.action_info)) for pair in self.pairs[:2])
+        return max(len(_action_values(pair.action_info)) for pair in islice(self.pairs, 2))
 
     @property
     def all_actions(self) -> ActionSpec:
         """With those of extra actuators, whose branches are as large as the choices made."""
-        own, given = self.spec.actions, [pair.action_info for pair in self.pairs]
-        if self.action_columns <= own.columns:
+        if self.action_columns <= (own := self.spec.actions).columns:
             return own
-        continuous = max(own.continuous, *(len(each.continuous_actions) // 4 for each in given))
-        columns = zip_longest(*(each.discrete_actions for each in given), fillvalue=0)
+        given = (pair.action_info for pair in self.pairs)
+        seen = {(len(each.continuous_actions) // 4, *each.discrete_actions) for each in given}
+        sizes, *columns = zip_longest(*seen, fillvalue=0)
+        continuous = max(own.continuous, *sizes)
         return ActionSpec(
             continuous, own.branches + tuple(max(c) + 1 for c in columns)[len(own.branches) :]
         )
@@ -61,8 +84,8 @@ class DemoFile(NamedTuple):
 
         `spec` has the file's shapes, and all of its actions.
         """
-        infos = [pair.agent_info for pair in self.pairs]
-        size = 2 * len(infos) * (spec.row_bytes + 4 * spec.actions.columns)
+        infos, count = (pair.agent_info for pair in self.pairs), len(self.pairs)
+        size = 2 * count * (spec.row_bytes + 4 * spec.actions.columns)
         if size > (free := psutil.virtual_memory().available):
             raise ConfigError(
                 f"Loading {self.path} needs {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB of "
@@ -70,12 +93,13 @@ class DemoFile(NamedTuple):
             )
         try:
             limits.check_spec(self.key, spec)
-            steps = requests.read_steps(self.key, spec, infos, ended=True)
+            pieces = iter(lambda: list(islice(infos, _AT_ONCE)), [])
+            steps = Steps.join([requests.read_steps(self.key, spec, p, ended=True) for p in pieces])
         except GameError as error:
             raise ConfigError(f"{self.path} is damaged. {error}") from error
-        done = np.array([info.done for info in infos])
-        action = np.full((len(infos), spec.actions.columns), np.nan, np.float32)
-        for row, pair in enumerate(self.pairs[(order or self.order) == "recorder" :]):
+        done = np.array([pair.agent_info.done for pair in self.pairs])
+        action = np.full((count, spec.actions.columns), np.nan, np.float32)
+        for row, pair in enumerate(islice(self.pairs, (order or self.order) == "recorder", None)):
             if len(values := _action_values(pair.action_info)) == action.shape[1] and not done[row]:
                 action[row] = values
         return steps, done, action
@@ -108,7 +132,7 @@ def read(path: Path, release: Release = None) -> DemoFile:
         return _parse(path, io.BytesIO(path.read_bytes()), release)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
-    except (DecodeError, ValueError, GameError) as error:
+    except (*_UNREADABLE, GameError) as error:
         raise ConfigError(f"{path} is damaged, or is not a demonstration.") from error
 
 
@@ -123,16 +147,16 @@ def _parse(path: Path, data: io.BytesIO, release: Release) -> DemoFile:
         raise ConfigError(
             f"{path} is a demonstration of version {meta.api_version}, which is unknown."
         )
-    bare, records = _is_bare(data), list[Message]()
+    bare, records = _is_bare(data), list[bytes]()
     while len(records) < meta.number_steps or not meta.number_steps:  # 0 if it was never closed
         try:
             kind = classes.BareRecord if bare else classes.AgentInfoActionPair
             record = proto.parse_length_prefixed(kind, data)
-        except (DecodeError, ValueError):
+        except _UNREADABLE:
             record = None
         if record is None:
             break
-        records.append(record)
+        records.append((_as_pair(record, brain) if bare else record).SerializeToString())
     if len(records) < meta.number_steps:
         raise ConfigError(
             f"{path} is damaged: only {len(records):,} of its {meta.number_steps:,} records can be "
@@ -140,7 +164,7 @@ def _parse(path: Path, data: io.BytesIO, release: Release) -> DemoFile:
         )
     if not records:
         raise ConfigError(f"{path} has no records. Play for a while before the recording ends.")
-    pairs = [_as_pair(record, brain) for record in records] if bare else records
+    pairs = Pairs(records)
     first = pairs[0].agent_info
     if not any(tuple(each.dimension_properties) == (1, 2, 2) for each in first.observations):
         release = (2, 0, 0)
@@ -158,7 +182,7 @@ def _is_bare(data: io.BytesIO) -> bool:
     start = data.tell()
     try:
         pair = proto.parse_length_prefixed(messages.classes(raw=True).AgentInfoActionPair, data)
-    except (DecodeError, ValueError):
+    except _UNREADABLE:
         pair = None
     data.seek(start)
     return not (pair and pair.agent_info.observations)
