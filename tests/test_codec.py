@@ -1,6 +1,7 @@
 """The fast codec against its plain twin: the same messages with ordinary typed fields."""
 
 import io
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,12 +13,13 @@ from PIL import Image
 from tiltyard.core.errors import GameError
 from tiltyard.core.specs import ActionSpec
 from tiltyard.core.steps import Actions
-from tiltyard.wire import replies, requests
+from tiltyard.wire import images, replies, requests
 
 from support.client import TYPED, agent, brain, request
 
 KEY = "A?team=0"
 FLOATS = st.floats(width=32, allow_nan=False)
+WIDTHS = st.sampled_from([0, 0, 1, 2, 3, 40])
 INT32 = st.integers(-(2**31), 2**31 - 1)
 
 
@@ -60,11 +62,12 @@ def test_records_become_columns_in_their_order(records):
             assert (~steps.allowed[i]).tolist() == (mask if len(mask) == 3 else [False] * 3)
 
 
-@given(st.data(), st.integers(1, 5), st.integers(0, 3), st.integers(0, 3), st.binary(max_size=9))
+@given(st.data(), st.integers(1, 5), WIDTHS, WIDTHS, st.binary(max_size=9))
 def test_replies_equal_those_built_field_by_field(data, n, continuous, branches, side):
+    most = data.draw(st.sampled_from([127, 128, 70000]))
     actions = Actions(
         data.draw(arrays(np.float32, (n, continuous), elements=FLOATS)),
-        data.draw(arrays(np.int32, (n, branches), elements=st.integers(0, 70000))),
+        data.draw(arrays(np.int32, (n, branches), elements=st.integers(0, most))),
     )
     rows = [
         {"vector_actions_deprecated": c + d, "continuous_actions": c, "discrete_actions": d}
@@ -160,6 +163,19 @@ def test_joined_pngs_keep_their_bytes(planes):
     grey = image(shape=[2, 4, 5], compressed_channel_mapping=[0, 0, 0, 1, 1, 1], **fields)
     np.testing.assert_allclose(grey, planes.reshape(2, 3, 4, 5).mean(axis=1), atol=0.5)
     np.testing.assert_array_equal(image(shape=[1, 4, 5], **fields), grey[:1])
+
+
+@given(arrays(np.uint8, (3, 4, 5, 4)), st.sampled_from(["RGB", "RGBA", "P", "L"]), st.booleans())
+def test_a_batch_of_pngs_is_what_pillow_opens_one_by_one(pixels, mode, in_parallel):
+    files = [io.BytesIO() for _ in pixels]
+    for file, each in zip(files, pixels, strict=True):
+        Image.fromarray(each).convert(mode).save(file, "PNG")
+    fields = {"shape": [3, 4, 5], "compression_type": 1}
+    records = [{"observations": [fields | {"compressed_data": f.getvalue()}]} for f in files]
+    with mock.patch.object(images, "_PARALLEL_BYTES", 0 if in_parallel else 2**30):
+        (decoded,) = decode(records).decisions[KEY].obs
+    plain = np.array([Image.open(file).convert("RGB") for file in files])
+    np.testing.assert_array_equal(decoded, plain.transpose(0, 3, 1, 2), strict=True)
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,7 @@ FLAGS = {
     "no_graphics": Flag(_ENGINE, None, "run players without graphics"),
     "no_graphics_monitor": Flag(_ENGINE, None, "the same, except for the first player"),
     "torch_device": Flag("torch_settings", "DEVICE", "learn on cpu, cuda or cuda:N", key="device"),
+    "device": Flag("torch_settings", "DEVICE", "the same"),
     "trainer": Flag(
         None, "NAME", "auto, ppo, sac or poca for all behaviors, whatever the file says"
     ),

@@ -28,8 +28,8 @@ class GymGame(ForeignGame):
 
     def step(self, actions: Mapping[str, Actions]) -> Report:
         deciding, ended = [], []
-        for agent, (env, *action) in enumerate(zip(self._envs, *actions[self._key], strict=True)):
-            obs, reward, terminated, truncated, info = env.step(self._as.action(*action))
+        for agent, action in enumerate(self._as.actions(*actions[self._key])):
+            obs, reward, terminated, truncated, info = self._envs[agent].step(action)
             if terminated or truncated:
                 ended.append(self._as.record(agent, obs, reward, info, not terminated))
                 deciding.append(self._begin(agent, None))

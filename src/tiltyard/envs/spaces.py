@@ -1,6 +1,6 @@
 """Gymnasium's spaces as sensors and actions."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,25 +27,39 @@ class Translation:
         actions = ActionSpec(sum(p.continuous for p in parts), sum((p.branches for p in parts), ()))
         self.spec = BehaviorSpec(tuple(_sensor(*leaf) for leaf in self._leaves), actions)
         self._convert = _converter(action_space, [0, 0])
+        self._anything = np.ones(actions.choices, bool)
+        self._boxes = [isinstance(space, spaces.Box) for _, space in self._leaves]
 
     def action(self, continuous: NDArray[Any], discrete: NDArray[Any]) -> Any:
         return self._convert(continuous, discrete)
+
+    def actions(self, continuous: NDArray[Any], discrete: NDArray[Any]) -> Iterable[Any]:
+        """Of many agents."""
+        if isinstance(self._action_space, spaces.Dict | spaces.Tuple):
+            return map(self._convert, continuous, discrete)
+        converted: Iterable[Any] = self._convert(continuous, discrete)
+        return converted
 
     def record(
         self, agent: int, obs: Any, reward: Any, info: Any, interrupted: bool = False
     ) -> tuple[Any, ...]:
         """A row for `steps`. It holds copies, because an environment may reuse its arrays."""
         columns: list[NDArray[Any]] = []
-        for (path, space), sensor in zip(self._leaves, self.spec.observations, strict=True):
+        sensors = self.spec.observations
+        for (path, space), sensor, box in zip(self._leaves, sensors, self._boxes, strict=True):
             value = obs
             for key in path:
                 value = value[key]
             if len(sensor.shape) == 1:
-                columns.append(np.array(spaces.flatten(space, value), np.float32))
+                flat = value if box else spaces.flatten(space, value)
+                columns.append(np.array(flat, np.float32).ravel())
             else:
                 image = np.array(value, sensor.dtype)
                 columns.append(image.transpose(2, 0, 1) if _channels_last(image.shape) else image)
-        return agent, columns, np.asarray(reward).item(), interrupted, self._allowed(obs, info)
+        reward = reward if isinstance(reward, float) else np.asarray(reward).item()
+        unmasked = not info and isinstance(obs, np.ndarray)
+        allowed = self._anything if unmasked else self._allowed(obs, info)
+        return agent, columns, reward, interrupted, allowed
 
     def steps(self, records: Sequence[tuple[Any, ...]]) -> Steps:
         agent, obs, reward, interrupted, allowed = zip(*records, strict=True)
@@ -67,7 +81,7 @@ class Translation:
         )
         choices = self.spec.actions.choices
         if given is None:
-            return np.ones(choices, bool)
+            return self._anything
         mask: Bools = np.hstack([part for part in given if part is not None]) != 0
         if mask.shape != (choices,):
             raise GameError(f"An action_mask has {mask.size} entries, for {choices} choices.")
@@ -121,7 +135,10 @@ def _action_part(space: Space) -> ActionSpec:
 
 
 def _converter(space: Any, used: list[int]) -> Callable[[NDArray[Any], NDArray[Any]], Any]:
-    """From one agent's continuous and discrete rows. `used` counts the columns dealt so far."""
+    """From one agent's continuous and discrete rows, or unless the space has parts from many's.
+
+    `used` counts the columns dealt so far.
+    """
     if isinstance(space, spaces.Dict):
         by_key = {key: _converter(part, used) for key, part in space.items()}
         return lambda c, d: {key: convert(c, d) for key, convert in by_key.items()}
@@ -132,16 +149,14 @@ def _converter(space: Any, used: list[int]) -> Callable[[NDArray[Any], NDArray[A
     span = slice(used[kind], used[kind] + own.columns)
     used[kind] = span.stop
     if isinstance(space, spaces.Discrete):
-        return lambda c, d: int(d[span.start] + space.start)
+        return lambda c, d: (d[..., span.start] + space.start).tolist()
+
+    def shaped(columns: NDArray[Any]) -> NDArray[Any]:
+        return columns[..., span].reshape(columns.shape[:-1] + space.shape)
+
     if not isinstance(space, spaces.Box):
-        return lambda c, d: (d[span].reshape(space.shape) + getattr(space, "start", 0)).astype(
-            space.dtype
-        )
+        return lambda c, d: (shaped(d) + getattr(space, "start", 0)).astype(space.dtype)
     bounded = space.bounded_below & space.bounded_above  # elsewhere there is nothing to scale to
     low, high = np.where(bounded, space.low, -1.0), np.where(bounded, space.high, 1.0)
     middle, half = high / 2 + low / 2, high / 2 - low / 2
-    return lambda c, d: (
-        (middle + half * c[span].reshape(space.shape))
-        .astype(space.dtype)
-        .clip(space.low, space.high)
-    )
+    return lambda c, d: (middle + half * shaped(c)).astype(space.dtype).clip(space.low, space.high)

@@ -1,6 +1,6 @@
-"""Choosing actions: one compiled call for all agents that are waiting."""
+"""Choosing actions: one forward pass for all agents that are waiting."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from jax import Array
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Actions, Floats, Steps
 from tiltyard.learn.roster import Choices, grown
+from tiltyard.nets import direct
 from tiltyard.nets.heads import for_game
 from tiltyard.nets.memory import Memory
 from tiltyard.nets.models import Actor
@@ -32,49 +33,63 @@ class Weights(NamedTuple):
 
 
 class Policy:
-    """Acts on the CPU, where a call has the least delay, with the weights last given to `use`.
+    """Acts with the weights last given to `use`: in NumPy if that is quicker, or else compiled.
 
     Each argument and result of a compiled call has a fixed cost, so one array goes in
     (observations, mask, memory, noise) and one comes out (the columns of a `Decision`). Only
     images travel by themselves, as they may be bytes.
     """
 
-    def __init__(self, spec: BehaviorSpec, rng: np.random.Generator, deterministic: bool) -> None:
+    def __init__(
+        self, spec: BehaviorSpec, rng: np.random.Generator, deterministic: bool, device: Any = None
+    ) -> None:
         self._spec, self._rng, self._deterministic = spec, rng, deterministic
+        self._device = device or jax.devices("cpu")[0]
         self._images = [i for i, sensor in enumerate(spec.observations) if len(sensor.shape) == 3]
         self._others = [i for i in range(len(spec.observations)) if i not in self._images]
-        self._leaves: list[Array] = []
         self._act: Any = None
 
     def use(self, weights: Weights) -> None:
-        # Flattened once here, because walking the tree would cost more than the arithmetic.
-        on_cpu = jax.device_put(weights, jax.devices("cpu")[0])
-        self._leaves, structure = jax.tree.flatten(on_cpu)
-        self._act = self._act or _compiled(structure, self._spec)
+        self._weights, self._most_direct = weights, direct.most_rows(weights.actor)
+        self._direct = direct.Direct(*weights) if self._most_direct else None
+        self._leaves: list[Array] = []
 
     def act(self, steps: Steps, memory: Floats) -> Decision:
         n, spec = len(steps.agent), self._spec.actions
-        rows = padded(n, smallest=1 if self._images else 16)
-        given = [steps.obs[i].reshape(n, -1) for i in self._others]
-        given += [steps.allowed, memory]
-        normal = sum(column.shape[1] for column in given)
-        gumbel = normal + spec.continuous
-        packed = np.zeros((rows, gumbel + spec.choices), np.float32)
-        np.concatenate(given, axis=1, out=packed[:n, :normal])
-        if spec.continuous and not self._deterministic:
-            packed[:n, normal:gumbel] = self._rng.standard_normal((n, spec.continuous))
-        if spec.branches and not self._deterministic:
-            packed[:n, gumbel:] = self._rng.gumbel(size=(n, spec.choices))
-        images = [grown(steps.obs[i], rows) for i in self._images]
-        result = np.asarray(self._act(self._leaves, packed, *images))[:n]
-        scaled, sampled = spec.continuous, spec.continuous + spec.columns
-        action, entropy = result[:, scaled:sampled], sampled + spec.columns
+        normal = self._noise(self._rng.standard_normal, n, spec.continuous)
+        gumbel = self._noise(self._rng.gumbel, n, spec.choices)
+        if self._direct and n <= self._most_direct:
+            action, log_prob, entropy = self._direct(steps.obs, steps.allowed, normal, gumbel)
+            after = memory
+        else:
+            result, columns = self._call(steps, memory, normal, gumbel), spec.columns
+            action, log_prob = result[:, :columns], result[:, columns : 2 * columns]
+            entropy, after = result[:, 2 * columns], result[:, 2 * columns + 1 :]
+        scaled = for_game(action[:, : spec.continuous], self._weights.actor.head.squashed)
         return Decision(
-            Actions(result[:, :scaled], action[:, scaled:].astype(np.int32)),
-            Choices(action, result[:, sampled:entropy], memory),
-            result[:, entropy],
-            result[:, entropy + 1 :],
+            Actions(scaled, action[:, spec.continuous :].astype(np.int32)),
+            Choices(action, log_prob, memory),
+            entropy,
+            after,
         )
+
+    def _noise(self, draw: Callable[..., Any], *size: int) -> Floats:
+        if self._deterministic or not size[1]:
+            return np.zeros(size, np.float32)
+        noise: Floats = draw(size=size).astype(np.float32)
+        return noise
+
+    def _call(self, steps: Steps, *rest: Floats) -> Floats:
+        if not self._leaves:  # flattened once, as walking the tree costs more than the arithmetic
+            self._leaves, structure = jax.tree.flatten(jax.device_put(self._weights, self._device))
+            self._act = self._act or _compiled(structure, self._spec)
+        n = len(steps.agent)
+        rows = padded(n, smallest=1 if self._images else 16)
+        given = [*(steps.obs[i].reshape(n, -1) for i in self._others), steps.allowed, *rest]
+        packed = np.zeros((rows, sum(column.shape[1] for column in given)), np.float32)
+        np.concatenate(given, axis=1, out=packed[:n])
+        images = [grown(steps.obs[i], rows) for i in self._images]
+        return np.asarray(self._act(self._leaves, packed, *images))[:n]
 
 
 def padded(rows: int, smallest: int = 16) -> int:
@@ -103,6 +118,5 @@ def _act(
     ]
     distribution, after = actor(obs, allowed > 0, scalings, Memory.starting_with(memory[None]))
     action = distribution.sample(normal, tuple(gumbel[:, a:b] for a, b in spec.actions.spans))
-    scaled = for_game(action[:, : spec.actions.continuous], actor.head.squashed)
-    columns = [scaled, action, distribution.log_prob(action), distribution.entropy()[:, None]]
+    columns = [action, distribution.log_prob(action), distribution.entropy()[:, None]]
     return jnp.concatenate([*columns, after], axis=1)

@@ -11,6 +11,7 @@ from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Ints
 from tiltyard.learn.experience import Experience
 from tiltyard.learn.frozen import Frozen
+from tiltyard.learn.mirror import Mirror
 from tiltyard.learn.roster import NO_ROW, Records
 from tiltyard.learn.table import Table
 
@@ -35,6 +36,7 @@ class Replay(Experience):
         self._playing, self.agents = 0, 1  # now, and the most at once
         self.fresh: int | None = None  # rows since the game changed, while older ones are here
         self._frozen: list[Frozen] = []
+        self.mirror: Mirror | None = None
 
     @classmethod
     def of(cls, spec: BehaviorSpec, table: Table) -> Self:
@@ -60,6 +62,8 @@ class Replay(Experience):
         for frozen in self._frozen:
             frozen.preserve(self.table, rows)
         self._write(records, rows)
+        if self.mirror:
+            self.mirror.note(rows)
         self._head, self.size = (self._head + count) % capacity, min(self.size + count, capacity)
         self.decisions += int((records.age > 0).sum())
         self._playing += int((records.age == 0).sum() - records.ended.sum())
@@ -92,7 +96,7 @@ class Replay(Experience):
         chain = np.vstack([decisions[:1], np.where(real, table.next[decisions], NO_ROW)])
         rows = np.where(real, np.arange(real.size).reshape(real.shape), NO_ROW)
         links = np.append(np.where(real, rows + count, NO_ROW), np.full(count, NO_ROW))
-        return table.map(lambda c: c.take(chain.ravel(), axis=0))._replace(next=links), rows
+        return self._copy(chain.ravel(), links), rows
 
     def strands(self, rng: np.random.Generator, count: int, time: int, length: int) -> Table | None:
         """A copy of [time, count] rows, flattened, in which links lead down the columns.
@@ -110,7 +114,7 @@ class Replay(Experience):
             ended = chain[t] == NO_ROW
             links[t - 1, ~ended] = t * count + np.flatnonzero(~ended)
             chain[t, ended] = rng.choice(starts, ended.sum())
-        return table.map(lambda c: c.take(chain.ravel(), axis=0))._replace(next=links.ravel())
+        return self._copy(chain.ravel(), links.ravel())
 
     def freeze(self) -> Frozen:
         counters = {
@@ -133,6 +137,12 @@ class Replay(Experience):
         linked = int((self.table.next[: self.size] != NO_ROW).sum())
         self.decisions = counters.get("decisions", linked)
         self.agents, self.fresh = counters.get("agents", 1), counters.get("fresh")
+
+    def _copy(self, rows: Ints, links: Ints) -> Table:
+        table, mirror = self.table, self.mirror
+        obs = mirror.observations(table, rows) if mirror else table.observations(rows)
+        rest = table._replace(obs=()).map(lambda column: column.take(rows, axis=0))
+        return rest._replace(obs=obs, next=links)
 
     def _starts(self, rng: np.random.Generator, count: int, length: int) -> Ints | None:
         table, starts = self.table, np.zeros(0, np.int64)

@@ -14,9 +14,9 @@ from tiltyard.nets.graph import FLOAT, INT64, Graph
 from tiltyard.nets.layers import Linear, parameter
 
 ACTION_RANGE = 3.0  # a game receives clip(sample, -3, 3) / 3, or with SAC tanh(sample)
-_LOG_STD_RANGE = (-20.0, 2.0)
-_FORBIDDEN = 1e8  # subtracted from a masked logit
-_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+LOG_STD_RANGE = (-20.0, 2.0)
+FORBIDDEN = 1e8  # subtracted from a masked logit
+LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
 class Distribution(NamedTuple):
@@ -41,7 +41,7 @@ class Distribution(NamedTuple):
         """[n, continuous + branches]: PPO clips each dimension by itself."""
         size = self.mean.shape[-1]
         z = (action[:, :size] - self.mean) * jnp.exp(-self.log_std)
-        parts = [-0.5 * z**2 - self.log_std - _LOG_SQRT_2PI]
+        parts = [-0.5 * z**2 - self.log_std - LOG_SQRT_2PI]
         for k, branch in enumerate(self.branches):
             chosen = action[:, size + k, None] == jnp.arange(branch.shape[-1])
             parts.append(jnp.where(chosen, branch, 0).sum(-1, keepdims=True))
@@ -51,7 +51,7 @@ class Distribution(NamedTuple):
         """[n]: the mean over continuous dimensions plus the sum over branches, as in ML-Agents."""
         total = jnp.zeros(len(self.mean))
         if self.log_std.size:
-            total += self.log_std.mean(-1) + 0.5 + _LOG_SQRT_2PI
+            total += self.log_std.mean(-1) + 0.5 + LOG_SQRT_2PI
         for branch in self.branches:
             total -= (jnp.exp(branch) * branch).sum(-1)
         return total
@@ -59,8 +59,8 @@ class Distribution(NamedTuple):
 
 def for_game(samples: Any, squashed: bool) -> Any:
     """Continuous samples as the game receives them, in NumPy or JAX."""
-    tanh = samples.__array_namespace__().tanh
-    return tanh(samples) if squashed else (samples / ACTION_RANGE).clip(-1, 1)
+    xp = samples.__array_namespace__()
+    return xp.tanh(samples) if squashed else xp.minimum(xp.maximum(samples / ACTION_RANGE, -1), 1)
 
 
 def one_hot(action: Any, spec: ActionSpec) -> Any:
@@ -80,13 +80,13 @@ class Gaussian(eqx.Module):
 
     def __call__(self, features: Array) -> tuple[Array, Array]:
         if isinstance(self.log_std, Linear):
-            return self.mean(features), self.log_std(features).clip(*_LOG_STD_RANGE)
+            return self.mean(features), self.log_std(features).clip(*LOG_STD_RANGE)
         return self.mean(features), self.log_std
 
     def onnx(self, graph: Graph, features: str) -> tuple[str, str]:
         mean = self.mean.onnx(graph, features)
         if isinstance(self.log_std, Linear):
-            low, high = _LOG_STD_RANGE
+            low, high = LOG_STD_RANGE
             return mean, graph.op("Clip", self.log_std.onnx(graph, features), min=low, max=high)
         # Adding mean * 0 gives log_std a batch axis, as every model known to load in Unity does.
         zeros = graph.op("Mul", mean, graph.scalar(0))
@@ -109,7 +109,7 @@ class ActionHead(eqx.Module):
 
     def __call__(self, features: Array, allowed: Array) -> Distribution:
         branches = tuple(
-            jax.nn.log_softmax(jnp.where(allowed[:, start:end], layer(features), -_FORBIDDEN))
+            jax.nn.log_softmax(jnp.where(allowed[:, start:end], layer(features), -FORBIDDEN))
             for layer, (start, end) in zip(self.branches, self.spec.spans, strict=True)
         )
         if self.continuous is None:
@@ -143,7 +143,7 @@ class ActionHead(eqx.Module):
         for layer, (start, end) in zip(self.branches, self.spec.spans, strict=True):
             allowed = graph.op("Slice", "action_masks", axes=[1], starts=[start], ends=[end])
             forbidden = graph.op("Add", graph.op("Mul", allowed, graph.scalar(-1)), graph.scalar(1))
-            penalty = graph.op("Mul", forbidden, graph.scalar(_FORBIDDEN))
+            penalty = graph.op("Mul", forbidden, graph.scalar(FORBIDDEN))
             logits = graph.op("Sub", graph.op("Mul", layer.onnx(graph, features), allowed), penalty)
             chances = graph.op("Softmax", logits, axis=1)
             log_chances = graph.op("Log", chances)

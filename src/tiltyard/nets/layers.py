@@ -13,7 +13,7 @@ from tiltyard.core import limits
 from tiltyard.core.errors import ConfigError
 from tiltyard.nets.graph import Graph
 
-_NORM_EPSILON = 1e-5
+NORM_EPSILON = 1e-5
 
 
 class Linear(eqx.Module):
@@ -90,14 +90,14 @@ def swish_onnx(graph: Graph, x: str) -> str:
 def layer_norm(x: Array) -> Array:
     """Over the last axis, with no weights."""
     centred = x - x.mean(-1, keepdims=True)
-    return centred * jax.lax.rsqrt((centred**2).mean(-1, keepdims=True) + _NORM_EPSILON)
+    return centred * jax.lax.rsqrt((centred**2).mean(-1, keepdims=True) + NORM_EPSILON)
 
 
 def layer_norm_onnx(graph: Graph, x: str) -> str:
     centred = graph.op("Sub", x, graph.op("ReduceMean", x, axes=[-1], keepdims=1))
     squares = graph.op("Pow", centred, graph.weight(2))
     variance = graph.op("ReduceMean", squares, axes=[-1], keepdims=1)
-    std = graph.op("Sqrt", graph.op("Add", variance, graph.scalar(_NORM_EPSILON)))
+    std = graph.op("Sqrt", graph.op("Add", variance, graph.scalar(NORM_EPSILON)))
     return graph.op("Div", centred, std)
 
 

@@ -94,7 +94,8 @@ def normalizers(
 
 
 def including(moments: Normalizers, obs: Observations, rows: Any) -> Normalizers:
-    return tuple(m and m.including(column[rows]) for m, column in zip(moments, obs, strict=True))
+    pairs = zip(moments, obs, strict=True)
+    return tuple(m and m.including(np.asarray(column)[rows]) for m, column in pairs)
 
 
 def scalings(moments: Normalizers) -> Scalings:

@@ -12,7 +12,7 @@ from tiltyard.core.specs import BehaviorSpec, behavior_name
 from tiltyard.core.steps import Actions, Aggregation, Report, Source, Steps
 from tiltyard.learn.policy import Policy
 from tiltyard.learn.roster import Choices
-from tiltyard.run import backend
+from tiltyard.run import advice, backend
 from tiltyard.run.context import Context
 from tiltyard.run.result import Ending
 from tiltyard.run.trainer import Trainer
@@ -30,8 +30,8 @@ class Loop:
         self._device = backend.prepare(context.options.torch_settings.device)
         self.trainers: dict[str, Trainer] = {}  # replaced, never changed: the live view reads it
         self._known: dict[Source, tuple[BehaviorSpec, Trainer]] = {}
-        self._save_at = float("inf")
-        self._roll_call_at = float("inf")
+        self._save_at = self._roll_call_at = float("inf")
+        self._exchanges = 0
 
     def run(self) -> Ending:
         context, timers = self._context, self._context.timers
@@ -55,6 +55,7 @@ class Loop:
                 self._save_by_the_clock()
                 continue
             self._admit(reports)
+            self._exchanges += sum(1 for report in reports if report.decisions)
             timers.enter("acting")
             decided = self._act(reports)
             timers.enter("learning")  # the games are already stepping again
@@ -67,6 +68,7 @@ class Loop:
     def finish(self) -> None:
         """Save every behavior, even if saving another fails."""
         context = self._context
+        context.timers.enter("saving")
         with ExitStack() as stack:
             if context.folder.begun:
                 stack.callback(self._write_timers)
@@ -82,6 +84,17 @@ class Loop:
                 "%s in the configuration %s. The game has %s.",
                 *(listing(absent), verdict, listing(self.trainers)),
             )
+
+    def advise(self) -> None:
+        trainers, options = self.trainers.values(), self._context.options
+        if steps := sum(trainer.step - trainer.first_step for trainer in trainers):
+            seconds, trained = self._context.timers.seconds(), [t.settings for t in trainers]
+            log.info("%s", advice.account(seconds, steps))
+            remedies = advice.remedies(
+                seconds, steps / self._exchanges, options.env_settings, trained
+            )
+            if remedies and not options.checkpoint_settings.inference:
+                log.info("To go faster, %s.", "; or ".join(remedies))
 
     def _write_timers(self) -> None:
         try:

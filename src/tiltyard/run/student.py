@@ -6,6 +6,7 @@ import numpy as np
 
 from tiltyard.config.behavior import BehaviorSettings, SACSettings
 from tiltyard.core.specs import BehaviorSpec
+from tiltyard.learn import mirror
 from tiltyard.learn.auto.algorithm import Auto
 from tiltyard.learn.auto.detours import Detours
 from tiltyard.learn.filling import FillingLearner
@@ -16,6 +17,7 @@ from tiltyard.learn.selfplay import Contender, Pool, Snapshot
 from tiltyard.learn.update import Knowledge, Updater
 from tiltyard.nets.normalizer import Normalizers, scalings
 from tiltyard.run import checks, demos, replay_file
+from tiltyard.run.backend import Placement
 from tiltyard.run.checkpoint import Checkpoint
 from tiltyard.run.context import Context
 from tiltyard.run.progress import Chance, Progress
@@ -34,7 +36,7 @@ class Student:
         stored: Checkpoint | None,
         resumed: bool,
         seed: np.random.SeedSequence,
-        device: Any,
+        places: Placement,
     ) -> None:
         self._settings, self._context = settings, context
         step, progress = (stored.step, stored.progress) if stored and resumed else (0, None)
@@ -53,12 +55,12 @@ class Student:
             known, seen, pool = _restored(stored, known, resumed, bool(settings.self_play))
 
         def new_policy() -> Policy:
-            return Policy(spec, acting, settings.network_settings.deterministic)
+            return Policy(spec, acting, settings.network_settings.deterministic, places.acting)
 
         self.policy = new_policy()
         self.learner = learner = (FillingLearner if settings.fills_idle_time else Learner)(
             *(updater, known, seen or known.normalizers, self.policy, settings.threaded),
-            *((sampling, updating), device, context.stop),
+            *((sampling, updating), places.learning, context.stop),
         )
         self.detours: Detours | None = None
         if isinstance(learner.algorithm, Auto) and not settings.network_settings.deterministic:
@@ -73,6 +75,8 @@ class Student:
         interim = set(progress.interim if progress else ())
         self.shelf = Shelf(name, spec, settings, context.folder, context.status, interim, None)
         experience, hyper = learner.algorithm.experience, settings.hyperparameters
+        if isinstance(experience, Replay):
+            experience.mirror = mirror.of(experience.table, places.learning)
         keep = hyper.save_replay_buffer if isinstance(hyper, SACSettings) else settings.off_policy
         self._replay = experience if keep and isinstance(experience, Replay) else None
         if self._replay and resumed:

@@ -109,6 +109,7 @@ def _play(
     if ending != "max_steps":
         log.info("The game has quit." if ending == "game_quit" else "Interrupted.")
     loop.roll_call("never appeared, and was not trained")
+    loop.advise()
     results = {name: trainer.result for name, trainer in loop.trainers.items()}
     return TrainResult(folder=context.folder.path, behaviors=results, ended_by=ending)
 

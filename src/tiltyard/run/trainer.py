@@ -13,7 +13,7 @@ from tiltyard.learn.auto.detours import Detours
 from tiltyard.learn.memories import Memories, Parts
 from tiltyard.learn.policy import Decision, Policy
 from tiltyard.learn.roster import Choices, Records, Roster
-from tiltyard.run import checkpoint, checks, choice
+from tiltyard.run import backend, checkpoint, checks, choice
 from tiltyard.run.context import Context
 from tiltyard.run.result import BehaviorResult
 from tiltyard.run.screen import Screen, all_finite
@@ -42,14 +42,15 @@ class Trainer:
         entropy = [context.options.env_settings.seed, zlib.crc32(name.encode()), self.first_step]
         seed, network = np.random.SeedSequence(entropy), settings.network_settings
         self._student: Student | None = None
+        places = backend.place(name, spec, settings, device)
         if context.options.checkpoint_settings.inference:
             rng = np.random.default_rng(seed)
-            self._policy = Policy(spec, rng, network.deterministic)
+            self._policy = Policy(spec, rng, network.deterministic, places.acting)
             with checks.blaming(name):
                 self._policy.use(checkpoint.actor_weights(stored, spec, settings, rng))
         else:
             self._student = Student(
-                name, spec, settings, context, stored, bool(resumed), seed, device
+                name, spec, settings, context, stored, bool(resumed), seed, places
             )
             self._policy = self._student.policy
         if stored:

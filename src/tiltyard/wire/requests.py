@@ -148,7 +148,7 @@ def _column(
     sensor: ObservationSpec, observations: Sequence[Message], release: Release
 ) -> NDArray[Any]:
     if len(sensor.shape) == 3:
-        return np.stack([images.decode(one, sensor, release) for one in observations])
+        return images.decode(observations, sensor, release)
     rows = [observation.float_data.data for observation in observations]
     size = sensor.size
     if wrong := set(map(len, rows)) - {4 * size}:

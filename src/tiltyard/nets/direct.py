@@ -1,0 +1,94 @@
+"""A small actor on vectors, in NumPy: the fast twin of `Actor`, for acting only.
+
+While a game takes its step our code leaves the processor's caches, and a compiled call then takes
+far longer to start than such a network takes to run.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tiltyard.core.steps import Bools, Floats, Observations
+from tiltyard.nets.heads import FORBIDDEN, LOG_SQRT_2PI, LOG_STD_RANGE
+from tiltyard.nets.layers import NORM_EPSILON, Linear
+from tiltyard.nets.models import Actor
+from tiltyard.nets.normalizer import CLIP, Scalings
+from tiltyard.nets.normed import NormedBody
+
+_MOST_PRODUCTS = 2**18  # in one layer. Above it BLAS starts threads, which take the game's cores
+
+
+def most_rows(actor: Actor) -> int:
+    """How many agents at once `Direct` is for. None, if the actor has more than dense layers."""
+    body, encoder = actor.body, actor.body.encoder
+    if encoder.images or encoder.entities or body.lstm or getattr(body, "hyper", None):
+        return 0
+    return _MOST_PRODUCTS // max(layer.weight.size for layer in body.stack.layers)
+
+
+class Direct:
+    def __init__(self, actor: Actor, scalings: Scalings) -> None:
+        self._sensors = [(i, scalings[i]) for i in actor.body.encoder.plain]
+        self._normed = isinstance(actor.body, NormedBody)
+        self._layers = [_arrays(layer) for layer in actor.body.stack.layers]
+        spec, gaussian = actor.head.spec, actor.head.continuous
+        self._branches = list(zip(map(_arrays, actor.head.branches), spec.spans, strict=True))
+        self._mean = gaussian and _arrays(gaussian.mean)
+        spread: Any = gaussian and gaussian.log_std
+        self._log_std: Any = _arrays(spread) if isinstance(spread, Linear) else np.asarray(spread)
+
+    @np.errstate(all="ignore")  # what is not finite shows in the log-probabilities
+    def __call__(
+        self, obs: Observations, allowed: Bools, normal: Floats, gumbel: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Actions, their log-probabilities and the entropies, as `Distribution` gives them."""
+        x = self._features(obs)
+        actions, log_probs, entropy = [], [], np.zeros(len(x), np.float32)
+        if self._mean:
+            mean, log_std = x @ self._mean[0] + self._mean[1], self._log_std
+            if isinstance(log_std, tuple):
+                log_std = _clipped(x @ log_std[0] + log_std[1], *LOG_STD_RANGE)
+            std = np.exp(log_std)
+            actions.append(action := mean + std * normal)
+            z = (action - mean) / std
+            log_probs.append(-0.5 * z * z - (log_std + LOG_SQRT_2PI))
+            entropy += np.add.reduce(log_std, -1) / mean.shape[1] + (0.5 + LOG_SQRT_2PI)
+        for (weight, bias), (start, end) in self._branches:
+            logs = np.where(allowed[:, start:end], x @ weight + bias, -FORBIDDEN)
+            logs -= np.maximum.reduce(logs, 1, keepdims=True)
+            logs -= np.log(np.add.reduce(np.exp(logs), 1, keepdims=True))
+            chosen = (logs + gumbel[:, start:end]).argmax(1)
+            actions.append(chosen[:, None].astype(np.float32))
+            log_probs.append(logs[np.arange(len(x)), chosen, None])
+            entropy -= np.add.reduce(np.exp(logs) * logs, 1)
+        return _beside(actions), _beside(log_probs), entropy
+
+    def _features(self, obs: Observations) -> Floats:
+        x = _beside(
+            [
+                _clipped((obs[i] - scale.mean) / scale.std, -CLIP, CLIP) if scale else obs[i]
+                for i, scale in self._sensors
+            ]
+        )
+        for weight, bias in self._layers:
+            x = x @ weight
+            x += bias
+            if self._normed:
+                x -= np.add.reduce(x, 1, keepdims=True) / len(bias)
+                x /= np.sqrt(np.add.reduce(x * x, 1, keepdims=True) / len(bias) + NORM_EPSILON)
+                np.maximum(x, 0, out=x)
+            else:
+                x /= 1 + np.exp(-x)
+        return x
+
+
+def _arrays(layer: Linear) -> tuple[Floats, Floats]:
+    return np.asarray(layer.weight), np.asarray(layer.bias)
+
+
+def _clipped(x: Floats, low: float, high: float) -> Floats:
+    return np.minimum(np.maximum(x, low), high)  # `clip` runs through several layers of Python
+
+
+def _beside(parts: list[Floats]) -> Floats:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
