@@ -16,6 +16,7 @@ from jax import Array
 from tiltyard.config.behavior import Schedule
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Ints
+from tiltyard.learn.compiling import compiled
 
 LEARNING_RATE_FLOOR = 1e-10
 _ADAM = optax.scale_by_adam()
@@ -89,7 +90,7 @@ class Descent(NamedTuple):
         return state, {tag: total / done for tag, total in totals.items()}
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(compiled, static_argnums=0)
 def _steps(
     step: Step, state: State, data: Any, constants: Any, count: Array
 ) -> tuple[State, Losses, Array]:

@@ -17,6 +17,7 @@ from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Ints
 from tiltyard.learn.algorithm import Networks, Occasion, Work
+from tiltyard.learn.compiling import compiled
 from tiltyard.learn.descent import Losses, State, Stats
 from tiltyard.learn.ppo import PPO, BySignal, Coefficients, Minibatch, actor_loss, squared_error
 from tiltyard.learn.roster import NO_ROW
@@ -97,7 +98,7 @@ def _step(state: State, batch: Minibatch, given: tuple[Scalings, Coefficients]) 
     return state.descended(lambda networks: loss(networks, batch, *given), given[1].learning_rate)
 
 
-_judge = jax.jit(GroupCritic.__call__)
+_judge = compiled(GroupCritic.__call__)
 
 
 class POCA(PPO):

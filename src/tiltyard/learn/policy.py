@@ -12,6 +12,7 @@ from jax import Array
 
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Actions, Floats, Steps
+from tiltyard.learn.compiling import compiled
 from tiltyard.learn.roster import Choices, grown
 from tiltyard.nets import direct
 from tiltyard.nets.heads import for_game
@@ -82,7 +83,7 @@ class Policy:
     def _call(self, steps: Steps, *rest: Floats) -> Floats:
         if not self._leaves:  # flattened once, as walking the tree costs more than the arithmetic
             self._leaves, structure = jax.tree.flatten(jax.device_put(self._weights, self._device))
-            self._act = self._act or _compiled(structure, self._spec)
+            self._act = self._act or _shared(structure, self._spec)
         n = len(steps.agent)
         rows = padded(n, smallest=1 if self._images else 16)
         given = [*(steps.obs[i].reshape(n, -1) for i in self._others), steps.allowed, *rest]
@@ -99,9 +100,9 @@ def padded(rows: int, smallest: int = 16) -> int:
 
 
 @cache
-def _compiled(structure: Any, spec: BehaviorSpec) -> Any:
+def _shared(structure: Any, spec: BehaviorSpec) -> Any:
     """One for a policy and all its opponents."""
-    return jax.jit(partial(_act, structure, spec))
+    return compiled(partial(_act, structure, spec))
 
 
 def _act(

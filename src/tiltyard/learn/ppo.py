@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,6 +12,7 @@ from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Bools, Floats, Ints
 from tiltyard.learn import descent
 from tiltyard.learn.algorithm import ENDLESS, Networks, Occasion, Work
+from tiltyard.learn.compiling import compiled
 from tiltyard.learn.descent import Descent, Losses, State, Stats, mean_of_real
 from tiltyard.learn.estimates import Estimates, estimate
 from tiltyard.learn.experience import Rollout, Rollouts
@@ -89,8 +89,7 @@ def squared_error(values: BySignal, batch: Minibatch) -> Array:
     return mean_of_real(jnp.stack(errors).mean(0), batch.real)
 
 
-@jax.jit
-def _judge(
+def _values(
     networks: Networks, obs: Any, scalings: Scalings, memory: Memory
 ) -> tuple[dict[str, BySignal], Array]:
     actor, critic = networks
@@ -98,11 +97,14 @@ def _judge(
     return {"Value": {name: head(features)[:, 0] for name, head in critic.heads.items()}}, after
 
 
+_judge = compiled(_values)
+
+
 def loss(
     networks: Networks, batch: Minibatch, scalings: Scalings, c: Coefficients
 ) -> tuple[Array, Losses]:
     policy_loss, losses = actor_loss(networks.actor, batch, scalings, c)
-    judged, _ = _judge(networks, batch.obs, scalings, batch.critic_memory)
+    judged, _ = _values(networks, batch.obs, scalings, batch.critic_memory)
     value_loss = squared_error(judged["Value"], batch)
     return policy_loss + 0.5 * value_loss, losses | {"Losses/Value Loss": value_loss}
 

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
-import jax
 import numpy as np
 from jax import Array
 
@@ -14,6 +13,7 @@ from tiltyard.core.steps import Floats, Ints
 from tiltyard.learn import descent
 from tiltyard.learn.algorithm import Occasion, Work
 from tiltyard.learn.auto import budget
+from tiltyard.learn.compiling import compiled
 from tiltyard.learn.descent import Descent, Losses, State, Stats
 from tiltyard.learn.policy import padded
 from tiltyard.learn.table import Table
@@ -103,7 +103,7 @@ class Signal(ABC):
         return Constants(scalings(moments), self._settings.learning_rate, self._settings.strength)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(compiled, static_argnums=0)
 def _reward(reward: Any, state: State, inputs: Any, c: Constants) -> Array:
     result: Array = reward(state, inputs, c)
     return result
