@@ -66,7 +66,7 @@ def works(args: argparse.Namespace) -> dict[str, Work]:
         "cartpole": with_baselines("CartPole, PPO", (5, 3), "cartpole", 75_000),
         "pendulum": with_baselines("Pendulum, SAC", (6, 2), "pendulum", 45_000),
         "balls": Work(
-            "`ball`, 4,096 agents",
+            "`ball`, 2,048 agents",
             script("ours", "balls", 3_000_000),
             {"Sample Factory": (script("factory", 3_000_000), 1)},
         ),

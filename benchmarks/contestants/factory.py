@@ -14,15 +14,15 @@ from sample_factory.cfg.arguments import parse_full_cfg, parse_sf_args
 from sample_factory.envs.env_utils import register_env
 from sample_factory.train import run_rl
 
-AGENTS = 4096
+AGENTS = 2048
 LOW = (-0.2, -0.2, -1.2, 1.0, -1.2, -0.3, 0.0, -0.3)
 HIGH = (0.2, 0.2, 1.2, 2.0, 1.2, 0.3, 0.0, 0.3)
 SETTINGS = f"""
     --env=balls --experiment=balls --device=cpu --serial_mode=True --async_rl=False
     --batched_sampling=True --num_workers=1 --num_envs_per_worker=1 --worker_num_splits=1
-    --rollout=16 --batch_size={AGENTS} --num_batches_per_epoch=16 --num_epochs=1 --use_rnn=False
+    --rollout=16 --batch_size=4096 --num_batches_per_epoch=8 --num_epochs=1 --use_rnn=False
     --encoder_mlp_layers 128 128 --actor_critic_share_weights=False --adaptive_stddev=False
-    --learning_rate=1e-3 --ppo_clip_ratio=0.2 --value_bootstrap=True
+    --learning_rate=3e-3 --ppo_clip_ratio=0.2 --value_bootstrap=True
     --decorrelate_envs_on_one_worker=False
 """.split()
 
@@ -38,7 +38,7 @@ class Balls(gymnasium.Env):
 
     def reset(self, **_):
         self.state = self.rng.uniform(LOW, HIGH, (AGENTS, 8))
-        return {"obs": self.state.astype(np.float32)}, {}
+        return self.state.astype(np.float32), {}
 
     def step(self, actions):
         self.first, self.steps = self.first or time.time(), self.steps + AGENTS
@@ -58,7 +58,7 @@ class Balls(gymnasium.Env):
             figures = [self.steps, self.first, time.time(), float(np.mean(self.returns))]
             Path("result.json").write_text(json.dumps(figures))
         reward = np.where(fell, -1, 0.1).astype(np.float32)
-        return {"obs": self.state.astype(np.float32)}, reward, fell, late, {}
+        return self.state.astype(np.float32), reward, fell, late, {}
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ TASKS = {
         },
     ),
     "balls": (
-        {"env": "ball", "num_areas": 4096},
+        {"env": "ball", "num_areas": 2048},
         {
             "time_horizon": 16,
             "summary_freq": 500_000,
@@ -43,9 +43,9 @@ TASKS = {
             "network_settings": {"normalize": True},
             "hyperparameters": {
                 "batch_size": 4096,
-                "buffer_size": 4096 * 16 - 1,
+                "buffer_size": 2048 * 16 - 1,
                 "num_epoch": 1,
-                "learning_rate": 1e-3,
+                "learning_rate": 3e-3,
                 "learning_rate_schedule": "constant",
             },
         },

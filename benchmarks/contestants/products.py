@@ -1,7 +1,7 @@
 """`products.py ours` or `numpy`: floating-point operations a second in matrix products.
 
 Ours are those of whole PPO updates with 3x512 units and a batch of 2,048. Only the products of the
-gradient steps count, and all else that an update does takes time. NumPy multiplies float32 matrices
+wide layers count, and all else that an update does takes time. NumPy multiplies float32 matrices
 of one such layer.
 """
 
@@ -45,7 +45,8 @@ def of_ours():
     occasion = Occasion((None,), 0, rng, threading.Event())
     # Two networks. A layer has three products, but the first needs no gradient of its input.
     each_row = 2 * 2 * (2 * INPUTS * UNITS + 2 * 3 * UNITS**2)
-    return lambda: ppo.update(*task, given, occasion), batches.size * each_row
+    judging = size * 2 * (INPUTS * UNITS + 2 * UNITS**2)
+    return lambda: ppo.update(*task, given, occasion), batches.size * each_row + judging
 
 
 once, operations = {"ours": of_ours, "numpy": of_numpy}[sys.argv[1]]()

@@ -4,7 +4,8 @@ from functools import partial
 
 import jax
 
-# JAX 0.10 gives convolutions to a library that takes three times as long as the usual one.
-_ON_0_10 = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+_OPTIONS: dict[str, int | str] = {"xla_cpu_prefer_vector_width": 512}  # where the processor has it
+if jax.__version_info__ < (0, 11):  # it gives convolutions to a library that is far slower at them
+    _OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
 
-compiled = partial(jax.jit, compiler_options=_ON_0_10 if jax.__version_info__ < (0, 11) else None)
+compiled = partial(jax.jit, compiler_options=_OPTIONS)

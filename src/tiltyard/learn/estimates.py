@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from tiltyard.core.steps import Floats, Ints
-from tiltyard.learn.roster import NO_ROW
+from tiltyard.learn.roster import NO_ROW, ordered
 from tiltyard.learn.table import Table
 from tiltyard.nets.memory import Memory
 
@@ -31,8 +31,11 @@ def estimate(
     """
     continues = np.zeros(len(table.next), bool)
     continues[table.next[rows]] = True
-    order = np.union1d(rows, table.next[rows])
-    order = order[np.argsort(table.slot[order], kind="stable")]
+    judged = continues.copy()
+    judged[rows] = True
+    order = np.flatnonzero(judged)
+    if size:
+        order = order[ordered(table.slot[order])]
     memory = np.zeros((len(table.next), size), np.float32)
     for row in order[~continues[order] & (table.age[order] > 0)] if size else ():
         memory[row] = carried.get(table.slot[row], 0)
@@ -43,8 +46,9 @@ def estimate(
         picks = np.resize(real, chunk)
         load = ~continues[picks] | (np.arange(chunk) == 0)
         values, after = judge(picks, Memory(memory[picks, None], load[:, None]))
-        linked = table.next[real] != NO_ROW
-        memory[table.next[real][linked]] = np.asarray(after)[: len(real)][linked]
+        if size:
+            linked = table.next[real] != NO_ROW
+            memory[table.next[real][linked]] = np.asarray(after)[: len(real)][linked]
         parts.append(values)
 
     def by_row(*pieces: Array) -> Floats:

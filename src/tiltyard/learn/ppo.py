@@ -16,7 +16,7 @@ from tiltyard.learn.compiling import compiled
 from tiltyard.learn.descent import Descent, Losses, State, Stats, mean_of_real
 from tiltyard.learn.estimates import Estimates, estimate
 from tiltyard.learn.experience import Rollout, Rollouts
-from tiltyard.learn.roster import NO_ROW
+from tiltyard.learn.roster import NO_ROW, ordered
 from tiltyard.learn.table import Table
 from tiltyard.nets.body import Body
 from tiltyard.nets.memory import Memory
@@ -66,7 +66,7 @@ def advantages(
     # From the last place to the first, for all trajectories at once. Nothing is carried over a
     # trajectory's end: a terminal row stays zero, and a row at place 0 is still zero when read.
     result = np.zeros(len(value), np.float32)
-    order = np.argsort(-place, kind="stable")
+    order = ordered(place)[::-1]
     for level in np.split(order, np.flatnonzero(np.diff(place[order])) + 1):
         result[rows[level]] = surprise[level] + gamma * lambd * result[after[level]]
     return result

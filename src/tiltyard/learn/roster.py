@@ -1,7 +1,7 @@
 """Follows agents through their episodes, however they come and go."""
 
 from collections.abc import Iterable
-from itertools import zip_longest
+from itertools import filterfalse, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,7 +91,7 @@ class Roster:
         steps, ended = Steps.join(parts), np.repeat(flags, [len(part.agent) for part in parts])
 
         # Sorted by slot, each agent's records lie side by side and in order.
-        order, index = np.argsort(slot, kind="stable"), np.arange(len(slot))
+        order, index = ordered(slot), np.arange(len(slot))
         first = np.diff(slot[order], prepend=-1) != 0
         age, previous = np.empty_like(slot), np.empty_like(slot)
         age[order] = self._age[slot[order]] + 1 + index - np.maximum.accumulate(index * first)
@@ -137,11 +137,11 @@ class Roster:
     def _enter(self, source: Source, agents: list[int]) -> None:
         known = self._slots.setdefault(source, {})
         try:
-            self._noted_slots += [known[agent] for agent in agents]
+            self._noted_slots += list(map(known.__getitem__, agents))
         except KeyError:
-            new = [agent for agent in dict.fromkeys(agents) if agent not in known]
+            new = dict.fromkeys(filterfalse(known.__contains__, agents))
             known.update(zip(new, self._take(len(new)), strict=True))
-            self._noted_slots += [known[agent] for agent in agents]
+            self._noted_slots += map(known.__getitem__, agents)
             self.outcomes -= len(new)
         self.outcomes += len(agents)
 
@@ -166,6 +166,12 @@ def _as_columns(companies: list[Company]) -> tuple[Ints, Bools, Floats]:
 
 def _alone(died: Bools) -> tuple[Ints, Bools, Floats]:
     return np.zeros((len(died), 0), np.int64), died, np.zeros(len(died), np.float32)
+
+
+def ordered(values: Ints) -> Ints:
+    """A stable `argsort` of counts. In 16 bits NumPy does it in linear time."""
+    small = values.max(initial=0) < 2**16
+    return np.argsort(values.astype(np.uint16) if small else values, kind="stable")
 
 
 def grown(array: NDArray[Any], length: int) -> NDArray[Any]:

@@ -1,6 +1,7 @@
 """`tiltyard.train`: a whole run, from settings to exported models."""
 
 import logging
+import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from typing import TYPE_CHECKING, Any
@@ -91,6 +92,9 @@ def _play(
 
     loop = Loop(games, context)
     with ExitStack() as stack:
+        # An answer must not wait Python's usual 5 ms for a thread that compiles or saves.
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(2e-4)
         drawing: AbstractContextManager[None] = nullcontext()
         if terminal:
             view = LiveView(lambda: list(loop.trainers.values()), context.timers)
