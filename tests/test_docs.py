@@ -33,7 +33,10 @@ def test_the_configuration_examples_load_and_the_defaults_are_the_defaults(caplo
         Path("c.yaml").write_text(example, encoding="utf-8")
         loaded.append(load("c.yaml", {}))
     assert loaded[0].behaviors["My Behavior"].model_dump() == BehaviorSettings().model_dump()
-    for example in blocks("algorithms.md", "yaml"):
+    for example in blocks("evaluation.md", "yaml") + blocks("tuning.md", "yaml"):
+        Path("c.yaml").write_text(example, encoding="utf-8")
+        assert load("c.yaml", {}) != load(None, {})
+    for example in blocks("algorithms.md", "yaml") + blocks("extending.md", "yaml"):
         Path("c.yaml").write_text("default_settings:\n" + textwrap.indent(example, "  "))
         assert load("c.yaml", {}).default_settings != BehaviorSettings()
     plain, *others = (yaml.safe_load(example) for example in blocks("auto.md", "yaml"))

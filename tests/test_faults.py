@@ -192,7 +192,7 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_training_goes_on(room_is_made
 def test_one_seed_gives_one_model_from_several_games(game):
     """Each game takes a random time over each step."""
     Path("g.py").write_text(
-        "import random, time\nfrom tiltyard.game.loading import load\n"
+        "import random, time\nfrom tiltyard.core.user_code import load\n"
         "from tiltyard.games import GAMES\n\ndef make(academy):\n"
         "    academy.on_post_step(lambda: time.sleep(random.random() / 500))\n"
         "    return load(GAMES['ball'].make)(academy)\n"

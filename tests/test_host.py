@@ -15,10 +15,11 @@ from score_games import at_random
 import tiltyard
 from tiltyard import TiltyardError
 from tiltyard.config.load import load
+from tiltyard.core import user_code
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Report, Sampler, Steps
 from tiltyard.envs import unity
-from tiltyard.game import Academy, loading
+from tiltyard.game import Academy
 from tiltyard.games import GAMES, ball
 from tiltyard.run.sources import open_games
 from tiltyard.wire import records, replies, requests
@@ -178,7 +179,7 @@ def test_mlagents_trains_hosted_ball_and_our_runner_plays_its_model(peer_python)
 def test_mlagents_reads_images_goals_and_buffers_and_its_models_fit(peer_python, name):
     model = mlagents_trains(peer_python, name, max_steps=300)
     with Academy() as academy:
-        agent = loading.load(GAMES[name].make)(academy)
+        agent = user_code.load(GAMES[name].make)(academy)
         agent.set_model(model)
         academy.run(steps=60)
         assert agent.completed_episodes > 0

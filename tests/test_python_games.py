@@ -14,8 +14,9 @@ from score_games import at_random, score, scripted
 import tiltyard
 from tiltyard import TiltyardError
 from tiltyard.config.load import load
+from tiltyard.core import user_code
 from tiltyard.core.specs import behavior_name
-from tiltyard.game import Academy, loading
+from tiltyard.game import Academy
 from tiltyard.games import GAMES
 from tiltyard.side_channels import SideChannel
 
@@ -141,14 +142,14 @@ def test_a_built_in_game_is_solved_by_its_script_and_not_by_chance(name, drive):
     # Against itself the soccer script can only draw, so there the line above is its test.
     assert name == "soccer" or score(name, scripted, episodes=24) >= game.solved
     options = load(game.config, {})
-    names = {behavior_name(key) for key in drive(loading.load(game.make)).report.specs}
+    names = {behavior_name(key) for key in drive(user_code.load(game.make)).report.specs}
     assert options.default_settings or set(options.behaviors) == names
 
 
 @pytest.mark.parametrize("name", GAMES)
 def test_a_built_in_game_draws_what_happens(name):
     with Academy() as academy:
-        area, pictures = loading.load(GAMES[name].make)(academy), []
+        area, pictures = user_code.load(GAMES[name].make)(academy), []
         for _ in range(3):
             academy.step()
             pictures.append(area.draw())

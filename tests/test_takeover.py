@@ -13,9 +13,9 @@ from score_games import record
 
 import tiltyard
 from tiltyard.cli.main import main
+from tiltyard.core.user_code import load
 from tiltyard.game import Agent, Behavior
 from tiltyard.game.driven import DrivenGame
-from tiltyard.game.loading import load
 from tiltyard.run import checkpoint
 
 from support import ISOLATED, SCRIPT, SHARED, needs_shared, posix_only, small, snapshot

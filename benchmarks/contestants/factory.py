@@ -17,14 +17,14 @@ from sample_factory.train import run_rl
 AGENTS = 2048
 LOW = (-0.2, -0.2, -1.2, 1.0, -1.2, -0.3, 0.0, -0.3)
 HIGH = (0.2, 0.2, 1.2, 2.0, 1.2, 0.3, 0.0, 0.3)
-SETTINGS = f"""
+SETTINGS = """
     --env=balls --experiment=balls --device=cpu --serial_mode=True --async_rl=False
     --batched_sampling=True --num_workers=1 --num_envs_per_worker=1 --worker_num_splits=1
     --rollout=16 --batch_size=4096 --num_batches_per_epoch=8 --num_epochs=1 --use_rnn=False
     --encoder_mlp_layers 128 128 --actor_critic_share_weights=False --adaptive_stddev=False
     --learning_rate=3e-3 --ppo_clip_ratio=0.2 --value_bootstrap=True
     --decorrelate_envs_on_one_worker=False
-""".split()
+"""
 
 
 class Balls(gymnasium.Env):
@@ -64,5 +64,5 @@ class Balls(gymnasium.Env):
 if __name__ == "__main__":
     STEPS, seed = map(int, sys.argv[1:])
     register_env("balls", Balls)
-    flags = [*SETTINGS, f"--train_for_env_steps={STEPS}", f"--seed={seed}"]
+    flags = [*SETTINGS.split(), f"--train_for_env_steps={STEPS}", f"--seed={seed}"]
     run_rl(parse_full_cfg(parse_sf_args(flags)[0], flags))

@@ -23,10 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["barracuda", "sentis"],
         help="lay buffer sensors out for Unity package 2.x, or for later ones (as in training)",
     )
+    parser.add_argument("--config", metavar="FILE", help="the one that names your own encoders")
     outputs.add_arguments(parser, "the model")
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    from tiltyard.config.load import load
     from tiltyard.core import files
     from tiltyard.core.specs import ObservationSpec
     from tiltyard.run import console, exporting
@@ -34,7 +36,9 @@ def execute(arguments: argparse.Namespace) -> None:
     path = outputs.checked(arguments)
     sensors = [ObservationSpec(shape, goal=goal) for shape, goal in arguments.observations or ()]
     with console.messages():
-        files.write(path, exporting.model_of(arguments.checkpoint, sensors, arguments.engine))
+        options = load(arguments.config, {})
+        model = exporting.model_of(arguments.checkpoint, sensors, arguments.engine, options)
+        files.write(path, model)
     print(f"Wrote {path}")
 
 

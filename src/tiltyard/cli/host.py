@@ -50,17 +50,18 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def _play(arguments: argparse.Namespace) -> None:
+    from tiltyard.core import user_code
     from tiltyard.game import Academy, loading
     from tiltyard.games import GAMES
 
     name = GAMES[arguments.game].make if arguments.game in GAMES else arguments.game
-    if not loading.names_python(name):
+    if not user_code.names_python(name):
         raise GameError(f"'{name}' is neither file.py:make nor one of {listing(GAMES)}.")
     if arguments.nographics:
         os.environ["SDL_VIDEODRIVER"] = "dummy"
-    make = loading.load(name)
+    make = user_code.load(name)
     port, steps = arguments.mlagents_port, arguments.steps
-    with Academy(port=port, seed=arguments.seed) as academy, loading.blaming_the_game():
+    with Academy(port=port, seed=arguments.seed) as academy, user_code.blaming():
         if academy.connected:
             log.info("Connected to the trainer on port %d, with seed %d.", port, academy.seed)
         loading.build(make, academy)

@@ -7,12 +7,32 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NoReturn
 
-from tiltyard.cli import check, demo, export, games, host, new, train, upgrade
+from tiltyard.cli import (
+    check,
+    demo,
+    evaluate,
+    export,
+    games,
+    host,
+    new,
+    play,
+    record,
+    report,
+    schema,
+    sweep,
+    train,
+    upgrade,
+)
 from tiltyard.core.errors import TiltyardError, nearest
 from tiltyard.core.version import __version__
 
 _COMMANDS = {
     "train": train,
+    "eval": evaluate,
+    "play": play,
+    "record": record,
+    "report": report,
+    "sweep": sweep,
     "games": games,
     "new": new,
     "host": host,
@@ -20,6 +40,7 @@ _COMMANDS = {
     "export": export,
     "demo": demo,
     "upgrade": upgrade,
+    "schema": schema,
 }
 
 

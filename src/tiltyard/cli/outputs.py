@@ -13,7 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser, what: str, required: bool = T
 
 
 def checked(arguments: argparse.Namespace) -> Path:
-    path: Path = arguments.output
-    if path.exists() and not arguments.force:
-        raise ConfigError(f"{path} already exists. Use --force to replace it, or another --output.")
+    return unused(arguments.output, arguments.force, "--output")
+
+
+def unused(path: Path, force: bool, flag: str) -> Path:
+    if path.exists() and not force:
+        raise ConfigError(f"{path} already exists. Use --force to replace it, or another {flag}.")
     return path

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    ConfigDict,
     Field,
     SerializeAsAny,
     ValidationInfo,
@@ -11,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from tiltyard.config.own import OwnCode
 from tiltyard.config.section import (
     Count,
     Fraction,
@@ -20,6 +22,7 @@ from tiltyard.config.section import (
     Section,
     Whole,
     merge,
+    ours,
 )
 
 Schedule = Literal["linear", "constant"]
@@ -28,50 +31,76 @@ DemoOrder = Literal["auto", "recorder", "aligned"]
 
 class Hyperparameters(Section):
     batch_size: Positive = 1024
+    """Steps in one gradient step."""
     buffer_size: Positive = 10240
+    """An update comes once finished trajectories hold more steps than this."""
     learning_rate: NonNegative = 3e-4
+    """Adam's, at the start."""
     learning_rate_schedule: Schedule = "linear"
+    """`linear` falls to nearly 0 at `max_steps`."""
 
 
 class OnPolicySettings(Hyperparameters):
     beta: NonNegative = 0.005
+    """Weight of the entropy bonus."""
     epsilon: NonNegative = 0.2
+    """Clipping of the probability ratio."""
     lambd: Fraction = 0.95
+    """Of the advantage estimate: higher trusts the rewards more, and the critic less."""
     num_epoch: Positive = 3
+    """Passes over the buffer in one update."""
     beta_schedule: Schedule = Field(default_factory=lambda s: s.get("learning_rate_schedule"))
+    """`linear` falls to 1e-5. It follows `learning_rate_schedule` unless set."""
     epsilon_schedule: Schedule = Field(default_factory=lambda s: s.get("learning_rate_schedule"))
+    """`linear` goes to 0.1. It follows `learning_rate_schedule` unless set."""
 
 
 class PPOSettings(OnPolicySettings):
     shared_critic: bool = False
+    """The critic reads the actor's layers, and has none of its own."""
 
 
 class SACSettings(Hyperparameters):
     batch_size: Positive = 128
     buffer_size: Positive = 50000
+    """Records in the replay buffer. The oldest make way."""
     learning_rate_schedule: Schedule = "constant"
     buffer_init_steps: Count = 0
+    """Steps before the first update."""
     tau: Fraction = 0.005
+    """How fast the target network follows."""
     steps_per_update: Annotated[float, Field(gt=0)] = 1.0
+    """Steps of the agents for each gradient step."""
     save_replay_buffer: bool = False
+    """Write the buffer with each checkpoint, and read it on `--resume`."""
     init_entcoef: NonNegative = 1.0
+    """The entropy weights start here, and are then tuned."""
     reward_signal_steps_per_update: Annotated[float, Field(gt=0)] = Field(
         default_factory=lambda s: s.get("steps_per_update")
     )
+    """The same for reward models. It follows `steps_per_update` unless set."""
 
 
 class AutoSettings(Hyperparameters):
     """A size or a pace of 0 is chosen to suit the game, in learn/auto/budget.py."""
 
     batch_size: Count = 0
+    """Steps in one gradient step. 0 suits it to the game."""
     buffer_size: Count = 0
+    """Records in the replay buffer. 0 suits it to the game."""
     learning_rate: NonNegative = 1e-3
     steps_per_update: NonNegative = 0
+    """Steps of the agents for each gradient step. 0 suits it to the game."""
     fill_idle_time: bool = False
+    """Also learn whenever the game is busy. A seed then no longer repeats a run."""
     buffer_init_steps: Count = 0
+    """Steps before the first update. 0 suits it to the game."""
     n_steps: Annotated[Count, Field(le=64)] = 0
+    """Rewards that a target sums before it asks the critic. 0 suits it to the game."""
     tau: Fraction = 0.02
+    """How fast the target network follows."""
     critic_units: Positive = 128
+    """The width of the critics' layers."""
 
     @classmethod
     def _advice(cls, key: str) -> str:
@@ -93,20 +122,31 @@ AUTO_DEFAULTS = {"network_settings": {"normalize": True}, "threaded": True, "sum
 class MemorySettings(Section):
     lenient = True
     sequence_length: Positive = 64
+    """Steps that a gradient flows back. At most `batch_size`."""
     memory_size: Annotated[Positive, Field(multiple_of=2)] = 128
+    """Even: half is the LSTM's output, and half its cell."""
 
 
 class NetworkSettings(Section):
     lenient = True
     normalize: bool = False
+    """Scale vector observations by their running mean and deviation."""
     hidden_units: Positive = 128
+    """The width of each dense layer."""
     num_layers: Annotated[Count, Field(le=1024)] = 2
+    """How many dense layers."""
     vis_encode_type: Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"] = (
         "simple"
     )
+    """The encoder of images."""
     memory: MemorySettings | None = None
+    """An LSTM, for agents that must remember."""
     goal_conditioning_type: Literal["hyper", "none"] = "hyper"
+    """With `hyper` a goal signal makes the weights of the last dense layer."""
     deterministic: bool = False
+    """Always take the likeliest action."""
+    encoders: dict[str, OwnCode] = ours({})
+    """Your own, by the sensor's name, in which `*` stands for any text."""
 
     @property
     def memory_size(self) -> int:
@@ -123,13 +163,18 @@ class NetworkSettings(Section):
 
 class RewardSignal(Section):
     gamma: Fraction = 0.99
+    """The discount of future rewards."""
     strength: Number = 1.0
+    """What the reward is multiplied by."""
     network_settings: NetworkSettings = NetworkSettings()
+    """Of the reward model, if it has one of ours."""
 
 
 class LearnedSignal(RewardSignal):
     learning_rate: NonNegative = 3e-4
+    """Of the reward model."""
     encoding_size: Positive | None = None
+    """The old name of its `hidden_units`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -145,13 +190,20 @@ class RNDSettings(LearnedSignal):
 
 class DemoSettings(Section):
     demo_path: str
-    # Left out of configuration.yaml unless it is set, as ML-Agents does not know it.
-    demo_order: DemoOrder = Field(default="auto", exclude_if=lambda order: order == "auto")
+    """A `.demo` file, or a folder of them."""
+    demo_order: DemoOrder = ours("auto")
+    """Whether an action is stored with the next record, as by Unity's recorder, or aligned."""
 
 
 class GAILSettings(DemoSettings, LearnedSignal):
     use_actions: bool = False
+    """The discriminator also judges the action."""
     use_vail: bool = False
+    """A bottleneck holds the discriminator back."""
+
+
+class OwnSignalSettings(OwnCode, LearnedSignal):
+    pass
 
 
 def _is_off(signal: RewardSignal | None) -> bool:
@@ -159,10 +211,17 @@ def _is_off(signal: RewardSignal | None) -> bool:
 
 
 class RewardSignals(Section):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, OwnSignalSettings] = Field(init=False)
+
     extrinsic: RewardSignal | None = Field(default=None, exclude_if=_is_off)
+    """The agent's reward plus its group's."""
     curiosity: LearnedSignal | None = Field(default=None, exclude_if=_is_off)
+    """For outcomes that the agent cannot yet predict."""
     rnd: RNDSettings | None = Field(default=None, exclude_if=_is_off)
+    """For observations seldom seen."""
     gail: GAILSettings | None = Field(default=None, exclude_if=_is_off)
+    """For steps that pass for demonstrations."""
 
     @model_validator(mode="before")
     @classmethod
@@ -170,6 +229,11 @@ class RewardSignals(Section):
         if not isinstance(data, Mapping):
             return data
         return {name: signal or {} for name, signal in data.items()} or {"extrinsic": {}}
+
+    @classmethod
+    def _takes(cls, key: Any, value: Any) -> bool:
+        is_own = isinstance(value, Mapping) and "use" in value
+        return key in cls.model_fields or (is_own and str(key).isidentifier())
 
     @property
     def active(self) -> dict[str, RewardSignal]:
@@ -179,42 +243,70 @@ class RewardSignals(Section):
 class CloningSettings(DemoSettings):
     lenient = True
     steps: Count = 0
+    """Above 0: fade out until this step."""
     strength: NonNegative = 1.0
+    """Times the learning rate."""
     samples_per_update: Count = 0
+    """Above 0: the most steps in a pass."""
     num_epoch: Positive | None = None
+    """Passes after each update. By default 3."""
     batch_size: Positive | None = None
+    """By default the trainer's."""
 
 
 class SelfPlaySettings(Section):
     lenient = True
     save_steps: Positive = 20000
+    """Between snapshots."""
     team_change: Positive = Field(default_factory=lambda s: 5 * s.get("save_steps", 0))
+    """Steps until the next team learns. Five times `save_steps` unless set."""
     swap_steps: Positive = 2000
+    """Opponents' steps between draws of who plays them."""
     window: Positive = 10
+    """Snapshots kept."""
     play_against_latest_model_ratio: Fraction = 0.5
+    """How often the opponent is the present policy, and not a snapshot."""
     initial_elo: float = 1200.0
+    """The first rating."""
 
 
 class BehaviorSettings(Section):
     trainer_type: Literal["ppo", "sac", "poca", "auto"] = "ppo"
+    """The algorithm. `auto` needs the fewest steps, and no tuning."""
     hyperparameters: SerializeAsAny[Hyperparameters] = Field(
         default_factory=lambda data: TRAINERS[data.get("trainer_type", "ppo")]()
     )
+    """Those of that trainer."""
     checkpoint_interval: Positive = 500000
+    """Steps between saves."""
     network_settings: NetworkSettings = NetworkSettings()
+    """Of the actor and the critic."""
     reward_signals: RewardSignals = RewardSignals(extrinsic=RewardSignal())
+    """Naming any replaces the default, `extrinsic`. Any other name is your own, with `use`."""
     init_path: str | None = None
+    """A checkpoint to start from: ours, or a `.pt` of ML-Agents."""
     keep_checkpoints: Whole = 5
+    """How many stay. 0 keeps all."""
     even_checkpoints: bool = False
+    """Save every `max_steps` / `keep_checkpoints` steps."""
     max_steps: Positive = 500000
+    """When training ends. A step is one decision of one agent."""
     time_horizon: Positive = 64
+    """An agent's steps are cut into trajectories this long."""
     summary_freq: Positive = 50000
+    """Steps between summaries. With `auto` the default is 2000."""
     threaded: bool = False
+    """The game goes on during an update. With `auto` the default is true."""
     self_play: SelfPlaySettings | None = None
+    """Teams play against past versions."""
     behavioral_cloning: CloningSettings | None = None
-    framework: str | None = Field(
-        default=None, exclude=True
-    )  # accepted from old files, and ignored
+    """Also learn to copy demonstrations."""
+    stop_at_reward: Number | None = ours(None)
+    """End once the score reaches this."""
+    stop_on_plateau: Positive | None = ours(None)
+    """End after this many steps without a better score."""
+    framework: str | None = Field(default=None, exclude=True)
+    """Accepted from old files, and ignored."""
 
     @model_validator(mode="before")
     @classmethod

@@ -38,6 +38,7 @@ FLAGS = {
     "force": Flag(_RUN, None, "replace an earlier run of the same name"),
     "initialize_from": Flag(_RUN, "RUN_ID", "start from the weights of another run"),
     "checkpoint_seconds": Flag(_RUN, "SECONDS", "also save this often; 0 is never (300)"),
+    "stop_after": Flag(_RUN, "TIME", "save and end after this long, such as 90s, 30m or 8h"),
     "inference": Flag(_RUN, None, "play without learning; use with --resume"),
     "load": Flag(_RUN, None, "no effect; use --resume", key="load_model"),
     "train": Flag(_RUN, None, "no effect; training is the default", key="train_model"),
@@ -51,10 +52,15 @@ FLAGS = {
     "no_graphics_monitor": Flag(_ENGINE, None, "the same, except for the first player"),
     "torch_device": Flag("torch_settings", "DEVICE", "learn on cpu, cuda or cuda:N", key="device"),
     "device": Flag("torch_settings", "DEVICE", "the same"),
+    "eval_every": Flag("evaluation", "STEPS", "evaluate the model this often", key="every"),
+    "eval_episodes": Flag("evaluation", "N", "episodes of each evaluation (30)", key="episodes"),
+    "eval_env": Flag("evaluation", "GAME", "evaluate on this game (as --env)", key="env_path"),
     "trainer": Flag(
         None, "NAME", "auto, ppo, sac or poca for all behaviors, whatever the file says"
     ),
     "max_steps": Flag(None, "STEPS", "sets max_steps for all behaviors"),
+    "stop_at_reward": Flag(None, "X", "each behavior ends once its score reaches this"),
+    "stop_on_plateau": Flag(None, "STEPS", "each ends after this many without a better score"),
     "deterministic": Flag(None, None, "always take the most likely action"),
     "debug": Flag(None, None, "show tracebacks, more messages and the player's output"),
     "torch": Flag(None, None, "no effect"),

@@ -45,7 +45,8 @@ def load(
     alone = _validate(written, source)  # first, so that no flag hides a fault in the file
     own = (game_configs or {}).get(str(flags.get("env", alone.env_settings.env_path)))
     if own and not alone.behaviors and not alone.default_settings:
-        written = document.read(own) | {key: value for key, value in written.items() if value}
+        given = {key: value for key, value in written.items() if value or key == "evaluation"}
+        written = document.read(own) | given
     elif config is None and usual != "ppo":
         flags = {"trainer": usual} | flags
     if "trainer" in flags:

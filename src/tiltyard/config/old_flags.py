@@ -13,6 +13,8 @@ _FOR_BEHAVIORS = {
     "keep_checkpoints": "keep_checkpoints",
     "save_freq": "checkpoint_interval",
     "max_steps": "max_steps",
+    "stop_at_reward": "stop_at_reward",
+    "stop_on_plateau": "stop_on_plateau",
 }
 
 

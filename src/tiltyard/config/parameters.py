@@ -10,6 +10,7 @@ from tiltyard.config.section import Count, Int32, NonNegative, Number, Section
 
 class SamplerParameters(Section):
     seed: Int32 = -1
+    """-1 follows from the run's."""
 
     @property
     def numbers(self) -> tuple[float, ...]:
@@ -18,16 +19,21 @@ class SamplerParameters(Section):
 
 class Constant(SamplerParameters):
     value: Number = 0.0
+    """The number."""
 
 
 class Gaussian(SamplerParameters):
     mean: Number = 1.0
+    """The centre."""
     st_dev: NonNegative = 1.0
+    """The standard deviation."""
 
 
 class Uniform(SamplerParameters):
     min_value: Number = 0.0
+    """The least value."""
     max_value: Number = 1.0
+    """The greatest value."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -38,6 +44,7 @@ class Uniform(SamplerParameters):
 
 class MultiRange(SamplerParameters):
     intervals: Annotated[tuple[tuple[Number, Number], ...], Field(min_length=1)] = ((0.0, 1.0),)
+    """Such as `[[1, 2], [5, 6]]`."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -51,7 +58,7 @@ class MultiRange(SamplerParameters):
         return tuple(end for interval in self.intervals for end in interval)
 
 
-_SAMPLERS: dict[str, type[SamplerParameters]] = {
+SAMPLERS: dict[str, type[SamplerParameters]] = {
     "constant": Constant,
     "uniform": Uniform,
     "gaussian": Gaussian,
@@ -61,7 +68,9 @@ _SAMPLERS: dict[str, type[SamplerParameters]] = {
 
 class SamplerSettings(Section):
     sampler_type: Literal["constant", "uniform", "gaussian", "multirangeuniform"]
+    """How the game draws the value. A bare number stands for a constant."""
     sampler_parameters: SerializeAsAny[SamplerParameters]
+    """Those of that sampler."""
 
     @model_validator(mode="before")
     @classmethod
@@ -75,17 +84,23 @@ class SamplerSettings(Section):
     def _of_this_sampler(cls, value: Any, info: ValidationInfo) -> Any:
         if "sampler_type" not in info.data:  # itself invalid, and reported
             return SamplerParameters()
-        return _SAMPLERS[info.data["sampler_type"]].model_validate(value)
+        return SAMPLERS[info.data["sampler_type"]].model_validate(value)
 
 
 class CompletionCriteria(Section):
     lenient = True
     behavior: str
+    """Whose results count."""
     measure: Literal["reward", "progress", "group_reward", "elo"] = "reward"
+    """The mean return of the latest episodes or their groups, the rating, or step / `max_steps`."""
     min_lesson_length: Count = 0
+    """Episodes needed since any lesson ended. The largest is also how many the mean covers."""
     signal_smoothing: bool = True
+    """For the two rewards: use 0.25 of the previous measure, and 0.75 of this one."""
     threshold: float = 0.0
+    """The lesson ends when the measure exceeds it."""
     require_reset: bool = False
+    """Reset the games when the lesson ends."""
 
     @model_validator(mode="after")
     def _progress_is_a_fraction(self) -> Self:
@@ -96,14 +111,18 @@ class CompletionCriteria(Section):
 
 class Lesson(Section):
     value: SamplerSettings
+    """A number or a sampler."""
     name: str
+    """For the log."""
     completion_criteria: CompletionCriteria | None = None
+    """When it ends. Every lesson but the last needs them."""
 
 
 class ParameterSettings(Section):
     """Always a curriculum: a number or a sampler is one with a single lesson."""
 
     curriculum: Annotated[tuple[Lesson, ...], Field(min_length=1)]
+    """The lessons, in order."""
 
     @model_validator(mode="before")
     @classmethod

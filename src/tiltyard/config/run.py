@@ -1,14 +1,22 @@
 """The settings of a whole run."""
 
+import re
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from tiltyard.config.behavior import TRAINERS, BehaviorSettings
-from tiltyard.config.parameters import ParameterSettings
+from tiltyard.config.parameters import ParameterSettings, SamplerSettings
 from tiltyard.config.section import (
     INT32_MAX,
     Count,
@@ -18,16 +26,24 @@ from tiltyard.config.section import (
     Section,
     Whole,
     merge,
+    ours,
 )
+from tiltyard.config.sweep import SweepSettings
 from tiltyard.core.errors import ConfigError, listing, nearest
 from tiltyard.core.names import run_folder
 
 Limit = Annotated[Whole, Field(ge=-1)]  # -1 is no limit
 
 
-def _ours(default: Any) -> Any:
-    """A key that ML-Agents does not know, and so is written out only if it is set."""
-    return Field(default=default, exclude_if=lambda value: value == default)
+def _seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if not (match := re.fullmatch(r"([0-9]*\.?[0-9]+) *(s|m|min|h|d)?", value.strip().lower())):
+        raise ValueError(f"'{value}' is not a time such as 90s, 30m, 8h or 2d")
+    return float(match[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[(match[2] or "s")[0]]
+
+
+Duration = Annotated[float, Field(gt=0), BeforeValidator(_seconds)]
 
 
 class EnvSettings(Section):
@@ -41,7 +57,7 @@ class EnvSettings(Section):
     max_lifetime_restarts: Limit = 10
     restarts_rate_limit_n: Limit = 1
     restarts_rate_limit_period_s: Count = 60
-    wait_for_play: bool = _ours(False)
+    wait_for_play: bool = ours(False)
 
 
 class EngineSettings(Section):
@@ -64,7 +80,8 @@ class CheckpointSettings(Section):
     train_model: bool = False
     inference: bool = False
     results_dir: str = "results"
-    checkpoint_seconds: NonNegative = _ours(300.0)
+    checkpoint_seconds: NonNegative = ours(300.0)
+    stop_after: Duration | None = ours(None)
 
     @property
     def write_path(self) -> str:
@@ -77,15 +94,46 @@ class TorchSettings(Section):
     device: str | None = None
 
 
+class EvaluationSettings(Section):
+    every: Count = 0
+    """Steps between evaluations. 0 is a twentieth of `max_steps`."""
+    episodes: Positive = 30
+    """In each evaluation, of each behavior."""
+    deterministic: bool = False
+    """Always take the likeliest action."""
+    max_episode_steps: Positive = 10_000
+    """Decisions after which an episode counts as it stands."""
+    env_path: str | None = None
+    """As `--env`. By default another copy of the game that is trained."""
+    env_args: tuple[str, ...] | None = None
+    """For a player. By default those of training."""
+    num_envs: Annotated[Positive, Field(le=4096)] = 1
+    """Copies of that game."""
+    environment_parameters: dict[str, SamplerSettings] = Field(default_factory=dict)
+    """Numbers or samplers. The others are as in training, with each curriculum's last lesson."""
+
+
 class RunOptions(Section):
     default_settings: BehaviorSettings | None = None
+    """For every behavior that is not listed. The listed ones are merged over it."""
     behaviors: dict[str, BehaviorSettings] = Field(default_factory=dict)
+    """By Behavior Name."""
     env_settings: EnvSettings = EnvSettings()
+    """Which game, and how many."""
     engine_settings: EngineSettings = EngineSettings()
+    """Of the Unity engine."""
     environment_parameters: dict[str, ParameterSettings] | None = None
+    """By name: a number, a sampler or a curriculum."""
     checkpoint_settings: CheckpointSettings = CheckpointSettings()
+    """The run's folder, and where it starts from."""
     torch_settings: TorchSettings = TorchSettings()
+    """Where to learn."""
     debug: bool = False
+    """Show tracebacks, more messages and the player's output."""
+    evaluation: EvaluationSettings | None = ours(None)
+    """Score the model during training, on a game of its own."""
+    sweep: SweepSettings | None = ours(None)
+    """For `tiltyard sweep`. Other commands ignore it."""
 
     @field_validator("behaviors", mode="before")
     @classmethod
@@ -97,9 +145,10 @@ class RunOptions(Section):
 
     @model_validator(mode="after")
     def _parameters_are_usable(self) -> Self:
-        for name, parameter in (self.environment_parameters or {}).items():
+        for name in self.final_parameters:
             if not name.isascii():
                 raise ValueError(f"Unity reads only ASCII names of parameters. Rename '{name}'")
+        for name, parameter in (self.environment_parameters or {}).items():
             for lesson in parameter.curriculum[:-1]:
                 criteria = lesson.completion_criteria
                 if criteria and not self._covers(criteria.behavior):
@@ -121,6 +170,12 @@ class RunOptions(Section):
             return self
         drawn = self.env_settings.model_copy(update={"seed": secrets.randbelow(10000)})
         return self.model_copy(update={"env_settings": drawn})
+
+    @property
+    def final_parameters(self) -> dict[str, SamplerSettings]:
+        """Those that a model is evaluated with."""
+        last = {k: p.curriculum[-1].value for k, p in (self.environment_parameters or {}).items()}
+        return last | (self.evaluation.environment_parameters if self.evaluation else {})
 
     @property
     def configured(self) -> list[BehaviorSettings]:

@@ -31,8 +31,16 @@ NonNegative = Annotated[float, Field(ge=0, le=FLOAT32_MAX)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
+def ours(default: Any) -> Any:
+    """A key that ML-Agents does not know, and so is written out only if it is set."""
+    return Field(default=default, exclude_if=lambda value: value == default)
+
+
 class Section(BaseModel):
-    """Frozen and checked. Validate with a list as the context, to collect warnings in it."""
+    """Frozen and checked. Validate with a list as the context, to collect warnings in it.
+
+    The docstring of a field is what editors and docs/settings.md say of its key.
+    """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -45,7 +53,7 @@ class Section(BaseModel):
         if not isinstance(data, Mapping):
             return data
         for key in data:
-            if key in cls.model_fields:
+            if cls._takes(key, data[key]):
                 continue
             problem = f"unknown key '{key}'. {cls._advice(str(key))}"
             if not cls.lenient:
@@ -54,6 +62,10 @@ class Section(BaseModel):
                 info.context.append(f"{getattr(key, 'where', 'Settings')}: ignoring the {problem}")
         # A key with nothing after it, such as a section that is commented out, keeps its default.
         return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def _takes(cls, key: Any, value: Any) -> bool:
+        return key in cls.model_fields
 
     @classmethod
     def _advice(cls, key: str) -> str:

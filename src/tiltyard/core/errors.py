@@ -37,8 +37,9 @@ class DamagedError(CheckpointError):
     """A stored file is not as it was written."""
 
 
-def require(package: str, extra: str, user: str) -> None:
-    if not importlib.util.find_spec(package):
+def require(module: str, extra: str, user: str, package: str | None = None) -> None:
+    package = package or module
+    if not importlib.util.find_spec(module):
         raise TiltyardError(
             f"{user} needs {package}, which is in Tiltyard's extra `{extra}`. Install it with: "
             f"pip install {package}"

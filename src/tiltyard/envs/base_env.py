@@ -9,8 +9,8 @@ from mlagents_envs.base_env import ActionTuple, AgentGroupSpec
 from tiltyard.core.errors import GameError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Report, Steps
+from tiltyard.core.user_code import blaming
 from tiltyard.envs.foreign import ForeignGame
-from tiltyard.game.loading import blaming_the_game
 
 
 class BaseEnvGame(ForeignGame):
@@ -20,12 +20,12 @@ class BaseEnvGame(ForeignGame):
         self._theirs: dict[str, Any] = {}
 
     def reset(self) -> Report:
-        with blaming_the_game():
+        with blaming():
             self._env.reset()
             return self._report()
 
     def step(self, actions: Mapping[str, Actions]) -> Report:
-        with blaming_the_game():
+        with blaming():
             for name, theirs in self._theirs.items():
                 none = theirs.action_spec.empty_action(0)
                 chosen = ActionTuple(*map(np.array, actions[name])) if name in actions else none

@@ -12,9 +12,9 @@ from tiltyard.envs.spaces import Translation
 
 
 class GymGame(ForeignGame):
-    def __init__(self, env_id: str, copies: int, seed: int) -> None:
+    def __init__(self, env_id: str, copies: int, seed: int, **keywords: Any) -> None:
         try:
-            self._envs = [gymnasium.make(env_id) for _ in range(copies)]
+            self._envs = [gymnasium.make(env_id, **keywords) for _ in range(copies)]
         except (gymnasium.error.Error, ImportError) as error:
             raise GameError(f"Gymnasium cannot make '{env_id}': {error}") from error
         self._key = env_id.rpartition(":")[2].rpartition("/")[2]

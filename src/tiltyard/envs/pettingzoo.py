@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from tiltyard.core.errors import GameError
 from tiltyard.core.steps import Actions, Report
+from tiltyard.core.user_code import blaming, import_module
 from tiltyard.envs.foreign import ForeignGame
 from tiltyard.envs.spaces import Translation
-from tiltyard.game.loading import blaming_the_game, import_module
 
 
 class _Seen(NamedTuple):
@@ -27,13 +27,13 @@ _Play = Generator[list[_Seen], dict[Any, Any], None]  # gives records, and is se
 class PettingZooGame(ForeignGame):
     """`player_0` and `player_1` are two teams of the behavior `player`, if their spaces agree."""
 
-    def __init__(self, name: str, copies: int, seed: int) -> None:
-        with blaming_the_game():
+    def __init__(self, name: str, copies: int, seed: int, **keywords: Any) -> None:
+        with blaming():
             module = import_module(name)
             parallel = getattr(module, "parallel_env", None)
             if not (make := parallel or getattr(module, "env", None)):
                 raise GameError(f"The module '{name}' has neither `parallel_env` nor `env`.")
-            self._envs = [make() for _ in range(copies)]
+            self._envs = [make(**keywords) for _ in range(copies)]
         self._play = _together if parallel else _in_turns
         self._seed: int | None = seed
         self._plays: list[_Play] = []
@@ -46,7 +46,7 @@ class PettingZooGame(ForeignGame):
         self._plays = [
             self._play(env, None if seed is None else seed + i) for i, env in enumerate(self._envs)
         ]
-        with blaming_the_game():
+        with blaming():
             return self._report([next(play) for play in self._plays])
 
     def step(self, actions: Mapping[str, Actions]) -> Report:
@@ -54,7 +54,7 @@ class PettingZooGame(ForeignGame):
         for key, asking in self._asking.items():
             for (copy, agent), *action in zip(asking, *actions[key], strict=True):
                 chosen[copy][agent] = self._as[key].action(*action)
-        with blaming_the_game():
+        with blaming():
             return self._report(
                 [play.send(each) for play, each in zip(self._plays, chosen, strict=True)]
             )

@@ -28,6 +28,7 @@ class PythonGame:
             make = lambda: given()  # noqa: E731 - with no parameters, so that it gets no Academy
         self._unbuilt: DrivenGame | None = DrivenGame(make, seed, num_areas, timeout)
         self._game: LocalGame = self._unbuilt
+        self.driven = self._unbuilt
 
     def deliver(self, messages: bytes) -> None:
         self._game.deliver(messages)

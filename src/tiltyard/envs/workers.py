@@ -21,10 +21,9 @@ from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Actions, Report, Sampler
 from tiltyard.envs.clock import TICK_S, Clock
 from tiltyard.envs.local import Mailroom, obey
-from tiltyard.envs.python import PythonGame
+from tiltyard.envs.named import is_foreign, open_game
 from tiltyard.envs.restarts import RestartBudget
 from tiltyard.envs.warden import Warden, kill_family
-from tiltyard.game.loading import load
 from tiltyard.wire.channels import SideChannel
 
 _EXIT_S = 5.0
@@ -49,7 +48,8 @@ class _Worker:
 
 class Workers:
     def __init__(self, name: str, env: EnvSettings, side_channels: Sequence[SideChannel]) -> None:
-        self._name, self._env, self.count = name, env, env.num_envs
+        self._name, self._env = name, env
+        self.count = 1 if is_foreign(name) else env.num_envs
         self._mailroom = Mailroom(self.count, side_channels)
         self._budgets = [RestartBudget(env) for _ in range(self.count)]
         self._clock, self._warden = Clock(), Warden()
@@ -93,10 +93,9 @@ class Workers:
 
     def _launch(self, game: int, has_played: bool) -> _Worker:
         context = multiprocessing.get_context("spawn")  # a process with JAX in it must not fork
-        (ours, theirs), env = context.Pipe(), self._env
-        settings = (env.seed + game) % 2**31, env.num_areas, env.timeout_wait
+        ours, theirs = context.Pipe()
         process = context.Process(
-            target=_work, args=(theirs, self._name, game, *settings), daemon=True
+            target=_work, args=(theirs, self._name, self._env, game), daemon=True
         )
         process.start()
         theirs.close()
@@ -135,7 +134,7 @@ class Workers:
         self.send(game, {})
 
 
-def _work(pipe: Any, name: str, copy: int, seed: int, num_areas: int, timeout: float) -> None:
+def _work(pipe: Any, name: str, env: EnvSettings, copy: int) -> None:
     """Ends when the pipe closes, which it also does if the trainer is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the trainer, which saves first
     with contextlib.suppress(RuntimeError):  # there is no stderr to tell of a crash
@@ -143,7 +142,7 @@ def _work(pipe: Any, name: str, copy: int, seed: int, num_areas: int, timeout: f
     told: set[str] = set()
     with contextlib.suppress(EOFError, OSError):
         try:
-            with contextlib.closing(PythonGame(load(name), seed, num_areas, timeout, copy)) as game:
+            with contextlib.closing(open_game(name, env, copy)) as game:
                 while True:
                     report = obey(game, pipe.recv())
                     report.specs = {k: spec for k, spec in report.specs.items() if k not in told}

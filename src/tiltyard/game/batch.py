@@ -236,6 +236,14 @@ class _Batch(Member):
 
     def _use_heuristic(self) -> None:
         if self.enabled:
-            self._actions = actions = self._zeros()
-            returned = self.actor.heuristic(actions)  # type: ignore[func-returns-value]
-            check_heuristic(self.label, returned, actions, self.spec.actions)
+            self._actions = self.by_heuristic()
+
+    @property
+    def has_heuristic(self) -> bool:
+        return type(self.actor).heuristic is not AgentBatch.heuristic
+
+    def by_heuristic(self) -> Actions:
+        actions = self._zeros()
+        returned = self.actor.heuristic(actions)  # type: ignore[func-returns-value]
+        check_heuristic(self.label, returned, actions, self.spec.actions)
+        return actions

@@ -7,8 +7,9 @@ from typing import Any
 from tiltyard.core.errors import GameError
 from tiltyard.core.games import GameQuit
 from tiltyard.core.steps import Actions, Command, Report
+from tiltyard.core.user_code import blaming
 from tiltyard.game.academy import Academy
-from tiltyard.game.loading import Make, blaming_the_game, build
+from tiltyard.game.loading import Make, build
 
 _QUIET_S = 0.1  # of steps without a record, after which the trainer gets a turn to notice Ctrl-C
 
@@ -23,6 +24,11 @@ class DrivenGame:
         self._messages = b""
         self._waiting = False  # in the middle of a step, for the trainer's answer
         self._quiet = 0.0
+        self.made: Any = None  # what `make` has returned
+
+    @property
+    def academy(self) -> Academy | None:
+        return self._academy
 
     def deliver(self, messages: bytes) -> None:
         self._messages += messages
@@ -41,15 +47,16 @@ class DrivenGame:
     def build(self) -> Any:
         """Run `make`, and return what it does."""
         messages, self._messages = self._messages, b""
-        with blaming_the_game():
+        with blaming():
             self._academy = Academy()
             self._academy._driven = True
             self._academy._join_trainer(self._seed, self._num_areas, messages)
-            return build(self._make, self._academy)
+            self.made = build(self._make, self._academy)
+        return self.made
 
     def play_to_a_record(self) -> Report:
         assert self._academy
-        with blaming_the_game():
+        with blaming():
             return self._play(self._academy)
 
     def _obey(self, actions: Mapping[str, Actions], reset: bool) -> Report:
@@ -57,7 +64,7 @@ class DrivenGame:
             self.build()
             return self.play_to_a_record()
         messages, self._messages = self._messages, b""
-        with blaming_the_game():
+        with blaming():
             if self._waiting or reset:
                 self._academy._stepper.act(Command(actions, reset, messages))
             elif messages:

@@ -171,4 +171,13 @@ class Lifecycle(Member):
 
     def _use_heuristic(self) -> None:
         if self.enabled:
-            self.actions = self._actuation.heuristic()
+            self.actions = self.by_heuristic()
+
+    @property
+    def has_heuristic(self) -> bool:
+        from tiltyard.game.agent import Agent  # which imports this module
+
+        return type(self.actor).heuristic is not Agent.heuristic or bool(self.actor.actuators)
+
+    def by_heuristic(self) -> Actions:
+        return self._actuation.heuristic()

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from tiltyard.core.errors import AgentError
 from tiltyard.core.specs import BehaviorSpec
+from tiltyard.core.steps import Actions
 from tiltyard.game.behavior import Behavior, DecisionRequester
 from tiltyard.game.policies import Desk
 from tiltyard.game.rules import whole
@@ -188,6 +189,13 @@ class Member(ABC):
     @abstractmethod
     def ask(self) -> None:
         """Observe, and put the question to the policy."""
+
+    @property
+    @abstractmethod
+    def has_heuristic(self) -> bool: ...
+
+    @abstractmethod
+    def by_heuristic(self) -> Actions: ...
 
     @abstractmethod
     def act(self) -> None:

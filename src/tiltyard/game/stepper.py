@@ -43,6 +43,10 @@ class Stepper:
         self._next_id += how_many
         return self._next_id - how_many
 
+    @property
+    def members(self) -> list[Member]:
+        return list(self._members)
+
     def new_group_id(self) -> int:
         return next(self._group_ids)
 

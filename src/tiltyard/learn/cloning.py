@@ -71,7 +71,7 @@ class Cloning:
             self._batches = self._epochs = 1
         most = min(self._batches * self._epochs, _MOST_BATCHES)
         self._descent = Descent(
-            _step, descent.batches_per_call(spec, self._per_batch * length, most)
+            _step, descent.batches_per_call(spec, network, self._per_batch * length, most)
         )
 
     def learn(self, state: State, runs: int, occasion: Occasion) -> tuple[State, Stats]:

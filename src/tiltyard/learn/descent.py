@@ -13,7 +13,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from tiltyard.config.behavior import Schedule
+from tiltyard.config.behavior import NetworkSettings, Schedule
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Ints
 from tiltyard.learn.compiling import compiled
@@ -119,9 +119,11 @@ def rows_per_call(spec: BehaviorSpec) -> int:
     return max(min(_CALL_BYTES // row_bytes, _CALL_ROWS), 1)
 
 
-def batches_per_call(spec: BehaviorSpec, batch_size: int, most: float = math.inf) -> int:
-    if any(len(sensor.shape) == 3 for sensor in spec.observations):
-        return 1  # on JAX 0.10 a convolution is ten times slower inside a loop
+def batches_per_call(
+    spec: BehaviorSpec, network: NetworkSettings, batch_size: int, most: float = math.inf
+) -> int:
+    if network.encoders or any(len(sensor.shape) == 3 for sensor in spec.observations):
+        return 1  # on the CPU a convolution is ten times slower inside a loop
     return max(int(min(rows_per_call(spec) // batch_size, most)), 1)
 
 

@@ -193,8 +193,10 @@ class PPO:
             )
 
         c = scheduled(self._hyper, occasion.step / self._settings.max_steps)
-        size = self._hyper.batch_size
-        per_call = descent.batches_per_call(self._spec, size, 2 * self._rollout_size / size)
+        size, network = self._hyper.batch_size, self._settings.network_settings
+        per_call = descent.batches_per_call(
+            self._spec, network, size, 2 * self._rollout_size / size
+        )
         state, stats = Descent(self.step, per_call).run(
             state, (occasion.scalings, c), batches, gather, occasion.stop
         )

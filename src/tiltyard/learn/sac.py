@@ -166,7 +166,9 @@ class SAC:
         self._length = settings.network_settings.sequence_length
         self.experience = Replay(spec, hyper.buffer_size, settings.network_settings.memory_size)
         most = min(_MOST_LAG / hyper.steps_per_update, _MOST_AT_ONCE)
-        self._at_once = descent.batches_per_call(spec, 2 * hyper.batch_size, most)
+        self._at_once = descent.batches_per_call(
+            spec, settings.network_settings, 2 * hyper.batch_size, most
+        )
         self.backlog = int(self._at_once * hyper.steps_per_update / 2)
         self.paid: list[float] = []  # for the networks, and for the reward models
 

@@ -20,6 +20,7 @@ from tiltyard.learn.sac import SAC
 from tiltyard.learn.signals.base import Learned, Signal
 from tiltyard.learn.signals.curiosity import Curiosity
 from tiltyard.learn.signals.gail import GAIL
+from tiltyard.learn.signals.own import OwnSignal
 from tiltyard.learn.signals.rnd import RND
 from tiltyard.learn.table import Table
 from tiltyard.nets.models import actor_normalizers
@@ -60,6 +61,8 @@ class Updater:
             self._signals["rnd"] = RND(spec, settings, wanted.rnd)
         if wanted.gail:
             self._signals["gail"] = GAIL(spec, settings, wanted.gail, tables["gail"])
+        for name, own in (wanted.model_extra or {}).items():
+            self._signals[name] = OwnSignal(name, spec, settings, own)
         shown = tables.get("behavioral_cloning")
         self._cloning = Cloning(spec, settings, shown) if shown else None
         if tables and isinstance(self.algorithm, Auto):
@@ -68,7 +71,7 @@ class Updater:
     def initial(self, rng: np.random.Generator) -> Knowledge:
         state, signals = self.algorithm.initial(rng), {}
         for name, signal in self._signals.items():
-            with _within(f"the network_settings of `{name}`"):
+            with _within(f"the settings of `{name}`"):
                 signals[name] = signal.initial(rng)
         moments = actor_normalizers(self._spec, self._settings)
         cloning = State.fresh(state.networks.actor).adam if self._cloning else None

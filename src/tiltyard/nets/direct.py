@@ -21,7 +21,9 @@ _MOST_PRODUCTS = 2**18  # in one layer. Above it BLAS starts threads, which take
 def most_rows(actor: Actor) -> int:
     """How many agents at once `Direct` is for. None, if the actor has more than dense layers."""
     body, encoder = actor.body, actor.body.encoder
-    if encoder.images or encoder.entities or body.lstm or getattr(body, "hyper", None):
+    if any(
+        [encoder.images, encoder.entities, encoder.own, body.lstm, getattr(body, "hyper", None)]
+    ):
         return 0
     return _MOST_PRODUCTS // max(layer.weight.size for layer in body.stack.layers)
 

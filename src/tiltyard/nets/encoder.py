@@ -14,6 +14,7 @@ from tiltyard.nets.attention import EntityEncoder
 from tiltyard.nets.graph import Graph
 from tiltyard.nets.layers import layer_norm, layer_norm_onnx
 from tiltyard.nets.normalizer import Scalings
+from tiltyard.nets.own import OwnEncoder, own_encoders
 from tiltyard.nets.vision import ImageEncoder, as_floats, fitting, image_encoder
 
 _ENTITY_WIDTH, _NORMED_WIDTH = 128, 64
@@ -33,6 +34,7 @@ class Encoder(eqx.Module):
 
     images: dict[int, ImageEncoder]  # by sensor
     entities: EntityEncoder | None
+    own: dict[int, OwnEncoder]  # the user's, in place of whatever those sensors would have
     # Sensors by index. Games do send some of size 0, which are in none of these.
     plain: tuple[int, ...] = eqx.field(static=True)
     goals: tuple[int, ...] = eqx.field(static=True)
@@ -53,15 +55,18 @@ class Encoder(eqx.Module):
             (_NORMED_WIDTH,) * 2 if normed else (settings.hidden_units, _ENTITY_WIDTH)
         )
         used = {i: sensor for i, sensor in enumerate(sensors) if sensor.size}
-        self.buffers = tuple(i for i, sensor in used.items() if len(sensor.shape) == 2)
+        self.own = own_encoders(rng, used, settings.encoders)
+        ours = {i: sensor for i, sensor in used.items() if i not in self.own}
+        self.buffers = tuple(i for i, sensor in ours.items() if len(sensor.shape) == 2)
         self.plain = tuple(i for i in used if i not in self.buffers)
         self.goals = tuple(i for i in self.plain if used[i].goal)
         self.images = {
             i: image_encoder(rng, sensor, fitting(sensor, kind) if normed else kind, units)
-            for i, sensor in used.items()
+            for i, sensor in ours.items()
             if len(sensor.shape) == 3
         }
         sizes = {i: units if i in self.images else used[i].size for i in self.plain}
+        sizes |= {i: encoder.width for i, encoder in self.own.items()}
         shapes = [used[i].shape for i in self.buffers]
         others = sum(sizes.values())
         self.entities = EntityEncoder(rng, shapes, others, entity_width) if shapes else None
@@ -71,6 +76,7 @@ class Encoder(eqx.Module):
     def __call__(self, obs: Sequence[Array], scalings: Scalings) -> Encoded:
         parts = {i: scale(obs[i]) if (scale := scalings[i]) else obs[i] for i in self.plain}
         parts |= {i: encoder(as_floats(obs[i])) for i, encoder in self.images.items()}
+        parts |= {i: encoder(as_floats(parts[i])) for i, encoder in self.own.items()}
         parts |= {i: layer_norm(parts[i]) for i in self.images if self.normed}
         features = [*parts.values()]
         if self.entities:
@@ -81,6 +87,7 @@ class Encoder(eqx.Module):
     def onnx(self, graph: Graph, obs: Sequence[str], scalings: Scalings) -> tuple[str, list[str]]:
         parts = {i: s.onnx(graph, obs[i]) if (s := scalings[i]) else obs[i] for i in self.plain}
         parts |= {i: encoder.onnx(graph, obs[i]) for i, encoder in self.images.items()}
+        parts |= {i: encoder.onnx(graph, parts[i]) for i, encoder in self.own.items()}
         parts |= {i: layer_norm_onnx(graph, parts[i]) for i in self.images if self.normed}
         features = [*parts.values()]
         if self.entities:

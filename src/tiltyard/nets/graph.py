@@ -33,6 +33,9 @@ class Graph:
     def scalar(self, value: float) -> str:
         return self.op("Constant", value=numpy_helper.from_array(np.array(value, np.float32)))
 
+    def indices(self, values: Any) -> str:
+        return self.op("Constant", value=numpy_helper.from_array(np.array(values, np.int64)))
+
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
         return self.ops(kind, 1, *inputs, **attributes)[0]
 
@@ -44,8 +47,7 @@ class Graph:
 
     def reshape(self, x: str, *shape: int) -> str:
         """To [batch, *shape]."""
-        target = numpy_helper.from_array(np.array([-1, *shape], np.int64))
-        return self.op("Reshape", x, self.op("Constant", value=target))
+        return self.op("Reshape", x, self.indices([-1, *shape]))
 
     def transpose(self, x: str, axis: int, rank: int = 4) -> str:
         """Swap `axis` with the next."""

@@ -35,7 +35,9 @@ def settle(
             *(name, earlier.trainer_type, stored.path),
         )
         kept = earlier.model_dump(include={*_OF_THE_TRAINER, "network_settings"})
-        kept["network_settings"]["deterministic"] = settings.network_settings.deterministic
+        # Code is loaded only if the user names it, and never because a checkpoint does.
+        now = settings.network_settings.model_dump(include={"deterministic", "encoders"})
+        kept["network_settings"] |= {"encoders": {}} | now
         return _handed_over(settings, kept)
     if was_auto and settings.self_play:
         raise CheckpointError(f"'{name}' was trained by auto, which cannot go on with self_play.")

@@ -8,7 +8,7 @@ from itertools import count, starmap
 from statistics import fmean
 from typing import NamedTuple
 
-from tiltyard.config.parameters import CompletionCriteria, Lesson, ParameterSettings
+from tiltyard.config.parameters import CompletionCriteria, ParameterSettings, SamplerSettings
 from tiltyard.core.steps import Sampler
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,8 @@ class Curriculum:
         }
         seeds = count(seed)
         self._samplers = {
-            name: [_sampler(lesson, seeds) for lesson in plan] for name, plan in self._plans.items()
+            name: [_sampler(lesson.value, seeds) for lesson in plan]
+            for name, plan in self._plans.items()
         }
         self._smoothed = dict.fromkeys(self._plans, 0.0)
         sizes: dict[str, int] = {}
@@ -73,6 +74,11 @@ class Curriculum:
             self._smoothed |= earlier.smoothed
             for behavior, window in self._windows.items():
                 window.extend(starmap(_Episode, earlier.episodes.get(behavior, ())))
+
+    @property
+    def finished(self) -> bool:
+        """Every parameter is in its last lesson."""
+        return all(lesson == len(self._plans[name]) - 1 for name, lesson in self.lessons.items())
 
     def watches(self, behavior: str) -> bool:
         return behavior in self._windows
@@ -125,7 +131,12 @@ class Curriculum:
         log.info("Parameter '%s' is in lesson '%s' and has value %s.", name, lesson.name, value)
 
 
-def _sampler(lesson: Lesson, seeds: "count[int]") -> Sampler:
-    given = lesson.value.sampler_parameters
+def samplers(parameters: Mapping[str, SamplerSettings], seed: int) -> dict[str, Sampler]:
+    seeds = count(seed)
+    return {name: _sampler(settings, seeds) for name, settings in parameters.items()}
+
+
+def _sampler(settings: SamplerSettings, seeds: "count[int]") -> Sampler:
+    given = settings.sampler_parameters
     seed = next(seeds) % 2**31 if given.seed == -1 else given.seed
-    return Sampler(lesson.value.sampler_type, given.numbers, seed)
+    return Sampler(settings.sampler_type, given.numbers, seed)

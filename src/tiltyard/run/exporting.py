@@ -11,8 +11,9 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.run import RunOptions
 from tiltyard.core import limits
-from tiltyard.core.errors import CheckpointError, GameError, TiltyardError
+from tiltyard.core.errors import CheckpointError, ConfigError, GameError, listing
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.game import model_facts
 from tiltyard.nets.export import export
@@ -25,20 +26,42 @@ _BODY, _HEAD = "networks.actor.body.", "networks.actor.head."
 _BY_FIRST_CONVOLUTION = {16: "simple", 32: "nature_cnn", 35: "match3"}
 
 
-def model_of(path: Path, sensors: Sequence[ObservationSpec] | None, engine: str | None) -> bytes:
+def model_of(
+    path: Path,
+    sensors: Sequence[ObservationSpec] | None = None,
+    engine: str | None = None,
+    options: RunOptions | None = None,
+) -> bytes:
     stored = checkpoint.read(path)
     settings = stored.settings
     spec, settings = (_described(stored), settings) if settings else _inferred(stored, sensors)
+    if settings.network_settings.encoders:
+        settings = _with_named_encoders(stored, settings, options)
     if engine:
         spec = replace(spec, release=(2, 0, 0) if engine == "barracuda" else None)
     try:
         weights = checkpoint.actor_weights(stored, spec, settings, np.random.default_rng(0))
-    except TiltyardError as error:
+    except (CheckpointError, ConfigError) as error:
         raise CheckpointError(
             f"{path} is not of an agent with {spec}. Give the shapes of its sensors, in order, as "
             f"in --observations 3x84x84 8.\n{error}"
         ) from error
     return export(*weights, spec)
+
+
+def _with_named_encoders(
+    stored: Checkpoint, settings: BehaviorSettings, options: RunOptions | None
+) -> BehaviorSettings:
+    """A checkpoint may be a stranger's, so the code that it names is never loaded."""
+    named = options and options.settings_for(str(stored.header.get("behavior")))
+    if not (named and (encoders := named.network_settings.encoders)):
+        used = listing(code.use for code in settings.network_settings.encoders.values())
+        raise CheckpointError(
+            f"{stored.path} was trained with the encoder {used}. Code is loaded only if you name "
+            "it: give the configuration that does with --config."
+        )
+    network = settings.network_settings.model_copy(update={"encoders": encoders})
+    return settings.model_copy(update={"network_settings": network})
 
 
 def _described(stored: Checkpoint) -> BehaviorSpec:

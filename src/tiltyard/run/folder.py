@@ -37,6 +37,7 @@ class RunFolder:
         self.logs = self.path / "run_logs"
         self.status_file = self.logs / "training_status.json"
         self.timers_file = self.logs / "timers.json"
+        self.evaluation_logs = self.logs / "evaluation"
         self.read_only = run.inference and run.resume
         self.begun = False
         self.damaged: list[Path] = []  # checkpoints that a resume has passed over
@@ -53,6 +54,12 @@ class RunFolder:
 
     def checkpoint(self, name: str, step: int) -> Path:
         return (folder := self.behavior(name)) / f"{folder.name}-{step}{SUFFIX}"
+
+    def best_model(self, name: str) -> Path:
+        return _best(self.behavior(name))[0]
+
+    def best_checkpoint(self, name: str) -> Path:
+        return _best(self.behavior(name))[1]
 
     def replays(self, name: str) -> list[Path]:
         """The newer first."""
@@ -147,9 +154,8 @@ class RunFolder:
         if not self.path.is_dir():
             return self.path.exists()
         only_logs = list(self.path.iterdir()) == [self.logs]
-        harmless = (
-            file.match("Player-*.log") or file.name == _LOCK for file in self.logs.glob("*")
-        )
+        found = (path for path in self.logs.rglob("*") if path != self.evaluation_logs)
+        harmless = (file.match("Player-*.log") or file.name == _LOCK for file in found)
         return not (only_logs and all(harmless))
 
     def _keep_originals(self) -> None:
@@ -178,6 +184,13 @@ def checkpoints(folder: Path, suffix: str = SUFFIX) -> list[Path]:
     return [path for _, path in sorted((int(match[1]), path) for match, path in matches if match)]
 
 
+def _best(folder: Path) -> tuple[Path, Path]:
+    """The model and the checkpoint. If a behavior has that model's name, it stays in the folder."""
+    name = f"{folder.name}-best"
+    home = folder if folder.with_name(name).is_dir() else folder.parent
+    return home / f"{name}.onnx", folder / f"{name}{SUFFIX}"
+
+
 def _newest(folder: Path) -> Path | None:
     """Ours, if the run has been taken over. ML-Agents overwrites `checkpoint.pt` in place."""
     found = checkpoints(folder) or checkpoints(folder, ".pt") or [*folder.glob("checkpoint.pt")]
@@ -195,7 +208,8 @@ def _clear(folder: Path) -> None:
         folder.with_name(f"{folder.name}.onnx").unlink(missing_ok=True)
     for path in saved + checkpoints(folder, SUFFIX + _DAMAGED):
         _remove_checkpoint(path)
-    for path in [*folder.glob("events.out.tfevents.*"), *(folder / name for name in _REPLAYS)]:
+    best = _best(folder) if _best(folder)[1].exists() else ()
+    for path in [*folder.glob("events.out.tfevents.*"), *(folder / n for n in _REPLAYS), *best]:
         path.unlink(missing_ok=True)
     _remove_unfinished(folder)
 

@@ -14,6 +14,7 @@ from tiltyard.learn.policy import Policy
 from tiltyard.learn.roster import Choices
 from tiltyard.run import advice, backend
 from tiltyard.run.context import Context
+from tiltyard.run.referee import Referee
 from tiltyard.run.result import Ending
 from tiltyard.run.trainer import Trainer
 
@@ -32,6 +33,8 @@ class Loop:
         self._known: dict[Source, tuple[BehaviorSpec, Trainer]] = {}
         self._save_at = self._roll_call_at = float("inf")
         self._exchanges = 0
+        self._time_limit = context.options.checkpoint_settings.stop_after or float("inf")
+        self.referee = Referee(context)
 
     def run(self) -> Ending:
         context, timers = self._context, self._context.timers
@@ -39,6 +42,8 @@ class Loop:
         while not (self.trainers and all(trainer.done for trainer in self.trainers.values())):
             if context.stop.is_set():
                 return "interrupted"
+            if timers.elapsed > self._time_limit:
+                return "time_limit"
             try:
                 reports = self._games.receive()
             except Intermission:
@@ -63,7 +68,8 @@ class Loop:
             self._follow_up()
             self._save_by_the_clock()
             timers.enter("game" if self.trainers else "starting")
-        return "max_steps"
+        self.referee.conclude()
+        return self.referee.ending
 
     def finish(self) -> None:
         """Save every behavior, even if saving another fails."""
@@ -73,6 +79,7 @@ class Loop:
             if context.folder.begun:
                 stack.callback(self._write_timers)
             stack.callback(context.saver.close)
+            stack.callback(self.referee.close)
             for trainer in reversed(self.trainers.values()):
                 stack.callback(trainer.summaries.close)
                 stack.callback(trainer.finish)
@@ -110,6 +117,7 @@ class Loop:
     def _save_interim(self) -> None:
         for trainer in self.trainers.values():
             trainer.save_interim()
+        self.referee.follow()
         self._wind_the_clock()
 
     def _wind_the_clock(self) -> None:
@@ -146,6 +154,7 @@ class Loop:
             self.trainers = trainers
             for trainer in newcomers:
                 trainer.summaries.open()
+            self.referee.admit(newcomers)
 
     def _act(self, reports: Sequence[Report]) -> Decided:
         """One forward pass for each policy, over all games that are ready."""
@@ -188,6 +197,7 @@ class Loop:
         context, curriculum = self._context, self._context.curriculum
         for trainer in self.trainers.values():
             trainer.do_what_is_due()
+        self.referee.follow()
         if curriculum.lessons and not context.options.checkpoint_settings.inference:
             progress = {name: t.step / t.settings.max_steps for name, t in self.trainers.items()}
             ratings = {name: t.elo for name, t in self.trainers.items() if t.elo is not None}

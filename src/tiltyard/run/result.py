@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-Ending = Literal["max_steps", "interrupted", "game_quit"]
+Ending = Literal["max_steps", "interrupted", "game_quit", "target_reward", "plateau", "time_limit"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +21,10 @@ class BehaviorResult:
     """With POCA: what their groups earned in those episodes."""
     elo: float | None = None
     """With self-play."""
+    best_model: Path | None = None
+    best_score: float | None = None
+    """Its evaluation, smoothed reward or rating. None if too few episodes have ended."""
+    best_step: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,9 +3,11 @@
 import logging
 import threading
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +65,12 @@ class Shelf:
                 save.replay.released = True
         self.replay_step = save.step
 
+    def write_best(self, save: Save, note: dict[str, Any]) -> None:
+        """The model first, so that no score is on record without it."""
+        files.write(self.folder.best_model(self.name), self._model(save))
+        path = self.folder.best_checkpoint(self.name)
+        self._write_checkpoint(path, save, progress=asdict(save.progress), best=note)
+
     def _write_replay(self, save: Save) -> None:
         if save.replay:
             last, previous = self.folder.replays(self.name)
@@ -76,14 +84,9 @@ class Shelf:
         path, latest = self.folder.checkpoint(self.name, save.step), self.folder.model(self.name)
         self.interim = {s for s in self.interim if self.folder.checkpoint(self.name, s).exists()}
         (self.interim.add if interim else self.interim.discard)(save.step)
-        description = {
-            "behavior": self.name,
-            "spec": asdict(self.spec),
-            "settings": self.settings.model_dump(mode="json"),
-            "progress": asdict(replace(save.progress, interim=sorted(self.interim))),
-        }
-        checkpoint.write(path, save.tree, save.step, description)
-        model = export(save.weights.actor.for_play(), save.weights.scalings, self.spec)
+        progress = replace(save.progress, interim=sorted(self.interim))
+        self._write_checkpoint(path, save, progress=asdict(progress))
+        model = self._model(save)
         files.write(path.with_suffix(".onnx"), model)
         files.write(latest, model)
         self.newest = path
@@ -91,6 +94,17 @@ class Shelf:
         self.status.add_checkpoint(self.name, save.step, save.reward, save.elo, path, latest)
         self.status.write(save.progress.shared.curriculum.lessons, save.progress.shared.serial)
         log.info("Exported %s", path.with_suffix(".onnx"))
+
+    def _write_checkpoint(self, path: Path, save: Save, **more: Any) -> None:
+        description = {
+            "behavior": self.name,
+            "spec": asdict(self.spec),
+            "settings": self.settings.model_dump(mode="json"),
+        }
+        checkpoint.write(path, save.tree, save.step, description | more)
+
+    def _model(self, save: Save) -> bytes:
+        return export(save.weights.actor.for_play(), save.weights.scalings, self.spec)
 
 
 class Saver:
@@ -108,9 +122,10 @@ class Saver:
 
     def submit(self, shelf: Shelf, save: Save, *, interim: bool, last: bool) -> None:
         self.serial = save.progress.shared.serial
-        if len(self._waiting) >= _MOST_WAITING:
-            self._waiting.popleft().result()
-        self._waiting.append(self._thread.submit(self._write, shelf, save, interim, last))
+        self._queue(partial(self._write, shelf, save, interim, last))
+
+    def submit_best(self, shelf: Shelf, save: Save, note: dict[str, Any]) -> None:
+        self._queue(partial(self._write_best, shelf, save, note))
 
     def close(self) -> None:
         """Wait for all saves, and try each last one again that has failed."""
@@ -118,6 +133,17 @@ class Saver:
         with ExitStack() as stack:
             for shelf, save in self._owed:
                 stack.callback(shelf.write, save, False, self._hurried.is_set())
+
+    def _queue(self, task: Callable[[], None]) -> None:
+        if len(self._waiting) >= _MOST_WAITING:
+            self._waiting.popleft().result()
+        self._waiting.append(self._thread.submit(task))
+
+    def _write_best(self, shelf: Shelf, save: Save, note: dict[str, Any]) -> None:
+        try:
+            shelf.write_best(save, note)
+        except Exception as error:
+            log.warning("The best model of '%s' was not saved. %s", shelf.name, error)
 
     def _write(self, shelf: Shelf, save: Save, interim: bool, last: bool) -> None:
         try:

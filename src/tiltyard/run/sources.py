@@ -4,15 +4,15 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from tiltyard.config.run import EnvSettings, RunOptions
-from tiltyard.core.errors import ConfigError, GameError, nearest, require
-from tiltyard.core.games import Games, LocalGame
+from tiltyard.config.run import RunOptions
+from tiltyard.core import user_code
+from tiltyard.core.errors import ConfigError, GameError, nearest
+from tiltyard.core.games import Games
 from tiltyard.envs.local import LocalGames
+from tiltyard.envs.named import is_foreign, open_game
 from tiltyard.envs.player import find_player
-from tiltyard.envs.python import PythonGame
 from tiltyard.envs.unity import UnityGames
 from tiltyard.envs.workers import Workers
-from tiltyard.game import loading
 from tiltyard.games import GAMES
 from tiltyard.wire.channels import SideChannel
 
@@ -20,15 +20,22 @@ log = logging.getLogger(__name__)
 
 
 def open_games(
-    options: RunOptions, host: str | None, log_folder: Path, side_channels: Sequence[SideChannel]
+    options: RunOptions,
+    host: str | None,
+    log_folder: Path,
+    side_channels: Sequence[SideChannel] = (),
+    apart: bool = False,
 ) -> Games:
+    """With `apart` no game runs in this process."""
     env, name = options.env_settings, options.env_settings.env_path
     if name and env.wait_for_play:
         log.warning("--wait-for-play is for the Editor, and has no effect with --env.")
     if name and is_python(name):
         if env.env_args:
             log.warning("--env-args is for players, and '%s' is not one.", name)
-        return _python(GAMES[name].make if name in GAMES else name, env, side_channels)
+        if apart or (env.num_envs > 1 and not is_foreign(name)):
+            return Workers(in_full(name), env, side_channels)
+        return LocalGames(open_game(in_full(name), env), side_channels)
     executable = find_player(name) if name else None
     if name and not executable:
         match = nearest(name, GAMES, cutoff=0.75)
@@ -46,23 +53,9 @@ def open_games(
 
 
 def is_python(name: str) -> bool:
-    return name in GAMES or name.startswith(("gym:", "pettingzoo:")) or loading.names_python(name)
+    return name in GAMES or is_foreign(name) or user_code.names_python(name)
 
 
-def _python(name: str, env: EnvSettings, side_channels: Sequence[SideChannel]) -> Games:
-    game: LocalGame
-    if name.startswith("gym:"):
-        require("gymnasium", "gym", f"'{name}'")
-        from tiltyard.envs.gym import GymGame
-
-        game = GymGame(name.removeprefix("gym:"), env.num_envs, env.seed)
-    elif name.startswith("pettingzoo:"):
-        require("pettingzoo", "gym", f"'{name}'")
-        from tiltyard.envs.pettingzoo import PettingZooGame
-
-        game = PettingZooGame(name.removeprefix("pettingzoo:"), env.num_envs, env.seed)
-    elif env.num_envs > 1:
-        return Workers(name, env, side_channels)
-    else:
-        game = PythonGame(loading.load(name), env.seed, env.num_areas, env.timeout_wait)
-    return LocalGames(game, side_channels)
+def in_full(name: str) -> str:
+    """That of a built-in game as any other Python game's."""
+    return GAMES[name].make if name in GAMES else name

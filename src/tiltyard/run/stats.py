@@ -3,13 +3,18 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tiltyard.core.steps import Aggregation
 
-REWARD = "Environment/Cumulative Reward"
+REWARD, GROUP_REWARD = "Environment/Cumulative Reward", "Environment/Group Cumulative Reward"
+LENGTH, LESSON, ELO = "Environment/Episode Length", "Environment/Lesson Number", "Self-play/ELO"
+EVALUATED, EVALUATED_LENGTH = "Evaluation/Mean Return", "Evaluation/Episode Length"
+
+_ENOUGH = 20  # episodes for a score, so that a few lucky ones make no best model
 
 
 @dataclass(slots=True)
@@ -58,9 +63,11 @@ class RecentReward:
         self._episodes: deque[tuple[int, float]] = deque(maxlen=100)
         self.history: list[float] = []  # of the mean, evenly over the run, at most 128 points
         self._stride, self._next_point = 128, 0
+        self.count = 0
 
     def add(self, step: int, returns: NDArray[np.float64]) -> None:
         self._episodes.extend((step, value) for value in returns[-100:].tolist())
+        self.count += len(returns)
         if step >= self._next_point and (mean := self.mean) is not None:
             # Repeated over a stretch in which no episode ended, to keep the points even.
             points = 1 + (step - self._next_point) // self._stride if self.history else 1
@@ -74,3 +81,11 @@ class RecentReward:
         episodes = self._episodes.copy()  # the live view reads from another thread
         recent = [value for step, value in episodes if step > episodes[-1][0] - self._span]
         return sum(recent) / len(recent) if recent else None
+
+    def smoothed(self, skipped: int) -> float | None:
+        """The same without the first `skipped` episodes, and with older ones if it has few."""
+        if self.count - skipped < _ENOUGH:
+            return None
+        episodes = list(self._episodes)[skipped - self.count :]
+        young = sum(step > episodes[-1][0] - self._span for step, _ in episodes)
+        return fmean(value for _, value in episodes[-max(young, _ENOUGH) :])

@@ -91,7 +91,7 @@ class Student:
         if self._replay and self._settings.trainer_type == "auto":
             self._replay.outdate()
 
-    def freeze(self, step: int, reward: float | None) -> Save:
+    def freeze(self, step: int, reward: float | None, with_replay: bool = True) -> Save:
         """Quick, because weights are never changed in place and so need no copy."""
         learner, contender = self.learner, self.contender
         progress = Progress(
@@ -106,7 +106,7 @@ class Student:
             _tree(learner.knowledge, learner.seen, contender.pool if contender else None),
             learner.weights,
             progress,
-            self._replay.freeze() if self._replay else None,
+            self._replay.freeze() if self._replay and with_replay else None,
             reward,
             float(contender.elo) if contender else None,
         )

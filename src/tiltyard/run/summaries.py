@@ -12,12 +12,10 @@ from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.steps import Aggregation, Floats, Ints
 from tiltyard.learn.update import SKIPPED, reward_tag
 from tiltyard.run.context import Context
-from tiltyard.run.stats import REWARD, Period, RecentReward
+from tiltyard.run.stats import ELO, GROUP_REWARD, LENGTH, LESSON, REWARD, Period, RecentReward
 from tiltyard.run.tensorboard import Board
 
 log = logging.getLogger(__name__)
-
-_LENGTH, _GROUP_REWARD = "Environment/Episode Length", "Environment/Group Cumulative Reward"
 
 
 class Summaries:
@@ -58,13 +56,13 @@ class Summaries:
         self, step: int, own: NDArray[np.float64], group: NDArray[np.float64], decisions: Ints
     ) -> None:
         self.period.add(REWARD, own, Aggregation.HISTOGRAM)
-        self.period.add(_LENGTH, decisions - 1)  # as ML-Agents counts
+        self.period.add(LENGTH, decisions - 1)  # as ML-Agents counts
         if extrinsic := self._settings.reward_signals.extrinsic:
             self.period.add(reward_tag("extrinsic"), extrinsic.strength * (own + group))
         self._since_update.add(REWARD, own)
         self.recent.add(step, own)
         if self.shown is not self.recent:
-            self.period.add(_GROUP_REWARD, group, Aggregation.HISTOGRAM)
+            self.period.add(GROUP_REWARD, group, Aggregation.HISTOGRAM)
             self.shown.add(step, own + group)
 
     def add_update(self, stats: Mapping[str, float]) -> None:
@@ -87,12 +85,12 @@ class Summaries:
             for tag, value in values().items():
                 period.add(tag, value)
         for tag in map(reward_tag, self._settings.reward_signals.active.keys() - {"extrinsic"}):
-            if (each_step := period.pop(tag, None)) and _LENGTH in period:
-                period.add(tag, each_step.value * (period[_LENGTH].value + 1))  # for each episode
+            if (each_step := period.pop(tag, None)) and LENGTH in period:
+                period.add(tag, each_step.value * (period[LENGTH].value + 1))  # for each episode
         if elo is not None:
-            period.add("Self-play/ELO", elo)
+            period.add(ELO, elo)
         for parameter, lesson in self._context.curriculum.lessons.items():
-            period.add(f"Environment/Lesson Number/{parameter}", lesson)
+            period.add(f"{LESSON}/{parameter}", lesson)
         if self._board:
             self._board.write(step, period)
         self._context.writers.write(self._name, period, step)
@@ -101,7 +99,7 @@ class Summaries:
         outcome = "No episode was completed since last summary"
         if rewards := period.get(REWARD):
             second = f"Std of Reward: {np.std(rewards.values) if rewards.values else 0.0:.3f}"
-            if group := period.get(_GROUP_REWARD):
+            if group := period.get(GROUP_REWARD):
                 second = f"Mean Group Reward: {group.value:.3f}"
             outcome = f"Mean Reward: {rewards.value:.3f}. {second}"
         log.info(
@@ -111,6 +109,15 @@ class Summaries:
             "" if elo is None else f" ELO: {elo:.3f}.",
             extra={"summary": True},
         )
+
+    def write_apart(self, step: int, values: Mapping[str, float]) -> None:
+        """Figures that belong to one step, and not to a period."""
+        period = Period(self._listener)
+        for tag, value in values.items():
+            period.add(tag, value)
+        if self._board:
+            self._board.write(step, period)
+        self._context.writers.write(self._name, period, step)
 
     def close(self) -> None:
         if self._board:

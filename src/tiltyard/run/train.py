@@ -29,6 +29,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_ENDINGS = {
+    "game_quit": "The game has quit.",
+    "interrupted": "Interrupted.",
+    "time_limit": "The time is up.",
+}
+
 
 def train(
     config: Config = None,
@@ -73,6 +79,11 @@ def run(
             source = InTurns(games) if repeatable and games.count > 1 else games
             result = _play(source, context, interrupts, terminal)
     for name, behavior in result.behaviors.items():
+        if behavior.best_score is not None:
+            log.info(
+                "%s was at its best at step %d, with a score of %.3f: %s",
+                *(name, behavior.best_step, behavior.best_score, behavior.best_model),
+            )
         figures = {
             "reward": behavior.mean_reward,
             "group reward": behavior.mean_group_reward,
@@ -110,11 +121,11 @@ def _play(
         finally:
             interrupts.shielded = True
             loop.finish()
-    if ending != "max_steps":
-        log.info("The game has quit." if ending == "game_quit" else "Interrupted.")
+    if ending in _ENDINGS:
+        log.info("%s", _ENDINGS[ending])
     loop.roll_call("never appeared, and was not trained")
     loop.advise()
-    results = {name: trainer.result for name, trainer in loop.trainers.items()}
+    results = {name: loop.referee.result(trainer) for name, trainer in loop.trainers.items()}
     return TrainResult(folder=context.folder.path, behaviors=results, ended_by=ending)
 
 

@@ -16,9 +16,11 @@ from tiltyard.learn.roster import Choices, Records, Roster
 from tiltyard.run import backend, checkpoint, checks, choice
 from tiltyard.run.context import Context
 from tiltyard.run.result import BehaviorResult
+from tiltyard.run.saving import Save
 from tiltyard.run.screen import Screen, all_finite
 from tiltyard.run.student import Student
 from tiltyard.run.summaries import Summaries
+from tiltyard.run.symptoms import Symptoms
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +44,7 @@ class Trainer:
         entropy = [context.options.env_settings.seed, zlib.crc32(name.encode()), self.first_step]
         seed, network = np.random.SeedSequence(entropy), settings.network_settings
         self._student: Student | None = None
+        self._final: Save | None = None
         places = backend.place(name, spec, settings, device)
         if context.options.checkpoint_settings.inference:
             rng = np.random.default_rng(seed)
@@ -61,6 +64,8 @@ class Trainer:
         self._roster = Roster(spec.actions, network.memory_size, groups)
         self.memories = Memories(network.memory_size)
         self._screen, self._skips = Screen(name, spec), checks.Skips(name)
+        parameters = bool(context.options.environment_parameters)
+        self._symptoms = Symptoms(name, spec, settings, fresh=not stored, varied=parameters)
         self._teams: dict[str, int] = {}
         self.last_step = settings.max_steps + (0 if self._student else self.step)
         if self.done:
@@ -72,8 +77,8 @@ class Trainer:
         self._backlog_limit = 0 if prompt else min(backlog, _MOST_BACKLOG)
         self._next_event = 0
         self._next_save = _next_multiple(self.step, settings.steps_between_checkpoints)
-        self._shelf = self._student.shelf if self._student else None
-        self._saved_at = self.step
+        self.shelf = self._student.shelf if self._student else None
+        self.saved_at = self.step
         # At the step that ML-Agents stopped at, a save would replace its model.
         self._saved_before = self.first_step if stored and not stored.header else 0
 
@@ -175,8 +180,21 @@ class Trainer:
 
     def save_interim(self) -> None:
         """Between the saves that are due by steps. It has no effect on what is learned."""
-        if self._student and self.step > self._saved_at:
+        if self._student and self.step > self.saved_at:
             self._save(self._student, interim=True)
+
+    def snapshot(self) -> Save:
+        """Without the replay buffer. It has no effect on what is learned."""
+        if self._student:
+            return self._student.freeze(self.step, None, with_replay=False)
+        assert self._final
+        return self._final
+
+    def retire(self) -> None:
+        """End before `max_steps`."""
+        self._settle()
+        self.last_step = self.step - 1
+        self.finish()
 
     def finish(self) -> None:
         """Stop learning, and save. The agents can go on acting."""
@@ -185,13 +203,14 @@ class Trainer:
             if student and self.step > self._saved_before:
                 last_first.callback(self._save, student, last=True)
             if student:
+                last_first.callback(self._keep_final, student)
                 last_first.callback(lambda: self.summaries.add_update(student.learner.finish()))
             last_first.callback(setattr, self, "_student", None)
             self._settle()
 
     @property
     def result(self) -> BehaviorResult:
-        saved = self._shelf.newest if self._shelf else None
+        saved = self.shelf.newest if self.shelf else None
         return BehaviorResult(
             steps=self.step,
             mean_reward=self.summaries.recent.mean,
@@ -201,6 +220,9 @@ class Trainer:
             checkpoint=saved,
         )
 
+    def _keep_final(self, student: Student) -> None:
+        self._final = student.freeze(self.step, None, with_replay=False)
+
     def _settle(self) -> None:
         if not self._roster.backlog:
             return
@@ -208,6 +230,7 @@ class Trainer:
         records = self._roster.settle()
         if self._student and self.first_step <= self.last_step:  # a finished run stays as it is
             self._student.learner.add(records)
+            self._symptoms.add(records)
         if self._groups_are_news and records.steps.group.any():
             self._groups_are_news = False
             log.warning(
@@ -235,7 +258,7 @@ class Trainer:
         self._context.timers.enter("saving")
         save = student.freeze(self.step, self.summaries.reward_since_update)
         self._context.saver.submit(student.shelf, save, interim=interim, last=last)
-        self._saved_at = self.step
+        self.saved_at = self.step
 
 
 def _next_multiple(step: int, interval: int) -> int:

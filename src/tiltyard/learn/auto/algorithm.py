@@ -48,7 +48,9 @@ class Auto:
         # A minibatch is [time, columns] of rows. Without memory only the first time is learned.
         self._time = network.sequence_length + 1 if self._remembers else self._n_steps + 1
         self._columns = batch_size // network.sequence_length
-        self._descent = Descent(step, descent.batches_per_call(spec, 2 * batch_size, _AT_ONCE))
+        self._descent = Descent(
+            step, descent.batches_per_call(spec, network, 2 * batch_size, _AT_ONCE)
+        )
         self.paid: list[float] = []
 
     @property

@@ -46,7 +46,8 @@ class Signal(ABC):
         self._spec, self._settings = spec, settings
         self._squashed = behavior.off_policy
         size = budget.batch_size(spec, behavior)
-        self._descent = Descent(self.step, descent.batches_per_call(spec, 2 * size, _MOST_BATCHES))
+        at_once = descent.batches_per_call(spec, settings.network_settings, 2 * size, _MOST_BATCHES)
+        self._descent = Descent(self.step, at_once)
 
     @abstractmethod
     def model(self, rng: np.random.Generator) -> State: ...
@@ -81,14 +82,17 @@ class Signal(ABC):
         return result
 
     def learn(self, learned: Learned, work: Work, occasion: Occasion) -> tuple[Learned, Stats]:
-        moments = learned.normalizers
-        if self.follows_the_policy:
-            moments = including(moments, work.table.obs, work.rows)
+        moments = self._moments(learned, work)
         gather = partial(self.minibatches, work.table, rng=occasion.rng)
         model, stats = self._descent.run(
             learned.model, self._constants(moments), work.signal_batches, gather, occasion.stop
         )
         return Learned(model, moments), stats
+
+    def _moments(self, learned: Learned, work: Work) -> Normalizers:
+        if not self.follows_the_policy:
+            return learned.normalizers
+        return including(learned.normalizers, work.table.obs, work.rows)
 
     def _body(self, rng: np.random.Generator, extra: int = 0) -> Body:
         without_memory = self._settings.network_settings.model_copy(update={"memory": None})

@@ -1,0 +1,1 @@
+"""What comes after a run, or around several: evaluating, watching, reporting and tuning."""

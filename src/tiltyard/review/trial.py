@@ -1,0 +1,95 @@
+"""One trial of a sweep: an ordinary run, in a process of its own."""
+
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import psutil
+
+from tiltyard.config.load import dump, load
+from tiltyard.core import files, names
+from tiltyard.envs.warden import Warden, kill_family
+from tiltyard.review import history
+from tiltyard.run.stats import ELO, EVALUATED, GROUP_REWARD, REWARD
+
+_LEAST_SUMMARIES, _LAST_SHARE, _GRACE_S = 10, 4, 30
+_OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+_END = getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM)
+
+
+class TrialRun:
+    def __init__(self, folder: Path, tree: dict[str, Any], slot: int, warden: Warden) -> None:
+        """A folder that has a run in it is resumed."""
+        options = load(tree, {})
+        env, evaluation = options.env_settings, options.evaluation
+        ports = env.num_envs + (evaluation.num_envs if evaluation else 0)
+        tree = options.model_dump(mode="json")
+        for each in filter(None, [tree["default_settings"], *tree["behaviors"].values()]):
+            often = max(each["max_steps"] // _LEAST_SUMMARIES, 1)
+            each["summary_freq"] = min(each["summary_freq"], often)
+        resume = any(folder.glob("*/*-[0-9]*.safetensors"))
+        flags = {"results_dir": folder.parent, "run_id": folder.name, "resume": resume}
+        flags |= {"force": not resume, "base_port": env.base_port + slot * ports}
+        self.folder, self.log = folder, folder.parent / "logs" / f"{folder.name}.log"
+        settings = self.log.with_suffix(".yaml")
+        files.write(settings, dump(load(tree, flags)).encode())
+        with self.log.open("ab") as output:
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-P",
+                    "-X",
+                    "utf8",
+                    "-m",
+                    "tiltyard",
+                    "train",
+                    settings.absolute(),
+                ],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                creationflags=_OWN_GROUP,
+            )
+        self._handle = psutil.Process(self._process.pid)
+        warden.watch(self._process.pid)
+
+    @property
+    def status(self) -> int | None:
+        return self._process.poll()
+
+    @property
+    def last_words(self) -> str:
+        text = self.log.read_text(encoding="utf-8", errors="replace")
+        return text.rpartition("[ERROR] ")[2].strip()[-500:]
+
+    def scores(self, behavior: str | None) -> history.Curve:
+        """Evaluations, or else the rating, or else the reward with the group's."""
+        homes = sorted(path.parent for path in self.folder.glob("*/events.out.tfevents.*"))
+        if not homes:
+            return {}
+        curves = history.curves(
+            names.behavior_folder(self.folder, behavior) if behavior else homes[0]
+        )
+        group = curves.get(GROUP_REWARD, {})
+        rewards = {step: x + group.get(step, 0) for step, x in curves.get(REWARD, {}).items()}
+        return curves.get(EVALUATED) or curves.get(ELO) or rewards
+
+    def ask_to_end(self) -> None:
+        """It saves first."""
+        self._process.send_signal(_END)
+
+    def end(self) -> None:
+        try:
+            self._process.wait(_GRACE_S)
+        except subprocess.TimeoutExpired:
+            kill_family(self._handle)
+            self._process.wait()
+
+
+def value(scores: history.Curve) -> float:
+    """The mean of the last quarter, which one lucky summary cannot make."""
+    return fmean([*scores.values()][-max(len(scores) // _LAST_SHARE, 1) :])

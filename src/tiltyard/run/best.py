@@ -1,0 +1,59 @@
+"""One behavior's best model so far, and whether its training has gone far enough."""
+
+import logging
+import math
+from contextlib import suppress
+
+from tiltyard.core.errors import CheckpointError
+from tiltyard.run import checkpoint
+from tiltyard.run.result import Ending
+from tiltyard.run.saving import Save, Saver, Shelf
+
+log = logging.getLogger(__name__)
+
+
+class Best:
+    """Scores compare only if they have the same yardstick, which says how they were measured."""
+
+    def __init__(self, shelf: Shelf, saver: Saver, step: int) -> None:
+        self._shelf, self._saver = shelf, saver
+        self.score: float | None = None
+        self.step: int | None = None
+        self._yardstick, self._improved_at = "", step
+        self._unsaved: Save | None = None
+        if (path := shelf.folder.best_checkpoint(shelf.name)).exists():
+            with suppress(CheckpointError, KeyError, TypeError, ValueError):  # then any is better
+                stored = checkpoint.read(path)
+                self.step, best = stored.step, stored.header["best"]
+                self.score, self._yardstick = float(best["score"]), str(best["yardstick"])
+
+    def offer(self, save: Save, score: float | None, yardstick: str) -> bool:
+        """Whether it is the new best. Of two that tie, the one with more training is."""
+        known = self.score if yardstick == self._yardstick else None
+        new, old = (-math.inf if each is None else each for each in (score, known))
+        if new > old:
+            self._improved_at = save.step
+        if new >= old:
+            self.score, self.step, self._yardstick, self._unsaved = (
+                score,
+                save.step,
+                yardstick,
+                save,
+            )
+        return new >= old
+
+    def verdict(self, step: int, score: float) -> Ending | None:
+        name, settings = self._shelf.name, self._shelf.settings
+        if settings.stop_at_reward is not None and score >= settings.stop_at_reward:
+            log.info("'%s' stops, as its score of %.3f has reached the target.", name, score)
+            return "target_reward"
+        if settings.stop_on_plateau and step - self._improved_at >= settings.stop_on_plateau:
+            log.info("'%s' stops, as it has not improved since step %d.", name, self._improved_at)
+            return "plateau"
+        return None
+
+    def write(self) -> None:
+        save, self._unsaved = self._unsaved, None
+        if save:
+            note = {"score": self.score, "yardstick": self._yardstick}
+            self._saver.submit_best(self._shelf, save, note)

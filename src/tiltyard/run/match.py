@@ -1,0 +1,99 @@
+"""Exported models play a game, as they would in Unity, and their episodes are counted."""
+
+from collections.abc import Callable, Collection, Mapping
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from tiltyard.config.run import EvaluationSettings
+from tiltyard.core.errors import GameError
+from tiltyard.core.games import Games
+from tiltyard.core.specs import behavior_name
+from tiltyard.core.steps import Actions, Report, Sampler, Source
+from tiltyard.game.model import ModelRunner
+from tiltyard.run.sample import Episode, Sample
+from tiltyard.run.screen import all_finite
+
+
+class Role(NamedTuple):
+    model: Path
+    side: int | None  # for whom its episodes count, if for anyone
+
+
+Cast = Callable[[str, Collection[str]], Role]  # of a key, and all that have appeared, in order
+
+
+class Match:
+    """It begins by resetting the games, so they can serve one match after another."""
+
+    def __init__(
+        self,
+        games: Games,
+        parameters: Mapping[str, Sampler],
+        cast: Cast,
+        rules: EvaluationSettings,
+        seed: int,
+    ) -> None:
+        self._games, self._cast, self._rules, self._seeds = games, cast, rules, count(seed)
+        self.keys: dict[str, None] = {}
+        self._roles: dict[str, Role] = {}
+        self._runners: dict[Source, ModelRunner] = {}
+        self._samples: dict[tuple[int, str], Sample] = {}
+        self._begun: set[int] = set()  # games
+        self._silence = 0  # exchanges since a record that counts
+        games.configure(parameters, reset=True)
+
+    @property
+    def over(self) -> bool:
+        """Also if the agents whose episodes are lacking have left for good."""
+        complete = self._samples and all(sample.complete for sample in self._samples.values())
+        return bool(complete) or self._silence > 2 * self._rules.max_episode_steps
+
+    @property
+    def episodes(self) -> dict[tuple[int, str], list[Episode]]:
+        """By side and behavior."""
+        return {who: sample.episodes for who, sample in self._samples.items() if sample.episodes}
+
+    def step(self) -> list[Report]:
+        reports = self._games.receive()
+        for report in reports:
+            if report.after_reset:
+                self._start_over(report.game)
+            self._games.send(report.game, self._play(report) if report.game in self._begun else {})
+        return reports
+
+    def _start_over(self, game: int) -> None:
+        self._begun.add(game)
+        for sample in self._samples.values():
+            sample.void(game)
+        for source, runner in self._runners.items():
+            if source[0] == game:
+                runner.forget()
+
+    def _play(self, report: Report) -> dict[str, Actions]:
+        self.keys |= dict.fromkeys(sorted(report.specs))
+        self._silence += 1
+        answer = {}
+        for key in report.terminals | report.decisions:
+            name, source = behavior_name(key), (report.game, key)
+            if key not in self._roles:
+                self._roles[key] = self._cast(key, self.keys)
+            (model, side), rules = self._roles[key], self._rules
+            if source not in self._runners:
+                self._runners[source] = ModelRunner(
+                    model, f"'{name}'", report.specs[key], rules.deterministic, next(self._seeds)
+                )
+            terminals, decisions = report.terminals.get(key), report.decisions.get(key)
+            for steps in filter(None, [terminals, decisions]):
+                if not all(map(all_finite, [steps.reward, steps.group_reward, *steps.obs])):
+                    raise GameError(f"'{name}' has observed or earned a NaN or an infinity.")
+            if terminals:
+                self._runners[source].forget(terminals.agent)
+            if decisions:
+                answer[key] = self._runners[source].decide(decisions)
+            if side is not None:
+                if (side, name) not in self._samples:
+                    self._samples[side, name] = Sample(rules.episodes, rules.max_episode_steps)
+                if self._samples[side, name].see(source, terminals, decisions):
+                    self._silence = 0
+        return answer

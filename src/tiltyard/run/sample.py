@@ -1,0 +1,119 @@
+"""A fair sample of episodes, and its mean."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tiltyard.core.steps import Source, Steps
+
+Agent = tuple[Source, int]
+
+
+@dataclass(slots=True)
+class Episode:
+    seat: int
+    counts: bool
+    reward: float = 0.0  # with the group's
+    last_reward: float = 0.0
+    decisions: int = 0
+    cut_short: bool = False
+
+
+class Estimate(NamedTuple):
+    mean: float
+    std: float | None
+    interval: tuple[float, float] | None  # of 95%
+
+    def __str__(self) -> str:
+        bounds = " (95% interval {:.3f} to {:.3f})".format(*self.interval) if self.interval else ""
+        return f"{self.mean:.3f}{bounds}"
+
+
+def estimate(values: Sequence[float], minus: Sequence[float] | None = None) -> Estimate:
+    """Student's interval of the mean, or Welch's of the difference of two."""
+    from scipy.special import stdtrit  # slow to load, and most runs do not need it
+
+    samples = [values] if minus is None else [values, minus]
+    mean = statistics.fmean(values) - statistics.fmean(minus or [0])
+    if min(map(len, samples)) < 2:
+        return Estimate(mean, None, None)
+    errors = [(statistics.variance(each) / len(each), len(each) - 1) for each in samples]
+    variance, margin = sum(error for error, _ in errors), 0.0
+    if variance:
+        freedom = 1 / sum((error / variance) ** 2 / n for error, n in errors)
+        margin = float(stdtrit(freedom, 0.975)) * math.sqrt(variance)
+    return Estimate(mean, statistics.stdev(values), (mean - margin, mean + margin))
+
+
+class Sample:
+    """Whether an episode counts is settled when it begins, so its length has no say.
+
+    Agents need not be alike, so each seat has an equal share. A new agent takes over the seat of
+    one that has gone.
+    """
+
+    def __init__(self, size: int, longest: int) -> None:
+        self._size, self._longest = size, longest
+        self.episodes: list[Episode] = []
+        self._playing: dict[Agent, Episode] = {}
+        self._vacant: dict[Agent, int] = {}
+        self._taken, self._seats, self._begun = Counter[int](), 0, 0
+        self._passed_over = 0  # episodes that began while none that counts was under way
+
+    @property
+    def complete(self) -> bool:
+        return len(self.episodes) >= self._size
+
+    def see(self, source: Source, terminals: Steps | None, decisions: Steps | None) -> bool:
+        """Returns whether any record was of an episode that counts."""
+        begun, counted, newcomers = self._begun, False, []
+        for steps in filter(None, [terminals, decisions]):
+            rewards = (steps.reward + steps.group_reward).tolist()
+            for number, reward in zip(steps.agent.tolist(), rewards, strict=True):
+                if episode := self._playing.get((source, number)):
+                    counted |= episode.counts
+                    self._extend((source, number), episode, reward, ended=steps is terminals)
+                elif steps is decisions:  # its reward follows no decision, as in training
+                    newcomers.append((source, number))
+        self._begin(newcomers)
+        return counted or self._begun > begun
+
+    def void(self, game: int) -> None:
+        """That game was reset, so its episodes will never end."""
+        for agent in [agent for agent in self._playing if agent[0][0] == game]:
+            self._discount(self._leave(agent))
+
+    def _extend(self, agent: Agent, episode: Episode, reward: float, ended: bool) -> None:
+        episode.reward, episode.last_reward = episode.reward + reward, reward
+        episode.decisions += 1
+        episode.cut_short = not ended and episode.decisions >= self._longest
+        if (ended or episode.cut_short) and self._leave(agent).counts:
+            self.episodes.append(episode)
+
+    def _begin(self, agents: list[Agent]) -> None:
+        seats = {agent: self._vacant.pop(agent) for agent in agents if agent in self._vacant}
+        for agent in agents:
+            if agent not in seats and self._vacant:
+                seats[agent] = self._vacant.pop(next(iter(self._vacant)))
+            elif agent not in seats:
+                seats[agent], self._seats = self._seats, self._seats + 1
+        for agent, seat in seats.items():
+            share = (self._size + self._seats - 1 - seat) // self._seats
+            deserted = self._passed_over > 2 * self._seats  # the seats with a share left are empty
+            counts = self._begun < self._size and (self._taken[seat] < share or deserted)
+            self._passed_over += not counts and self._begun == len(self.episodes)
+            self._taken[seat] += counts
+            self._begun += counts
+            self._playing[agent] = Episode(seat, counts)
+
+    def _leave(self, agent: Agent) -> Episode:
+        episode = self._playing.pop(agent)
+        self._vacant[agent] = episode.seat
+        return episode
+
+    def _discount(self, episode: Episode) -> None:
+        self._taken[episode.seat] -= episode.counts
+        self._begun -= episode.counts
