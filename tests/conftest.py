@@ -16,6 +16,10 @@ from support.client import Editor
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+# Compiling takes most of the tests' time, and each core already has a process.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+os.environ.update(PJRT_NPROC="1", OPENBLAS_NUM_THREADS="1")
+
 if worker := os.environ.get("PYTEST_XDIST_WORKER"):  # JAX does not lock its compilation cache
     os.environ["XDG_CACHE_HOME"] = str(platformdirs.user_cache_path("tiltyard-tests") / worker)
 

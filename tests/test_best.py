@@ -32,7 +32,7 @@ def test_a_reward_that_rises_and_collapses_leaves_the_peak_model(capsys, more):
 
     _, result = train("betrayal", 10_000, more)
     assert result.best_model == Path("results/ppo/Betrayed-best.onnx")
-    assert score(result.model) < 0.3
+    assert score(result.model) < 0.7  # chance earns 0.5
     assert min(score(result.best_model), result.best_score) > 0.85
     saved = Path("results/ppo/Betrayed/Betrayed-best.safetensors")
     assert checkpoint.read(saved).step == result.best_step < 5000

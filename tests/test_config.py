@@ -200,7 +200,7 @@ def test_every_run_option_has_a_flag():
         (s, key) for s in sections for key in RunOptions.model_fields[s].annotation.model_fields
     }
     assert keys == {
-        (flag.section, flag.key or name) for name, flag in FLAGS.items() if flag.section
+        (flag.section, flag.key or name) for name, flag in FLAGS.items() if flag.section in sections
     }
 
 

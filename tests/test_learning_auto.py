@@ -15,7 +15,7 @@ from support import small_auto
 from support.games import Lock, Quiz, many
 from support.tasks import Echo, play
 
-pytestmark = pytest.mark.learning
+pytestmark = [pytest.mark.learning, pytest.mark.lengthy]
 
 HYBRID = {"continuous": 1, "branches": 1}
 NEVER = {"buffer_init_steps": 10**6}

@@ -18,7 +18,7 @@ from tiltyard.nets.vision import SMALLEST_SIDE
 from support import scalars, small
 from support.games import Lock, Projection, Quiz, duels, many, raids
 
-pytestmark = pytest.mark.learning
+pytestmark = [pytest.mark.learning, pytest.mark.lengthy]
 
 SAC = {"trainer_type": "sac"}
 SAC_HYPER = {"buffer_size": 2000, "steps_per_update": 4, "init_entcoef": 0.05, "tau": 0.05}

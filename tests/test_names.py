@@ -51,5 +51,5 @@ def test_such_a_behavior_trains_and_resumes(editor, name):
         result = tiltyard.train(small(steps), run_id="My Runs/1.0", resume=steps > 12)
         game.join()
     assert result.behaviors[name].steps == 28
-    assert len(list(result.folder.glob("*/*.safetensors"))) == 2
+    assert len(list(result.folder.glob("*/*[0-9].safetensors"))) == 2
     assert all(path.is_relative_to("results/My Runs/1.0") for path in snapshot("."))

@@ -116,7 +116,7 @@ def test_weights_that_diverge_are_never_saved(local, threaded):
     config = small(10**6, reward_signals={"extrinsic": {"strength": 1e38}}, threaded=threaded)
     with pytest.raises(TiltyardError, match="diverged: 10 updates in a row"):
         tiltyard.train(config, env=local(lambda seed: Echo(seed, branches=1)))
-    (path,) = RUN.glob("Task/*.safetensors")
+    (path,) = RUN.glob("Task/*[0-9].safetensors")
     assert checkpoint.read(path).tensors["adam.count"] == 0
     with pytest.raises(TiltyardError, match="was not written, because w is not finite"):
         checkpoint.write(path, {"w": np.array([np.inf])}, 1, {})

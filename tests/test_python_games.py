@@ -200,7 +200,8 @@ def test_the_tutorial_goes_from_an_empty_file_to_a_shipped_model(monkeypatch):
     lines = re.findall(
         r"^(?:python|tiltyard) .*", "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)), re.M
     )
-    by_script, train, by_model = (line.split()[1:] for line in lines[:3])
+    by_script, train, check, by_model = (line.split()[1:] for line in lines[:4])
     assert run_without_jax(*by_script) > 0.9
     assert command(*train, "--seed", 1).returncode == 0
+    assert float(re.search(r"mean_return (\S+)", command(*check).stdout)[1]) > 0.9
     assert run_without_jax(*by_model) > 0.9

@@ -51,6 +51,8 @@ def test_the_folder_is_laid_out_as_mlagents_does(train, capsys):
     }
     assert names == {
         "Task.onnx",
+        "Task-best.onnx",
+        "Task/Task-best.safetensors",
         "configuration.yaml",
         "Task/events.out.tfevents",
         *(f"Task/Task-{step}.{kind}" for step in (800, 816) for kind in ("onnx", "safetensors")),

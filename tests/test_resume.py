@@ -217,7 +217,7 @@ def test_a_console_that_closes_is_held_until_the_run_is_saved(local, monkeypatch
     env = local(lambda seed: Closing(seed, continuous=1))
     assert tiltyard.train(small(10**9), env=env).ended_by == "interrupted"
     closing.join()
-    assert found == ["Task.onnx"]
+    assert sorted(found) == ["Task-best.onnx", "Task.onnx"]
 
 
 def test_a_run_folder_of_format_2_resumes_whole(live, capsys):

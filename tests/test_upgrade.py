@@ -206,7 +206,7 @@ def test_every_real_file_can_be_checked_and_only_the_broken_one_fails(capsys):
 
 
 @needs_shared
-@pytest.mark.learning
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     "path", sorted(SHARED.glob("corpus/configs/[!b]*.yaml")), ids=lambda p: p.stem
 )
