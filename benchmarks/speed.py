@@ -52,14 +52,16 @@ def works(args: argparse.Namespace) -> dict[str, Work]:
         peers = dict(zip(names, zip(runs, targets, strict=True), strict=True))
         return Work(title, script("ours", *setup), peers)
 
-    one = _remembering(probe(TILTYARD, "ball-ppo", 30_000, *SLEEPING, threaded=True))
+    # As much work for each step, but in smaller updates, so that a short run learns.
+    brisk = {"threaded": True, "hyperparameters": {"buffer_size": 2048, "learning_rate": 1e-3}}
+    one = _remembering(probe(TILTYARD, "ball-ppo", 35_000, *SLEEPING, **brisk))
     idle = probe([sys.executable, CONTESTANTS / "idle_server.py"], "ball-ppo", 0, *SLEEPING)
-    eight = probe([*TILTYARD, "--num-envs=8"], "ball-ppo", 120_000, *SLEEPING, threaded=True)
-    crowd = "ball-ppo", 120_000, "--agents", "256"
+    eight = probe([*TILTYARD, "--num-envs=8"], "ball-ppo", 120_000, *SLEEPING, **brisk)
+    crowd = "ball-ppo", 150_000, "--agents", "256"
     return {
-        "ppo": with_mlagents("Probe ball, PPO, 12 agents", 7, "ball-ppo", 75_000),
+        "ppo": with_mlagents("Probe ball, PPO, 12 agents", 7, "ball-ppo", 120_000),
         "crowd": with_mlagents("The same, 256 agents", 10, *crowd),
-        "sac": with_mlagents("Probe ball, SAC", 12, "ball-sac", 30_000),
+        "sac": with_mlagents("Probe ball, SAC", 12, "ball-sac", 45_000),
         "pixels": with_mlagents("Probe pixels", 5, "pixels-ppo", 15_000),
         "slow": Work("A game of 10 ms a step, `threaded`", one, {"An idle server": (idle, 0.93)}),
         "eight": Work("Eight such games", eight, {"One game": (one, 6)}),

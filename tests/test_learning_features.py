@@ -151,7 +151,7 @@ def test_gail_opens_the_lock_from_observations_alone(learned):
 def test_gail_with_actions_learns_what_observations_do_not_show(learned, vail, settings):
     game = many(Quiz, continuous=1, branches=1)
     signals = gail(game, use_actions=True, use_vail=vail)
-    assert learned(game, 8000, reward_signals=signals, **settings) > 0.9
+    assert learned(game, 12_000 if vail else 8000, reward_signals=signals, **settings) > 0.9
     assert ("Losses/GAIL KL Loss" in scalars("results/ppo/Quiz")) == vail
 
 

@@ -52,7 +52,8 @@ class Balls(gymnasium.Env):
         self.age += 1
         fell, late = np.hypot(position[:, 0], position[:, 2]) > 3, self.age >= 1000
         over = fell | late
-        self.returns = [*self.returns, *(0.1 * self.age - 1.1 * fell)[over]][-100:]
+        if self.steps > STEPS / 2:
+            self.returns += (0.1 * self.age - 1.1 * fell)[over].tolist()
         self.state[over], self.age[over] = self.rng.uniform(LOW, HIGH, (over.sum(), 8)), 0
         if self.steps >= STEPS:
             figures = [self.steps, self.first, time.time(), float(np.mean(self.returns))]

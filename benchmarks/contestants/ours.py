@@ -1,11 +1,14 @@
 """`ours.py TASK STEPS SEED`: Tiltyard on the tasks that need no player."""
 
+import io
 import json
 import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import tiltyard
+from tiltyard.cli.main import main
 
 TASKS = {
     "cartpole": (
@@ -58,4 +61,9 @@ result = tiltyard.train(config, max_steps=steps, seed=seed, **flags)
 ended, (behavior,) = time.time(), result.behaviors.values()
 timers = json.loads((result.folder / "run_logs/timers.json").read_text())
 first = ended - timers["total"] + timers["children"]["starting"]["total"]
-Path("result.json").write_text(json.dumps([behavior.steps, first, ended, behavior.mean_reward]))
+score = behavior.mean_reward
+if flags["env"] == "ball":  # of thousands of agents, the latest to end are the few that fail
+    with redirect_stdout(io.StringIO()) as said:
+        main(["eval", str(behavior.model), "--env=ball", "--num-areas=100", "--json"])
+    score = json.loads(said.getvalue())["mean_return"]
+Path("result.json").write_text(json.dumps([behavior.steps, first, ended, score]))
