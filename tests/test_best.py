@@ -9,7 +9,7 @@ import tiltyard
 from tiltyard.cli.main import main
 from tiltyard.run import checkpoint
 
-from support import free_ports, launcher, posix_only, scalars, small
+from support import free_ports, launcher, posix_only, scalars, small, snapshot
 from support.client import walk
 from support.scenes import HERE
 
@@ -80,6 +80,17 @@ def test_an_easy_lesson_sets_no_record_and_reaches_no_target():
     ending, result = train("even", 3000, more, stop_at_reward=1)
     assert ending == "max_steps"
     assert result.best_step > 2100
+
+
+def test_a_behavior_that_has_finished_plays_along_in_the_evaluations_of_another(capsys):
+    flags = {"env": f"{HERE}:two_kinds", "seed": 1}
+    tiltyard.train(small(100), **flags)
+    finished = snapshot("results/ppo/A")
+    config = small(100) | {"behaviors": {"B": {"max_steps": 300}}}
+    result = tiltyard.train(config, resume=True, eval_every=1000, **flags)
+    assert (result.ended_by, result.behaviors["B"].best_step >= 100) == ("max_steps", True)
+    assert "'B', of step" in capsys.readouterr().out  # was scored another way
+    assert snapshot("results/ppo/A").items() >= finished.items()
 
 
 def test_an_evaluation_that_fails_later_costs_nothing(capsys):

@@ -116,6 +116,14 @@ def test_an_episode_that_never_ends_is_cut_short_and_said_to_be(evaluate):
     assert (found["mean_return"], found["cut_short"]) == (50, 2)
 
 
+def test_episodes_with_a_nan_are_left_out_unless_most_have_one(evaluate, capsys):
+    model = constant_model("m.onnx", 1)
+    found = evaluate(model, "faulty", "--parameter=faults=0.05", "--seed=1")
+    assert (found["mean_return"], found["episodes"]) == (4, 100)
+    assert main(["eval", model, "--env", f"{HERE}:faulty", "--parameter=faults=1"]) == 1
+    assert "NaN or infinity in most episodes" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(("action", "record"), [(0.9, (10, 0, 0)), (0.1, (5, 0, 5))])
 def test_two_models_change_sides_halfway(evaluate, action, record):
     flags = "--against", constant_model("b.onnx", 0), "--episodes", 10

@@ -13,7 +13,11 @@ from score_games import Model, score
 
 import tiltyard
 from tiltyard.cli.main import main
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from tiltyard.game import model_facts
 from tiltyard.game.driven import DrivenGame
+from tiltyard.nets.export import export
 from tiltyard.nets.graph import Graph
 from tiltyard.nets.tracing import translate
 from tiltyard.run import checkpoint
@@ -82,6 +86,17 @@ def test_the_onnx_form_gives_what_jax_does(shape, make):
     graph.output("y", graph.op("Identity", y), ["batch", *expected.shape[1:]])
     (got,) = onnxruntime.InferenceSession(graph.model().SerializeToString()).run(None, {"x": x})
     np.testing.assert_allclose(got, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("release", [(2, 0, 1), None], ids=["barracuda", "sentis"])
+def test_an_encoder_of_entities_is_laid_out_for_either_engine(release):
+    Path("parts.py").write_text(PARTS)
+    spec = BehaviorSpec((ObservationSpec((3, 2), "Foes"),), ActionSpec(1), release)
+    network = {"encoders": {"Foes": {"use": "parts.py:Dense", "options": {"width": 4}}}}
+    settings = BehaviorSettings.model_validate({"network_settings": network})
+    weights = checkpoint.actor_weights(None, spec, settings, np.random.default_rng(0))
+    Path("m.onnx").write_bytes(export(*weights, spec))  # which compares it with the live actor
+    assert model_facts.read(Path("m.onnx")).for_barracuda == bool(release)
 
 
 def test_the_example_trains_resumes_and_exports():

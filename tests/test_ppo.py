@@ -1,6 +1,7 @@
 """PPO's arithmetic, on numbers worked out by other means."""
 
 import math
+from unittest import mock
 
 import equinox as eqx
 import jax
@@ -11,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+import tiltyard
 from tiltyard.config.behavior import BehaviorSettings, PPOSettings
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Steps
@@ -18,6 +20,10 @@ from tiltyard.learn import ppo
 from tiltyard.learn.policy import Policy, Weights, padded
 from tiltyard.nets.heads import Distribution
 from tiltyard.nets.normalizer import Moments
+from tiltyard.run import checkpoint
+
+from support import small
+from support.tasks import Echo
 
 SPEC = BehaviorSpec((ObservationSpec((3,)), ObservationSpec((2,))), ActionSpec(2, (3, 2)))
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
@@ -132,3 +138,17 @@ def test_moments_do_not_depend_on_how_rows_are_batched(rows, cut):
     assert moments.steps == 21
     np.testing.assert_allclose(moments.mean, with_prior.mean(axis=0), atol=1e-9)
     np.testing.assert_allclose(moments.squares, 1 + 21 * with_prior.var(axis=0), rtol=1e-9)
+
+
+def test_actor_and_critic_on_a_core_each_learn_what_they_do_together(local, monkeypatch):
+    def trained():
+        env = local(lambda seed: Echo(seed, continuous=1, branches=1))
+        result = tiltyard.train(small(600), env=env, seed=1, force=True).behaviors["Task"]
+        return checkpoint.read(result.checkpoint).tensors
+
+    with mock.patch.object(ppo, "abreast", wraps=ppo.abreast) as abreast:
+        apart = trained()
+    monkeypatch.setattr(ppo, "is_on_the_cpu", lambda state: False)
+    assert abreast.call_count > 1
+    for name, tensor in trained().items():
+        np.testing.assert_allclose(apart[name], tensor, atol=1e-4, err_msg=name)

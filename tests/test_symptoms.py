@@ -62,6 +62,11 @@ def test_what_is_said(caplog, change, settings, expected):
     assert all(words in said for words, said in zip(expected, caplog.messages, strict=True))
 
 
+def test_thousands_of_agents_that_begin_alike_are_no_symptom(capsys):
+    tiltyard.train(small(12_000), env="ball", num_areas=4000)
+    assert "[WARNING]" not in capsys.readouterr().out
+
+
 def test_a_run_says_it_once(capsys):
     config = small(2500) | {"environment_parameters": {"pay": 0}}
     tiltyard.train(config, env=f"{HERE}:endless")

@@ -56,6 +56,15 @@ def endless(academy):
     return academy.add(Earner(0))
 
 
+class Faulty(Earner):
+    def collect_observations(self, sensor):
+        sensor.add(np.nan if random.random() < self.academy.parameters.get("faults", 0) else 0)
+
+
+def faulty(academy):
+    return academy.add(Faulty(4))
+
+
 def two_kinds(academy):
     return [academy.add(Earner(2, name)) for name in ("A", "B")]
 

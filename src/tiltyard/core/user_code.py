@@ -9,6 +9,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,16 @@ def names_python(name: str) -> bool:
     return bool(_FILE.fullmatch(name) or _MODULE.fullmatch(name))
 
 
-def resolved(name: str) -> str:
-    """With a file's whole path."""
-    return str(Path(name).expanduser().absolute()) if _FILE.fullmatch(name) else name
+def load_class(name: str) -> Callable[..., Any]:
+    """The same class each time, until its file changes, so that its uses share compilations."""
+    file = _FILE.fullmatch(name)
+    path = Path(file[1]).expanduser().absolute() if file else None
+    return _load_class(name, path, path and path.is_file() and path.stat().st_mtime_ns)
+
+
+@cache
+def _load_class(name: str, *_: object) -> Callable[..., Any]:
+    return load(name, culprit=name)
 
 
 def load(name: str, culprit: str = "The game") -> Callable[..., Any]:
@@ -70,7 +78,9 @@ def _import_file(path: Path) -> Any:
     # A name of its own, or a game called random.py would replace that module.
     spec = importlib.util.spec_from_file_location(f"tiltyard_game_{path.stem}", path)
     if not (path.is_file() and spec and spec.loader):
-        raise GameError(f"There is no file {path}.")
+        raise GameError(
+            f"There is no file {path}. `tiltyard new NAME` writes a game to start from."
+        )
     _look_in(path.parent)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

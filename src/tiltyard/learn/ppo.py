@@ -11,9 +11,10 @@ from tiltyard.config.behavior import BehaviorSettings, OnPolicySettings, PPOSett
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Bools, Floats, Ints
 from tiltyard.learn import descent
+from tiltyard.learn.abreast import abreast, is_on_the_cpu
 from tiltyard.learn.algorithm import ENDLESS, Networks, Occasion, Work
 from tiltyard.learn.compiling import compiled
-from tiltyard.learn.descent import Descent, Losses, State, Stats, mean_of_real
+from tiltyard.learn.descent import Descent, Losses, State, Stats, Step, mean_of_real
 from tiltyard.learn.estimates import Estimates, estimate
 from tiltyard.learn.experience import Rollout, Rollouts
 from tiltyard.learn.roster import NO_ROW, ordered
@@ -104,13 +105,35 @@ def loss(
     networks: Networks, batch: Minibatch, scalings: Scalings, c: Coefficients
 ) -> tuple[Array, Losses]:
     policy_loss, losses = actor_loss(networks.actor, batch, scalings, c)
-    judged, _ = _values(networks, batch.obs, scalings, batch.critic_memory)
-    value_loss = squared_error(judged["Value"], batch)
-    return policy_loss + 0.5 * value_loss, losses | {"Losses/Value Loss": value_loss}
+    actor, critic = networks
+    critic_loss, more = _critic_loss(critic.body or actor.body, critic, batch, scalings)
+    return policy_loss + critic_loss, losses | more
+
+
+def _critic_loss(
+    body: Any, critic: Critic, batch: Minibatch, scalings: Scalings
+) -> tuple[Array, Losses]:
+    features, _ = body(batch.obs, scalings, batch.critic_memory)
+    error = squared_error(
+        {name: head(features)[:, 0] for name, head in critic.heads.items()}, batch
+    )
+    return 0.5 * error, {"Losses/Value Loss": error}
 
 
 def _step(state: State, batch: Minibatch, given: tuple[Scalings, Coefficients]) -> Any:
     return state.descended(lambda networks: loss(networks, batch, *given), given[1].learning_rate)
+
+
+def _actor_step(state: State, batch: Minibatch, given: tuple[Scalings, Coefficients]) -> Any:
+    return state.descended(lambda actor: actor_loss(actor, batch, *given), given[1].learning_rate)
+
+
+def _critic_step(state: State, batch: Minibatch, given: tuple[Scalings, Coefficients]) -> Any:
+    def of(critic: Critic) -> tuple[Array, Losses]:
+        assert critic.body
+        return _critic_loss(critic.body, critic, batch, given[0])
+
+    return state.descended(of, given[1].learning_rate)
 
 
 class PPO:
@@ -197,9 +220,17 @@ class PPO:
         per_call = descent.batches_per_call(
             self._spec, network, size, 2 * self._rollout_size / size
         )
-        state, stats = Descent(self.step, per_call).run(
-            state, (occasion.scalings, c), batches, gather, occasion.stop
-        )
+
+        def run(step: Step, start: State) -> tuple[State, Stats]:
+            given = occasion.scalings, c
+            return Descent(step, per_call).run(start, given, batches, gather, occasion.stop)
+
+        # With `threaded` the other core is the game's.
+        alone = self.grouped or self._settings.threaded or not state.networks.critic.body
+        if alone or not is_on_the_cpu(state):
+            state, stats = run(self.step, state)
+        else:
+            state, stats = abreast(run, (_actor_step, _critic_step), state)
         tags = ("Policy/Learning Rate", "Policy/Epsilon", "Policy/Beta")
         return state, stats | _means(judged, rows) | dict(zip(tags, c, strict=True))
 

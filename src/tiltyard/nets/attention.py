@@ -110,8 +110,7 @@ class EntityEncoder(eqx.Module):
             own = graph.reshape(own, 1, len(self.own.bias))
         embedded, absent = [], []
         for layer, x, (count, features) in zip(self.embeddings, buffers, self.shapes, strict=True):
-            if graph.for_barracuda:  # whose tensors are channels-last, but are filled row by row
-                x = graph.reshape(graph.op("Transpose", x, perm=[0, 2, 1]), count, features)
+            x = graph.entities(x, count, features)
             size = graph.op("ReduceSum", graph.op("Pow", x, graph.weight(2)), axes=[2], keepdims=0)
             small = graph.op("Less", size, graph.scalar(ABSENT_BELOW))
             absent.append(graph.op("Cast", small, to=FLOAT))

@@ -85,6 +85,9 @@ class Encoder(eqx.Module):
         return Encoded(jnp.concatenate(features, axis=1), tuple(parts[i] for i in self.goals))
 
     def onnx(self, graph: Graph, obs: Sequence[str], scalings: Scalings) -> tuple[str, list[str]]:
+        obs = list(obs)
+        for i, own in self.own.items():
+            obs[i] = graph.entities(obs[i], *own.shape) if len(own.shape) == 2 else obs[i]
         parts = {i: s.onnx(graph, obs[i]) if (s := scalings[i]) else obs[i] for i in self.plain}
         parts |= {i: encoder.onnx(graph, obs[i]) for i, encoder in self.images.items()}
         parts |= {i: encoder.onnx(graph, parts[i]) for i, encoder in self.own.items()}

@@ -49,6 +49,12 @@ class Graph:
         """To [batch, *shape]."""
         return self.op("Reshape", x, self.indices([-1, *shape]))
 
+    def entities(self, x: str, count: int, features: int) -> str:
+        """An input of them. Barracuda's tensors are channels-last, but are filled row by row."""
+        if not self.for_barracuda:
+            return x
+        return self.reshape(self.op("Transpose", x, perm=[0, 2, 1]), count, features)
+
     def transpose(self, x: str, axis: int, rank: int = 4) -> str:
         """Swap `axis` with the next."""
         return self.op("Transpose", x, perm=[*range(axis), axis + 1, axis, *range(axis + 2, rank)])

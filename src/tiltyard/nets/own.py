@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import cache
 from typing import Any
 
 import equinox as eqx
@@ -18,8 +17,6 @@ from tiltyard.core.specs import ObservationSpec
 from tiltyard.nets.graph import Graph
 from tiltyard.nets.tracing import translate
 
-_load = cache(user_code.load)  # one class for all its uses, so that they share compilations
-
 
 class Own(eqx.Module):
     """Its arrays of floats are weights. All else in it is fixed, and is no part of a checkpoint."""
@@ -28,10 +25,7 @@ class Own(eqx.Module):
     rest: tuple[tuple[Any, ...], Any] = eqx.field(static=True)
 
     def __init__(self, rng: np.random.Generator, code: OwnCode, *arguments: Any) -> None:
-        kind, key = (
-            _load(user_code.resolved(code.use), code.use),
-            jax.random.key(rng.integers(2**31)),
-        )
+        kind, key = user_code.load_class(code.use), jax.random.key(rng.integers(2**31))
         with user_code.blaming(code.use):
             module = kind(*arguments, key=key, **code.options)
         if not isinstance(module, eqx.Module):

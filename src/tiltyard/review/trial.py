@@ -34,6 +34,8 @@ class TrialRun:
         flags = {"results_dir": folder.parent, "run_id": folder.name, "resume": resume}
         flags |= {"force": not resume, "base_port": env.base_port + slot * ports}
         self.folder, self.log = folder, folder.parent / "logs" / f"{folder.name}.log"
+        self._sizes: dict[Path, int] = {}
+        self._scores: history.Curve = {}
         settings = self.log.with_suffix(".yaml")
         files.write(settings, dump(load(tree, flags)).encode())
         with self.log.open("ab") as output:
@@ -68,9 +70,15 @@ class TrialRun:
 
     def scores(self, behavior: str | None) -> history.Curve:
         """Evaluations, or else the rating, or else the reward with the group's."""
-        homes = sorted(path.parent for path in self.folder.glob("*/events.out.tfevents.*"))
-        if not homes:
-            return {}
+        sizes = {path: path.stat().st_size for path in self.folder.glob("*/events.out.tfevents.*")}
+        if sizes != self._sizes:
+            self._sizes, self._scores = (
+                sizes,
+                self._read(behavior, [p.parent for p in sorted(sizes)]),
+            )
+        return self._scores
+
+    def _read(self, behavior: str | None, homes: list[Path]) -> history.Curve:
         curves = history.curves(
             names.behavior_folder(self.folder, behavior) if behavior else homes[0]
         )

@@ -21,6 +21,7 @@ class Best:
         self.step: int | None = None
         self._yardstick, self._improved_at = "", step
         self._unsaved: Save | None = None
+        self._inherited = True  # from before a resume
         if (path := shelf.folder.best_checkpoint(shelf.name)).exists():
             with suppress(CheckpointError, KeyError, TypeError, ValueError):  # then any is better
                 stored = checkpoint.read(path)
@@ -30,6 +31,12 @@ class Best:
     def offer(self, save: Save, score: float | None, yardstick: str) -> bool:
         """Whether it is the new best. Of two that tie, the one with more training is."""
         known = self.score if yardstick == self._yardstick else None
+        if known is None and self.score is not None and self._inherited:
+            log.warning(
+                "The best model of '%s', of step %d, was scored another way, and is replaced.",
+                *(self._shelf.name, self.step),
+            )
+        self._inherited = False
         new, old = (-math.inf if each is None else each for each in (score, known))
         if new > old:
             self._improved_at = save.step

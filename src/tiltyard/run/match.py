@@ -5,14 +5,16 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from tiltyard.config.run import EvaluationSettings
-from tiltyard.core.errors import GameError
 from tiltyard.core.games import Games
 from tiltyard.core.specs import behavior_name
-from tiltyard.core.steps import Actions, Report, Sampler, Source
+from tiltyard.core.steps import Actions, Report, Sampler, Source, Steps
 from tiltyard.game.model import ModelRunner
 from tiltyard.run.sample import Episode, Sample
-from tiltyard.run.screen import all_finite
+
+_PATIENCE = 10_000  # exchanges
 
 
 class Role(NamedTuple):
@@ -47,7 +49,7 @@ class Match:
     def over(self) -> bool:
         """Also if the agents whose episodes are lacking have left for good."""
         complete = self._samples and all(sample.complete for sample in self._samples.values())
-        return bool(complete) or self._silence > 2 * self._rules.max_episode_steps
+        return bool(complete) or self._silence > self._rules.max_episode_steps + _PATIENCE
 
     @property
     def episodes(self) -> dict[tuple[int, str], list[Episode]]:
@@ -83,10 +85,9 @@ class Match:
                 self._runners[source] = ModelRunner(
                     model, f"'{name}'", report.specs[key], rules.deterministic, next(self._seeds)
                 )
-            terminals, decisions = report.terminals.get(key), report.decisions.get(key)
-            for steps in filter(None, [terminals, decisions]):
-                if not all(map(all_finite, [steps.reward, steps.group_reward, *steps.obs])):
-                    raise GameError(f"'{name}' has observed or earned a NaN or an infinity.")
+            terminals, decisions = (
+                _screened(each.get(key)) for each in (report.terminals, report.decisions)
+            )
             if terminals:
                 self._runners[source].forget(terminals.agent)
             if decisions:
@@ -97,3 +98,12 @@ class Match:
                 if self._samples[side, name].see(source, terminals, decisions):
                     self._silence = 0
         return answer
+
+
+def _screened(steps: Steps | None) -> Steps | None:
+    """An observation that is not finite becomes zeros, and its reward NaN, which marks it."""
+    if not steps or all(np.isfinite(column).all() for column in steps.obs):
+        return steps
+    sound = np.all([np.isfinite(c).reshape(len(c), -1).all(1) for c in steps.obs], axis=0)
+    obs = tuple(np.where(sound, column.T, 0).T for column in steps.obs)
+    return steps._replace(obs=obs, reward=np.where(sound, steps.reward, np.float32("nan")))

@@ -29,7 +29,7 @@ class _Entry:
     best: Best
     saved_at: int  # the trainer's, when the best was last written
     next_look: float = 0
-    examined_at: int = -1
+    examined_at: float = -1
     earlier: Save | None = None  # at the last look
     episodes: int = 0  # that had ended by then
     lesson: tuple[str, int] = ("", 0)  # its yardstick, and the episodes before it
@@ -49,13 +49,16 @@ class Referee:
 
     @property
     def ending(self) -> Ending:
-        return next(filter(None, (entry.ending for entry in self._entries.values())), "max_steps")
+        endings = (entry.ending for entry in self._entries.values())
+        return next((each for each in endings if each and each != "max_steps"), "max_steps")
 
     def admit(self, trainers: Iterable[Trainer]) -> None:
         for trainer in trainers:
-            if trainer.shelf and not trainer.done:
+            if trainer.shelf:
                 best = Best(trainer.shelf, self._context.saver, trainer.step)
-                self._entries[trainer.name] = _Entry(trainer, best, trainer.saved_at)
+                self._entries[trainer.name] = entry = _Entry(trainer, best, trainer.saved_at)
+                if trainer.done:  # before this resume, so it only plays along in evaluations
+                    entry.ending, entry.examined_at = "max_steps", math.inf
 
     def follow(self) -> None:
         if self._exam and self._exam[0].done():
@@ -76,7 +79,8 @@ class Referee:
         """Once the trainers have finished. A run too short for a score has only its last model."""
         for entry in self._entries.values():
             trainer = entry.trainer
-            if entry.best.step is None and trainer.step > trainer.first_step:
+            has_trained = trainer.step > trainer.first_step and entry.ending != "max_steps"
+            if entry.best.step is None and has_trained:
                 entry.best.offer(trainer.snapshot(), None, "")
             entry.best.write()
         if self._examiner:

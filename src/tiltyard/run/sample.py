@@ -1,5 +1,6 @@
 """A fair sample of episodes, and its mean."""
 
+import logging
 import math
 import statistics
 from collections import Counter
@@ -7,7 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tiltyard.core.errors import GameError
+from tiltyard.core.specs import behavior_name
 from tiltyard.core.steps import Source, Steps
+
+log = logging.getLogger(__name__)
+
+_MOST_DROPPED = 20  # episodes, beyond as many as were sound
 
 Agent = tuple[Source, int]
 
@@ -61,6 +68,7 @@ class Sample:
         self._playing: dict[Agent, Episode] = {}
         self._vacant: dict[Agent, int] = {}
         self._taken, self._seats, self._begun = Counter[int](), 0, 0
+        self._dropped = 0
         self._passed_over = 0  # episodes that began while none that counts was under way
 
     @property
@@ -90,8 +98,18 @@ class Sample:
         episode.reward, episode.last_reward = episode.reward + reward, reward
         episode.decisions += 1
         episode.cut_short = not ended and episode.decisions >= self._longest
-        if (ended or episode.cut_short) and self._leave(agent).counts:
+        if not (ended or episode.cut_short) or not self._leave(agent).counts:
+            return
+        if math.isfinite(episode.reward):
             self.episodes.append(episode)
+            return
+        self._discount(episode)
+        self._dropped += 1
+        problem = f"An agent of '{behavior_name(agent[0][1])}' observed or earned NaN or infinity"
+        if self._dropped > len(self.episodes) + _MOST_DROPPED:
+            raise GameError(f"{problem} in most episodes.")
+        if self._dropped == 1:
+            log.warning("%s. Such episodes are not counted.", problem)
 
     def _begin(self, agents: list[Agent]) -> None:
         seats = {agent: self._vacant.pop(agent) for agent in agents if agent in self._vacant}

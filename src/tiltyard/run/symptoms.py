@@ -16,6 +16,7 @@ from tiltyard.nets.heads import for_game
 log = logging.getLogger(__name__)
 
 _PERIOD, _SHORTEST_PERIOD = 5000, 500  # steps between looks
+_MOST_TICKS = 400  # that one batch counts for: a moment of thousands of agents shows no change
 _ROWS = 64  # of each batch of records that are looked at, so that this costs next to nothing
 _UNREWARDED_STEPS = 60_000  # chance can take tens of thousands to find a sparse reward
 _LONG_EPISODE, _VERY_LONG_EPISODE = 1000, 5000  # decisions
@@ -50,7 +51,7 @@ class Symptoms:
     ) -> None:
         self._name, self._spec, self._settings, self._varied = name, spec, settings, varied
         self._period = max(min(_PERIOD, settings.max_steps // 4), _SHORTEST_PERIOD)
-        self._steps, self._next_look, self._said = 0, self._period, set[str]()
+        self._steps, self._clock, self._said = 0, 0, set[str]()
         self._oldest, self._rewarded, self._ended, self._grouped = 0, False, False, False
         self._senses: dict[int, list[Floats]] = {
             i: [] for i, sensor in enumerate(spec.observations) if sensor.size
@@ -80,7 +81,8 @@ class Symptoms:
         for i, extremes in self._senses.items():
             seen = np.concatenate([*extremes, steps.obs[i].reshape(len(ended), -1)])
             extremes[:] = [np.stack([seen.min(0), seen.max(0)])]
-        if self._steps >= self._next_look:
+        self._clock += min(len(ended), _MOST_TICKS)
+        if self._clock >= self._period:
             self._look()
 
     def _look(self) -> None:
@@ -89,7 +91,7 @@ class Symptoms:
             if kind not in self._said:
                 log.warning("'%s' %s", self._name, _WORDS[kind].format(steps=self._steps, **facts))
         self._said.update(kind for kind, _ in findings)
-        self._next_look = self._steps + self._period
+        self._clock = 0
         self._senses, self._actions, self._log_probs, self._returns = {}, [], [], []
 
     def _of_the_scene(self) -> Iterator[Finding]:
