@@ -101,11 +101,12 @@ def watch(folder: Path, settings: dict, *flags: object) -> tuple[list[float], fl
     return sizes, seconds
 
 
-def soak(folder: Path, steps: int) -> None:
+def soak(folder: Path, steps: int, names: list[str]) -> None:
     print("| Trainer | Median MB in the second tenth | The fifth | The ninth |\n|---|---|---|---|")
-    for name, settings in SOAKED.items():
+    for name, settings in ((name, SOAKED[name]) for name in names):
         game = f"{Path(__file__).resolve()}:{'in_groups' if name == 'POCA' else 'alone'}"
-        sizes, _ = watch(folder, settings | {"max_steps": steps}, "--env", game)
+        length = steps // 10 if name == "POCA" else steps  # which is far slower
+        sizes, _ = watch(folder, settings | {"max_steps": length}, "--env", game)
         tenths = [np.median(part) for part in np.array_split(sizes, 10)]
         print(f"| {name} | " + " | ".join(f"{tenths[i]:.0f}" for i in (1, 4, 8)) + " |", flush=True)
 
@@ -129,21 +130,22 @@ def with_records(folder: Path, count: int) -> tuple[list[float], float]:
 
 
 def scale(folder: Path) -> None:
-    """The last ratios leave out what any run costs, taken from one with a hundredth as much."""
-    print("\n| Ten times the | CPU seconds | Peak MB | Net ratios |\n|---|---|---|---|")
+    print("\n| Ten times the | CPU seconds | Peak MB |\n|---|---|---|")
     for title, run, few in [("agents", with_agents, 1000), ("records", with_records, 50_000)]:
         run(folder, few)  # so that the update is compiled
-        runs = [run(folder, count) for count in (few // 100, few, 10 * few)]
+        runs = [run(folder, count) for count in (few, 10 * few)]
         figures = np.array([(seconds, max(sizes)) for sizes, seconds in runs])
-        cells = [f"{a:.1f}, {b:.1f}" for a, b in figures[1:].T]
-        cells += [", ".join(f"{b / a:.1f}" for a, b in (figures[1:] - figures[0]).T)]
+        cells = [f"{a:.1f}, {b:.1f}" for a, b in figures.T]
         print(f"| {title}: {few:,}, {10 * few:,} | " + " | ".join(cells) + " |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--steps", type=int, default=20_000_000, help="0 leaves the soak out")
+    parser.add_argument("--only", choices=SOAKED, help="soak this one, and leave the scaling out")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if steps := parser.parse_args().steps:
-            soak(Path(scratch), steps)
-        scale(Path(scratch))
+        if args.steps:
+            soak(Path(scratch), args.steps, [args.only] if args.only else list(SOAKED))
+        if not args.only:
+            scale(Path(scratch))

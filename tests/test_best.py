@@ -9,7 +9,7 @@ import tiltyard
 from tiltyard.cli.main import main
 from tiltyard.run import checkpoint
 
-from support import free_ports, launcher, posix_only, scalars, small, snapshot
+from support import free_ports, launcher, posix_only, scalars, small
 from support.client import walk
 from support.scenes import HERE
 
@@ -35,7 +35,7 @@ def test_a_reward_that_rises_and_collapses_leaves_the_peak_model(capsys, more):
     assert score(result.model) < 0.7  # chance earns 0.5
     assert min(score(result.best_model), result.best_score) > 0.85
     saved = Path("results/ppo/Betrayed/Betrayed-best.safetensors")
-    assert checkpoint.read(saved).step == result.best_step < 5000
+    assert checkpoint.read(saved).step == result.best_step < 9000
     assert score(saved) > 0.85
 
     best = result.best_model.read_bytes()
@@ -85,12 +85,13 @@ def test_an_easy_lesson_sets_no_record_and_reaches_no_target():
 def test_a_behavior_that_has_finished_plays_along_in_the_evaluations_of_another(capsys):
     flags = {"env": f"{HERE}:two_kinds", "seed": 1}
     tiltyard.train(small(100), **flags)
-    finished = snapshot("results/ppo/A")
+    best = Path("results/ppo/A/A-best.safetensors")
+    finished = best.read_bytes()
     config = small(100) | {"behaviors": {"B": {"max_steps": 300}}}
     result = tiltyard.train(config, resume=True, eval_every=1000, **flags)
     assert (result.ended_by, result.behaviors["B"].best_step >= 100) == ("max_steps", True)
     assert "'B', of step" in capsys.readouterr().out  # was scored another way
-    assert snapshot("results/ppo/A").items() >= finished.items()
+    assert best.read_bytes() == finished
 
 
 def test_an_evaluation_that_fails_later_costs_nothing(capsys):

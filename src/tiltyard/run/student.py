@@ -66,9 +66,11 @@ class Student:
         if isinstance(learner.algorithm, Auto) and not settings.network_settings.deterministic:
             self.detours = Detours(spec.actions, acting, learner.algorithm.detour_share)
         standing = progress.self_play if progress else None
-        self.contender = settings.self_play and Contender(
-            settings.self_play, pool, lambda: learner.weights, new_policy, drawing, step, standing
-        )
+        self.contender: Contender | None = None
+        if rules := settings.self_play:
+            self.contender = Contender(
+                rules, pool, lambda: learner.weights, new_policy, drawing, step, standing
+            )
         if self.contender and resumed and not pool:  # ML-Agents keeps the rating here
             self.contender.elo[...] = context.status.elo(name) or self.contender.elo
 
