@@ -12,6 +12,7 @@ from tiltyard.learn import descent, ppo
 from tiltyard.learn.estimates import estimate
 from tiltyard.learn.roster import NO_ROW
 from tiltyard.learn.table import Table
+from tiltyard.nets.models import Actor
 
 from support import small
 from support.games import many
@@ -41,7 +42,8 @@ def test_before_any_update_replayed_log_probabilities_equal_those_recorded(
     seen = []
 
     def watch(self, state, constants, batches, gather, stop):
-        seen.append((state.networks.actor, gather(batches)))
+        if isinstance(actor := getattr(state.networks, "actor", state.networks), Actor):
+            seen.append((actor, gather(batches)))
         return state, {}
 
     monkeypatch.setattr(descent.Descent, "run", watch)
