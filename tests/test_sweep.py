@@ -38,7 +38,7 @@ class Scripted:
     def status(self):
         return 0 if self.ended or self.step == 2000 else None
 
-    def scores(self, behavior):
+    def read(self):
         if self.name == self.interrupt_at and self.step:
             raise KeyboardInterrupt
         self.step += 200 * (self.status is None)
@@ -52,6 +52,7 @@ class Scripted:
 
 def test_poor_trials_are_pruned_and_an_interrupted_sweep_goes_on(monkeypatch):
     monkeypatch.setattr(sweep, "TrialRun", Scripted)
+    monkeypatch.setattr(sweep, "Scores", lambda *_: Scripted.started[-1])
     monkeypatch.setattr(sweep, "_POLL_S", 0)
     monkeypatch.setattr(Scripted, "interrupt_at", "trial-5")
     assert run(RATE, trials=16, parallel=2) == 130

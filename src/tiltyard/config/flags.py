@@ -32,6 +32,10 @@ FLAGS = {
     "restarts_rate_limit_n": Flag(_ENV, "N", "restarts within one period; -1 is no limit (1)"),
     "restarts_rate_limit_period_s": Flag(_ENV, "SECONDS", "the length of that period (60)"),
     "wait_for_play": Flag(_ENV, None, "when Play stops in the Editor, save and wait for it again"),
+    "ray_address": Flag(
+        _ENV, "ADDRESS", "run the games on a Ray cluster: HOST:PORT, auto or local"
+    ),
+    "ray_cpus": Flag(_ENV, "N", "CPUs that each game reserves there (all are shared out)"),
     "run_id": Flag(_RUN, "NAME", "name of the run's folder (ppo)"),
     "results_dir": Flag(_RUN, "DIR", "where run folders are kept (results)"),
     "resume": Flag(_RUN, None, "continue the run from its newest checkpoint"),

@@ -32,6 +32,8 @@ from tiltyard.config.sweep import SweepSettings
 from tiltyard.core.errors import ConfigError, listing, nearest
 from tiltyard.core.names import run_folder
 
+_RAY_PORT = 6379
+
 Limit = Annotated[Whole, Field(ge=-1)]  # -1 is no limit
 
 
@@ -58,6 +60,20 @@ class EnvSettings(Section):
     restarts_rate_limit_n: Limit = 1
     restarts_rate_limit_period_s: Count = 60
     wait_for_play: bool = ours(False)
+    ray_address: str | None = ours(None)
+    ray_cpus: Annotated[float, Field(ge=0, le=4096)] | None = ours(None)
+
+    @field_validator("ray_address")
+    @classmethod
+    def _names_a_cluster(cls, given: str | None) -> str | None:
+        if given is None:
+            return None
+        if (address := given.strip()).lower() in ("local", "auto"):
+            return address.lower()
+        match = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(?::([0-9]{1,5}))?", address)
+        if not match or int(match[2] or 0) > 65535:
+            raise ValueError(f"'{given}' is not `local`, `auto` or the HOST:PORT of Ray's head")
+        return f"{match[1]}:{match[2] or _RAY_PORT}"
 
 
 class EngineSettings(Section):

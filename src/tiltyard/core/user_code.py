@@ -24,6 +24,13 @@ def names_python(name: str) -> bool:
     return bool(_FILE.fullmatch(name) or _MODULE.fullmatch(name))
 
 
+def parts(name: str) -> tuple[str, str]:
+    """The file or module, and what is wanted of it."""
+    match = _FILE.fullmatch(name) or _MODULE.fullmatch(name)
+    assert match
+    return match[1], match[2] or "make"
+
+
 def load_class(name: str) -> Callable[..., Any]:
     """The same class each time, until its file changes, so that its uses share compilations."""
     file = _FILE.fullmatch(name)
@@ -38,11 +45,9 @@ def _load_class(name: str, *_: object) -> Callable[..., Any]:
 
 def load(name: str, culprit: str = "The game") -> Callable[..., Any]:
     """`file.py:function`, `package.module:function`, or `file.py` for its `make`."""
-    match = _FILE.fullmatch(name) or _MODULE.fullmatch(name)
-    assert match
-    place, function = match[1], match[2] or "make"
+    place, function = parts(name)
     with blaming(culprit):
-        module = _import_file(Path(place)) if match.re is _FILE else import_module(place)
+        module = _import_file(Path(place)) if place.endswith(".py") else import_module(place)
     if not callable(make := getattr(module, function, None)):
         own = [k for k, v in vars(module).items() if callable(v) and inspect.getmodule(v) is module]
         kind = "class" if function[0].isupper() else "function"

@@ -28,6 +28,7 @@ class Link:
     port: int
     deadline: float
     restarted: bool
+    number: int = 0  # in the whole run, of which a worker has only some games
     player: Player | None = None
     stage: Stage = Stage.STARTING
     dialect: Dialect | None = None
@@ -42,7 +43,7 @@ class Link:
 
     @property
     def name(self) -> str:
-        return f"Player {self.game}" if self.player else "The Unity Editor"
+        return f"Player {self.number}" if self.player else "The Unity Editor"
 
     @property
     def lingers(self) -> bool:

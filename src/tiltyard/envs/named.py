@@ -15,15 +15,15 @@ def is_foreign(name: str) -> bool:
 def open_game(name: str, env: EnvSettings, copy: int = 0, drawn: bool = False) -> LocalGame:
     library, _, rest = name.partition(":")
     keywords = {"render_mode": "rgb_array"} if drawn else {}
+    seed = (env.seed + copy) % 2**31
     if library == "gym":
         require("gymnasium", "gym", f"'{name}'")
         from tiltyard.envs.gym import GymGame
 
-        return GymGame(rest, env.num_envs, env.seed, **keywords)
+        return GymGame(rest, env.num_envs, seed, **keywords)
     if library == "pettingzoo":
         require("pettingzoo", "gym", f"'{name}'")
         from tiltyard.envs.pettingzoo import PettingZooGame
 
-        return PettingZooGame(rest, env.num_envs, env.seed, **keywords)
-    seed = (env.seed + copy) % 2**31
+        return PettingZooGame(rest, env.num_envs, seed, **keywords)
     return PythonGame(user_code.load(name), seed, env.num_areas, env.timeout_wait, copy)

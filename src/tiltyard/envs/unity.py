@@ -38,13 +38,14 @@ class UnityGames:
         host: str | None,
         log_folder: Path,
         side_channels: Sequence[channels.SideChannel] = (),
+        first: int = 0,
     ) -> None:
-        self._executable, self._log_folder = executable, log_folder
+        self._executable, self._log_folder, self._first = executable, log_folder, first
         self._options, self._env = options, options.env_settings
         self._switchboard = channels.Switchboard(side_channels)
         self._parameters = b""
         self._links: dict[int, Link] = {}  # by port
-        self._first_port = self._env.base_port if executable else EDITOR_PORT
+        self._first_port = self._env.base_port + first if executable else EDITOR_PORT
         self._budgets = [RestartBudget(self._env) for _ in range(self._env.num_envs)]
         self.count, self._clock, self._warden = self._env.num_envs, Clock(), Warden()
         self._waits_for_play = self._env.wait_for_play and not executable
@@ -126,7 +127,7 @@ class UnityGames:
 
     def _launch(self, game: int, *, restarted: bool) -> None:
         port = self._first_port + game
-        link = Link(game, port, self._clock.now + self._patience, restarted)
+        link = Link(game, port, self._clock.now + self._patience, restarted, self._first + game)
         self._links[port] = link
         if self._executable is None:
             log.info(
@@ -140,8 +141,8 @@ class UnityGames:
             self._executable,
             port,
             ["--mlagents-port", *["--port"] * link.told_old_flag],
-            graphics=not (engine.no_graphics or (engine.no_graphics_monitor and game > 0)),
-            log_file=self._log_folder / f"Player-{game}.log",
+            graphics=not (engine.no_graphics or (engine.no_graphics_monitor and link.number > 0)),
+            log_file=self._log_folder / f"Player-{link.number}.log",
             arguments=self._env.env_args or (),
             show_output=self._options.debug,
             warden=self._warden,
@@ -199,9 +200,9 @@ class UnityGames:
 
     def _greet(self, link: Link, dialect: dialects.Dialect) -> None:
         link.dialect, link.stage = dialect, Stage.GREETED
-        if link.game == 0 and not link.restarted:
+        if link.number == 0 and not link.restarted:
             dialect.announce()
-        if welcome := dialect.welcome((self._env.seed + link.game) % 2**31, self._env.num_areas):
+        if welcome := dialect.welcome((self._env.seed + link.number) % 2**31, self._env.num_areas):
             self._answer(link, welcome)
         else:
             self._begin(link)

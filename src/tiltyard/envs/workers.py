@@ -47,8 +47,10 @@ class _Worker:
 
 
 class Workers:
-    def __init__(self, name: str, env: EnvSettings, side_channels: Sequence[SideChannel]) -> None:
-        self._name, self._env = name, env
+    def __init__(
+        self, name: str, env: EnvSettings, side_channels: Sequence[SideChannel], first: int = 0
+    ) -> None:
+        self._name, self._env, self._first = name, env, first
         self.count = 1 if is_foreign(name) else env.num_envs
         self._mailroom = Mailroom(self.count, side_channels)
         self._budgets = [RestartBudget(env) for _ in range(self.count)]
@@ -95,7 +97,7 @@ class Workers:
         context = multiprocessing.get_context("spawn")  # a process with JAX in it must not fork
         ours, theirs = context.Pipe()
         process = context.Process(
-            target=_work, args=(theirs, self._name, self._env, game), daemon=True
+            target=_work, args=(theirs, self._name, self._env, self._first + game), daemon=True
         )
         process.start()
         theirs.close()
@@ -124,7 +126,7 @@ class Workers:
 
     def _fail(self, game: int, problem: str, details: str = "") -> None:
         """Restart a game that has worked before. Any other would only fail again."""
-        worker, problem = self._workers[game], f"Game {game} {problem}"
+        worker, problem = self._workers[game], f"Game {self._first + game} {problem}"
         worker.end(0)
         if not worker.has_played:
             raise GameError(problem)

@@ -51,7 +51,7 @@ class Policy:
         self._act: Any = None
 
     def use(self, weights: Weights) -> None:
-        self._weights, self._most_direct = weights, direct.most_rows(weights.actor)
+        self.weights, self._most_direct = weights, direct.most_rows(weights.actor)
         self._direct = direct.Direct(*weights) if self._most_direct else None
         self._leaves: list[Array] = []
 
@@ -66,7 +66,7 @@ class Policy:
             result, columns = self._call(steps, memory, normal, gumbel), spec.columns
             action, log_prob = result[:, :columns], result[:, columns : 2 * columns]
             entropy, after = result[:, 2 * columns], result[:, 2 * columns + 1 :]
-        scaled = for_game(action[:, : spec.continuous], self._weights.actor.head.squashed)
+        scaled = for_game(action[:, : spec.continuous], self.weights.actor.head.squashed)
         return Decision(
             Actions(scaled, action[:, spec.continuous :].astype(np.int32)),
             Choices(action, log_prob, memory),
@@ -82,7 +82,7 @@ class Policy:
 
     def _call(self, steps: Steps, *rest: Floats) -> Floats:
         if not self._leaves:  # flattened once, as walking the tree costs more than the arithmetic
-            self._leaves, structure = jax.tree.flatten(jax.device_put(self._weights, self._device))
+            self._leaves, structure = jax.tree.flatten(jax.device_put(self.weights, self._device))
             self._act = self._act or _shared(structure, self._spec)
         n = len(steps.agent)
         rows = padded(n, smallest=1 if self._images else 16)

@@ -10,7 +10,7 @@ from jax import Array
 from tiltyard.config.behavior import BehaviorSettings, OnPolicySettings, PPOSettings
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Bools, Floats, Ints
-from tiltyard.learn import descent
+from tiltyard.learn import descent, lag
 from tiltyard.learn.abreast import abreast, is_on_the_cpu
 from tiltyard.learn.algorithm import ENDLESS, Networks, Occasion, Work
 from tiltyard.learn.compiling import compiled
@@ -36,7 +36,7 @@ class Minibatch(NamedTuple):
     memory: Memory
     action: Any
     log_prob: Any
-    advantage: Any
+    advantage: Any  # one for a row, or for each of its actions
     view: Any  # what the critic sees, if that is more than `obs`
     critic_memory: Memory
     returns: BySignal
@@ -78,7 +78,8 @@ def actor_loss(
 ) -> tuple[Array, Losses]:
     distribution, _ = actor(batch.obs, batch.allowed, scalings, batch.memory)
     change = distribution.log_prob(batch.action) - batch.log_prob
-    ratio, advantage = jnp.exp(jnp.where(batch.real[:, None], change, 0)), batch.advantage[:, None]
+    ratio = jnp.exp(jnp.where(batch.real[:, None], change, 0))
+    advantage = batch.advantage.reshape(len(ratio), -1)
     clipped = jnp.clip(ratio, 1 - c.epsilon, 1 + c.epsilon)
     loss = -mean_of_real(jnp.minimum(ratio * advantage, clipped * advantage).mean(1), batch.real)
     entropy = mean_of_real(distribution.entropy(), batch.real)
@@ -150,6 +151,8 @@ class PPO:
         self.experience = Rollouts(table, settings.time_horizon, self._length, self.grouped)
         self.backlog = self._rollout_size // 16 // self._length
         self._carried: dict[int, Floats] = {}
+        self._chunk = min(descent.rows_per_call(spec), _JUDGED_ROWS)
+        self.lagging = False  # its steps are played elsewhere, with older weights
         self.paid: list[float] = []
 
     def initial(self, rng: np.random.Generator) -> State:
@@ -199,6 +202,11 @@ class PPO:
         advantage = (advantage - advantage[rows].mean()) / (
             advantage[rows].std() + np.float32(1e-10)
         )
+        log_prob = table.log_prob
+        if self.lagging:
+            actor = state.networks.actor
+            log_prob, weights = lag.caught_up(actor, occasion.scalings, table, rows, self._chunk)
+            advantage = advantage[:, None] * weights
 
         def gather(picks: Ints) -> Minibatch:
             flat = picks.reshape(len(picks), -1)
@@ -208,7 +216,7 @@ class PPO:
                 allowed=table.allowed.take(flat, axis=0),
                 memory=Memory.starting_with(table.memory.take(picks, axis=0)),
                 action=table.action.take(flat, axis=0),
-                log_prob=table.log_prob.take(flat, axis=0),
+                log_prob=log_prob.take(flat, axis=0),
                 advantage=advantage[flat],
                 view=self._view(table, flat),
                 critic_memory=Memory.starting_with(memory.take(picks, axis=0)),
@@ -245,8 +253,7 @@ class PPO:
         def judge(picks: Ints, memory: Memory) -> Any:
             return self._judge(state.networks, table, picks, scalings, memory)
 
-        chunk = min(descent.rows_per_call(self._spec), _JUDGED_ROWS)
-        return estimate(judge, table, rows, self._carried, self._critic_memory, chunk)
+        return estimate(judge, table, rows, self._carried, self._critic_memory, self._chunk)
 
     def _judge(
         self, networks: Networks, table: Table, rows: Ints, scalings: Scalings, memory: Memory

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,16 +12,19 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna.trial import TrialState
 
+from tiltyard.cluster.crew import Crew
 from tiltyard.config.load import dump, load
 from tiltyard.config.run import RunOptions
 from tiltyard.config.sweep import SweepSettings
 from tiltyard.core import files, names
 from tiltyard.core.errors import ConfigError, GameError
 from tiltyard.envs.warden import Warden
+from tiltyard.review.far_trials import FarTrial, FarTrials
 from tiltyard.review.space import Space
-from tiltyard.review.trial import TrialRun, value
+from tiltyard.review.trial import Scores, TrialRun, value
 from tiltyard.run.interrupts import Interrupts
 from tiltyard.run.lock import locked
+from tiltyard.run.sources import check_for_a_cluster
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +38,8 @@ _POLL_S = 0.5
 @dataclass
 class _Running:
     trial: optuna.Trial
-    run: TrialRun
+    run: TrialRun | FarTrial
+    scores: Scores
     max_steps: int
     marks: int = 0  # that have been reported
     pruned: bool = False
@@ -52,7 +56,9 @@ def sweep(options: RunOptions) -> None:
     if not options.env_settings.env_path:
         raise ConfigError("A sweep starts the game many times, so it needs --env, not the Editor.")
     folder = names.run_folder(Path(run.results_dir).expanduser(), run.run_id)
-    space = Space(options, settings.ranges)
+    env = options.env_settings  # on a cluster a trial plays its games on its own node
+    alone = env.model_copy(update={"ray_address": None, "ray_cpus": None})
+    space = Space(options.model_copy(update={"env_settings": alone}), settings.ranges)
     if run.resume and not (folder / _JOURNAL).is_file():
         raise ConfigError(f"There is no sweep in {folder} to resume.")
     if not run.resume and any(folder.glob("*")):
@@ -60,17 +66,30 @@ def sweep(options: RunOptions) -> None:
             f"{folder} already exists. Use --resume to go on with a sweep, or another --run-id."
         )
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    with Interrupts() as interrupts, locked(folder / "sweep.lock", folder):
-        with closing(_Sweep(options, settings, space, folder)) as trials:
+    with Interrupts() as interrupts, ExitStack() as stack:
+        far = None
+        if env.ray_address:
+            check_for_a_cluster(options, None)
+            crew = stack.enter_context(closing(Crew(env.ray_address, env.timeout_wait)))
+            while not (crew.nodes or interrupts.stop.is_set()):
+                crew.poll()
+            far = FarTrials(options, crew)
+        stack.enter_context(locked(folder / "sweep.lock", folder))
+        with closing(_Sweep(options, settings, space, folder, far)) as trials:
             trials.run(interrupts.stop)
         trials.conclude()
 
 
 class _Sweep:
     def __init__(
-        self, options: RunOptions, settings: SweepSettings, space: Space, folder: Path
+        self,
+        options: RunOptions,
+        settings: SweepSettings,
+        space: Space,
+        folder: Path,
+        far: FarTrials | None,
     ) -> None:
-        self._settings, self._space, self._folder = settings, space, folder
+        self._settings, self._space, self._folder, self._far = settings, space, folder, far
         self._running: dict[int, _Running] = {}  # by slot
         self._warden, self._failures = Warden(), 0
         journal = str(folder / _JOURNAL)
@@ -142,16 +161,17 @@ class _Sweep:
             self._fail(trial, str(error))
             return
         behavior = self._settings.behavior or min(options.behaviors, default="")
-        run = TrialRun(self._folder / _name(trial), tree, slot, self._warden)
-        self._running[slot] = _Running(trial, run, options.settings_for(behavior).max_steps)
+        folder, far = self._folder / _name(trial), self._far
+        run = far.start(folder, tree, slot) if far else TrialRun(folder, tree, slot, self._warden)
+        scores, steps = (
+            Scores(folder, self._settings.behavior),
+            options.settings_for(behavior).max_steps,
+        )
+        self._running[slot] = _Running(trial, run, scores, steps)
 
     def _follow(self, slot: int) -> None:
         each = self._running[slot]
-        trial, status, scores = (
-            each.trial,
-            each.run.status,
-            each.run.scores(self._settings.behavior),
-        )
+        trial, status, scores = each.trial, each.run.status, each.scores.read()
         reached = min(max(scores, default=0) * _MARKS // each.max_steps, _MARKS)
         for mark in range(each.marks + 1, reached + 1):
             if known := [x for step, x in scores.items() if step * _MARKS <= mark * each.max_steps]:

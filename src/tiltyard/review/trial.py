@@ -15,7 +15,7 @@ from tiltyard.envs.warden import Warden, kill_family
 from tiltyard.review import history
 from tiltyard.run.stats import ELO, EVALUATED, GROUP_REWARD, REWARD
 
-_LEAST_SUMMARIES, _LAST_SHARE, _GRACE_S = 10, 4, 30
+_LEAST_SUMMARIES, _LAST_SHARE, GRACE_S = 10, 4, 30
 _OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 _END = getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM)
 
@@ -33,9 +33,7 @@ class TrialRun:
         resume = any(folder.glob("*/*-[0-9]*.safetensors"))
         flags = {"results_dir": folder.parent, "run_id": folder.name, "resume": resume}
         flags |= {"force": not resume, "base_port": env.base_port + slot * ports}
-        self.folder, self.log = folder, folder.parent / "logs" / f"{folder.name}.log"
-        self._sizes: dict[Path, int] = {}
-        self._scores: history.Curve = {}
+        self.log = log_of(folder)
         settings = self.log.with_suffix(".yaml")
         files.write(settings, dump(load(tree, flags)).encode())
         with self.log.open("ab") as output:
@@ -65,26 +63,7 @@ class TrialRun:
 
     @property
     def last_words(self) -> str:
-        text = self.log.read_text(encoding="utf-8", errors="replace")
-        return text.rpartition("[ERROR] ")[2].strip()[-500:]
-
-    def scores(self, behavior: str | None) -> history.Curve:
-        """Evaluations, or else the rating, or else the reward with the group's."""
-        sizes = {path: path.stat().st_size for path in self.folder.glob("*/events.out.tfevents.*")}
-        if sizes != self._sizes:
-            self._sizes, self._scores = (
-                sizes,
-                self._read(behavior, [p.parent for p in sorted(sizes)]),
-            )
-        return self._scores
-
-    def _read(self, behavior: str | None, homes: list[Path]) -> history.Curve:
-        curves = history.curves(
-            names.behavior_folder(self.folder, behavior) if behavior else homes[0]
-        )
-        group = curves.get(GROUP_REWARD, {})
-        rewards = {step: x + group.get(step, 0) for step, x in curves.get(REWARD, {}).items()}
-        return curves.get(EVALUATED) or curves.get(ELO) or rewards
+        return last_words(self.log)
 
     def ask_to_end(self) -> None:
         """It saves first."""
@@ -92,10 +71,39 @@ class TrialRun:
 
     def end(self) -> None:
         try:
-            self._process.wait(_GRACE_S)
+            self._process.wait(GRACE_S)
         except subprocess.TimeoutExpired:
             kill_family(self._handle)
             self._process.wait()
+
+
+class Scores:
+    """What a trial's folder has in it so far."""
+
+    def __init__(self, folder: Path, behavior: str | None) -> None:
+        self._folder, self._behavior = folder, behavior
+        self._sizes: dict[Path, int] = {}
+        self._scores: history.Curve = {}
+
+    def read(self) -> history.Curve:
+        """Evaluations, or else the rating, or else the reward with the group's."""
+        sizes = {path: path.stat().st_size for path in self._folder.glob("*/events.out.tfevents.*")}
+        if sizes and sizes != self._sizes:
+            named = self._behavior and names.behavior_folder(self._folder, self._behavior)
+            curves = history.curves(named or min(sizes).parent)
+            group = curves.get(GROUP_REWARD, {})
+            rewards = {step: x + group.get(step, 0) for step, x in curves.get(REWARD, {}).items()}
+            self._sizes, self._scores = sizes, curves.get(EVALUATED) or curves.get(ELO) or rewards
+        return self._scores
+
+
+def log_of(folder: Path) -> Path:
+    return folder.parent / "logs" / f"{folder.name}.log"
+
+
+def last_words(log: Path) -> str:
+    text = log.read_text(encoding="utf-8", errors="replace")
+    return text.rpartition("[ERROR] ")[2].strip()[-500:]
 
 
 def value(scores: history.Curve) -> float:

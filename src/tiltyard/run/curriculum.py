@@ -48,6 +48,7 @@ class Curriculum:
             name: [_sampler(lesson.value, seeds) for lesson in plan]
             for name, plan in self._plans.items()
         }
+        self.listening = True  # False while episodes of an earlier lesson are counted
         self._smoothed = dict.fromkeys(self._plans, 0.0)
         sizes: dict[str, int] = {}
         for plan in self._plans.values():
@@ -84,7 +85,7 @@ class Curriculum:
         return behavior in self._windows
 
     def add_episodes(self, behavior: str, own: Iterable[float], group: Iterable[float]) -> None:
-        if behavior in self._windows:
+        if behavior in self._windows and self.listening:
             self._windows[behavior].extend(map(_Episode, own, group))
 
     def advance(self, progress: Mapping[str, float], ratings: Mapping[str, float]) -> Change | None:

@@ -1,18 +1,17 @@
 """The training loop: receive, act, answer, and only then learn."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 
 from tiltyard.core import files
 from tiltyard.core.errors import CheckpointError, GameError, listing
-from tiltyard.core.games import GameQuit, Games, Intermission
+from tiltyard.core.games import GameQuit, Intermission
 from tiltyard.core.specs import BehaviorSpec, behavior_name
-from tiltyard.core.steps import Actions, Aggregation, Report, Source, Steps
-from tiltyard.learn.policy import Policy
-from tiltyard.learn.roster import Choices
+from tiltyard.core.steps import Aggregation, Report, Source
 from tiltyard.run import advice, backend
+from tiltyard.run.acting import Played
+from tiltyard.run.arena import Arena
 from tiltyard.run.context import Context
 from tiltyard.run.referee import Referee
 from tiltyard.run.result import Ending
@@ -22,15 +21,14 @@ log = logging.getLogger(__name__)
 
 _LATE_S = 10.0  # of play, after which a configured behavior that has not appeared is pointed out
 
-Decided = dict[Source, tuple[Steps, Choices]]
-
 
 class Loop:
-    def __init__(self, games: Games, context: Context) -> None:
-        self._games, self._context = games, context
+    def __init__(self, arena: Arena, context: Context) -> None:
+        self._arena, self._context = arena, context
         self._device = backend.prepare(context.options.torch_settings.device)
         self.trainers: dict[str, Trainer] = {}  # replaced, never changed: the live view reads it
-        self._known: dict[Source, tuple[BehaviorSpec, Trainer]] = {}
+        self._teams: dict[str, Trainer] = {}  # by key
+        self._known: dict[Source, BehaviorSpec] = {}
         self._save_at = self._roll_call_at = float("inf")
         self._exchanges = 0
         self._time_limit = context.options.checkpoint_settings.stop_after or float("inf")
@@ -38,14 +36,14 @@ class Loop:
 
     def run(self) -> Ending:
         context, timers = self._context, self._context.timers
-        self._games.configure(context.curriculum.parameters, reset=True)
+        self._arena.configure(context.curriculum.parameters, reset=True)
         while not (self.trainers and all(trainer.done for trainer in self.trainers.values())):
             if context.stop.is_set():
                 return "interrupted"
             if timers.elapsed > self._time_limit:
                 return "time_limit"
             try:
-                reports = self._games.receive()
+                reports = self._arena.receive()
             except Intermission:
                 self._save_interim()
                 timers.enter("starting")
@@ -60,11 +58,9 @@ class Loop:
                 self._save_by_the_clock()
                 continue
             self._admit(reports)
-            self._exchanges += sum(1 for report in reports if report.decisions)
-            timers.enter("acting")
-            decided = self._act(reports)
+            played = self._arena.answer(reports, self._teams)
             timers.enter("learning")  # the games are already stepping again
-            self._record(reports, decided)
+            self._record(played)
             self._follow_up()
             self._save_by_the_clock()
             timers.enter("game" if self.trainers else "starting")
@@ -97,6 +93,8 @@ class Loop:
         if steps := sum(trainer.step - trainer.first_step for trainer in trainers):
             seconds, trained = self._context.timers.seconds(), [t.settings for t in trainers]
             log.info("%s", advice.account(seconds, steps))
+            if account := self._arena.account():
+                log.info("%s", account)
             remedies = advice.remedies(
                 seconds, steps / self._exchanges, options.env_settings, trained
             )
@@ -129,8 +127,7 @@ class Loop:
         trainers, newcomers = self.trainers, []
         for report in reports:
             for key, spec in report.specs.items():
-                known = self._known.get((report.game, key))
-                if known and known[0] is spec:
+                if self._known.get((report.game, key)) is spec:
                     continue
                 name = behavior_name(key)
                 if name not in trainers:
@@ -144,7 +141,7 @@ class Loop:
                         f"'{key}' has {spec}, but other agents named '{name}' have "
                         f"{trainers[name].spec}. Make them alike, or give them different names."
                     )
-                self._known[report.game, key] = spec, trainers[name]
+                self._known[report.game, key], self._teams[key] = spec, trainers[name]
                 trainers[name].admit(key)
         if newcomers:  # all fit, so the folder may now be written to
             if not self.trainers:
@@ -156,33 +153,9 @@ class Loop:
                 trainer.summaries.open()
             self.referee.admit(newcomers)
 
-    def _act(self, reports: Sequence[Report]) -> Decided:
-        """One forward pass for each policy, over all games that are ready."""
-        waiting: dict[tuple[Trainer, Policy], list[tuple[Source, Steps]]] = defaultdict(list)
-        for report in reports:
-            for trainer in self.trainers.values() if report.after_reset else ():
-                trainer.start_over(report.game)
-            for key, steps in report.terminals.items():
-                self._known[report.game, key][1].memories.end_episodes((report.game, key), steps)
-            for key, steps in report.decisions.items():
-                trainer = self._known[report.game, key][1]
-                waiting[trainer, trainer.policy_for(key)].append(((report.game, key), steps))
-        answers: dict[int, dict[str, Actions]] = {report.game: {} for report in reports}
-        decided = {}
-        for (trainer, policy), parts in waiting.items():
-            (continuous, discrete), (action, log_prob, memory), *_ = trainer.act(policy, parts)
-            start = 0
-            for (game, key), steps in parts:
-                rows = slice(start, start := start + len(steps.agent))
-                answers[game][key] = Actions(continuous[rows], discrete[rows])
-                decided[game, key] = steps, Choices(action[rows], log_prob[rows], memory[rows])
-        self._context.timers.enter("game" if self.trainers else "starting")
-        for game, actions in answers.items():
-            self._games.send(game, actions)
-        return decided
-
-    def _record(self, reports: Sequence[Report], decided: Decided) -> None:
-        for report in reports:
+    def _record(self, played: Sequence[Played]) -> None:
+        for report, choices in played:
+            self._exchanges += bool(choices)
             for trainer in self.trainers.values():
                 if report.after_reset:
                     trainer.forget(report.game)
@@ -190,8 +163,8 @@ class Loop:
                     if aggregation is not Aggregation.MOST_RECENT or report.game == 0:
                         trainer.summaries.period.add(tag, value, aggregation)
             for key in report.terminals | report.decisions:
-                source = report.game, key
-                self._known[source][1].note(source, report.terminals.get(key), decided.get(source))
+                decided = (report.decisions[key], choices[key]) if key in choices else None
+                self._teams[key].note((report.game, key), report.terminals.get(key), decided)
 
     def _follow_up(self) -> None:
         context, curriculum = self._context, self._context.curriculum
@@ -202,11 +175,11 @@ class Loop:
             progress = {name: t.step / t.settings.max_steps for name, t in self.trainers.items()}
             ratings = {name: t.elo for name, t in self.trainers.items() if t.elo is not None}
             if change := curriculum.advance(progress, ratings):
-                self._games.configure(curriculum.parameters, change.reset)
+                self._arena.configure(curriculum.parameters, change.reset)
                 for trainer in self.trainers.values():
                     trainer.begin_lesson()
         if context.league.change_team():
-            self._games.configure(curriculum.parameters, reset=True)
+            self._arena.configure(curriculum.parameters, reset=True)
         if context.timers.elapsed > self._roll_call_at:
             self._roll_call_at = float("inf")
             self.roll_call("has not appeared so far")

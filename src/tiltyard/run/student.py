@@ -12,6 +12,7 @@ from tiltyard.learn.auto.detours import Detours
 from tiltyard.learn.filling import FillingLearner
 from tiltyard.learn.learner import Learner
 from tiltyard.learn.policy import Policy, Weights
+from tiltyard.learn.ppo import PPO
 from tiltyard.learn.replay import Replay
 from tiltyard.learn.selfplay import Contender, Pool, Snapshot
 from tiltyard.learn.update import Knowledge, Updater
@@ -51,6 +52,8 @@ class Student:
         with checks.blaming(name):
             updater = Updater(spec, settings, shown)
             known, seen, pool = updater.initial(building), None, None
+        if isinstance(updater.algorithm, PPO):
+            updater.algorithm.lagging = bool(context.options.env_settings.ray_address)
         if stored:
             known, seen, pool = _restored(stored, known, resumed, bool(settings.self_play))
 

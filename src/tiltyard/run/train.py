@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.live import Live
 
+from tiltyard.cluster.crew import Crew
 from tiltyard.config.load import Config, dump, load
 from tiltyard.config.run import RunOptions
 from tiltyard.core.errors import ConfigError
@@ -19,12 +20,13 @@ from tiltyard.run import console, demos
 from tiltyard.run.folder import RunFolder
 from tiltyard.run.interrupts import Interrupts
 from tiltyard.run.result import Ending, TrainResult
-from tiltyard.run.sources import open_games
+from tiltyard.run.sources import check_for_a_cluster, open_games
 from tiltyard.run.status import Status
 from tiltyard.run.timers import Timers
 from tiltyard.wire.channels import SideChannel
 
 if TYPE_CHECKING:
+    from tiltyard.run.arena import Arena
     from tiltyard.run.context import Context
 
 log = logging.getLogger(__name__)
@@ -67,17 +69,18 @@ def run(
         log.debug("Settings:\n%s", dump(options))
     if not options.checkpoint_settings.inference:
         _refuse_if_no_demo_is_there(options)
+    if options.env_settings.ray_address:
+        check_for_a_cluster(options, host)
     folder, timers = RunFolder(options), Timers()
     with Interrupts() as interrupts, folder.claimed():
         status = Status(folder.status_file, options.checkpoint_settings.resume)
-        with closing(open_games(options, host, folder.logs, side_channels)) as games:
+        with closing(_open(options, host, folder, side_channels)) as source:
             # JAX takes a second or two to load, which the players spend starting.
             from tiltyard.run.context import Context
 
             context = Context.of(options, folder, status, timers, interrupts)
-            repeatable = seeded and all(each.repeatable for each in options.configured)
-            source = InTurns(games) if repeatable and games.count > 1 else games
-            result = _play(source, context, interrupts, terminal)
+            arena = _arena(source, context, side_channels, seeded)
+            result = _play(arena, context, interrupts, terminal)
     for name, behavior in result.behaviors.items():
         if behavior.best_score is not None:
             log.info(
@@ -95,13 +98,34 @@ def run(
     return result
 
 
+def _open(
+    options: RunOptions, host: str | None, folder: RunFolder, side_channels: Sequence[SideChannel]
+) -> Games | Crew:
+    if address := options.env_settings.ray_address:
+        return Crew(address, options.env_settings.timeout_wait)
+    return open_games(options, host, folder.logs, side_channels)
+
+
+def _arena(
+    source: Games | Crew, context: "Context", side_channels: Sequence[SideChannel], seeded: bool
+) -> "Arena":
+    if isinstance(source, Crew):
+        from tiltyard.run.remote.arena import open_arena
+
+        return open_arena(source, context, side_channels)
+    from tiltyard.run.arena import NearArena
+
+    repeatable = seeded and all(each.repeatable for each in context.options.configured)
+    return NearArena(InTurns(source) if repeatable and source.count > 1 else source, context.timers)
+
+
 def _play(
-    games: Games, context: "Context", interrupts: Interrupts, terminal: Console | None
+    arena: "Arena", context: "Context", interrupts: Interrupts, terminal: Console | None
 ) -> TrainResult:
     from tiltyard.run.live import LiveView, redrawing
     from tiltyard.run.loop import Loop
 
-    loop = Loop(games, context)
+    loop = Loop(arena, context)
     with ExitStack() as stack:
         # An answer must not wait Python's usual 5 ms for a thread that compiles or saves.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())

@@ -9,15 +9,15 @@ import numpy as np
 
 from tiltyard.core.specs import BehaviorSpec, team_of
 from tiltyard.core.steps import Source, Steps
-from tiltyard.learn.auto.detours import Detours
-from tiltyard.learn.memories import Memories, Parts
-from tiltyard.learn.policy import Decision, Policy
+from tiltyard.learn.algorithm import Algorithm
+from tiltyard.learn.policy import Policy
 from tiltyard.learn.roster import Choices, Records, Roster
 from tiltyard.run import backend, checkpoint, checks, choice
+from tiltyard.run.acting import Pilot
 from tiltyard.run.context import Context
 from tiltyard.run.result import BehaviorResult
 from tiltyard.run.saving import Save
-from tiltyard.run.screen import Screen, all_finite
+from tiltyard.run.screen import Screen
 from tiltyard.run.student import Student
 from tiltyard.run.summaries import Summaries
 from tiltyard.run.symptoms import Symptoms
@@ -62,7 +62,6 @@ class Trainer:
         self._contender = self._student.contender if self._student else None
         groups = settings.trainer_type == "poca" or bool(self._contender)
         self._roster = Roster(spec.actions, network.memory_size, groups)
-        self.memories = Memories(network.memory_size)
         self._screen, self._skips = Screen(name, spec), checks.Skips(name)
         parameters = bool(context.options.environment_parameters)
         self._symptoms = Symptoms(name, spec, settings, fresh=not stored, varied=parameters)
@@ -71,6 +70,9 @@ class Trainer:
         if self.done:
             log.warning("'%s' has already passed max_steps. Raise it to train on.", name)
         self.summaries = Summaries(name, settings, context, self.step)
+        self.pilot = Pilot(name, network.memory_size, self.summaries.entropies)
+        self.pilot.own, self.updates = self._policy, 0
+        self.pilot.detours = self._student.detours if self._student else None
         backlog = self._student.learner.algorithm.backlog if self._student else _MOST_BACKLOG
         # Lessons and ratings need each episode at once.
         prompt = context.curriculum.watches(name) or self._contender
@@ -95,8 +97,9 @@ class Trainer:
         return float(self._contender.elo) if self._contender else None
 
     @property
-    def _detours(self) -> Detours | None:
-        return self._student.detours if self._student else None
+    def algorithm(self) -> Algorithm | None:
+        """None if it does not learn, or no longer."""
+        return self._student.learner.algorithm if self._student else None
 
     def admit(self, key: str) -> None:
         """A team of this behavior has appeared."""
@@ -109,23 +112,9 @@ class Trainer:
             return self._contender.opponents[self._teams[key]].policy
         return self._policy
 
-    def act(self, policy: Policy, parts: Parts) -> Decision:
-        steps = Steps.join([steps for _, steps in parts])
-        decision = policy.act(steps, memory := self.memories.recall(parts))
-        if not all_finite(decision.choices.log_prob):
-            decision = checks.act_around_faults(self.name, policy, steps, memory, decision)
-        self.memories.keep(parts, decision.memory)
-        if self._detours:
-            decision = self._detours.vary(parts, steps.allowed, decision, self.step)
-        if policy is self._policy:
-            self.summaries.entropies.append(decision.entropy)
-        return decision
-
     def note(
         self, source: Source, terminals: Steps | None, decided: tuple[Steps, Choices] | None
     ) -> None:
-        if terminals and self._detours:
-            self._detours.end_episodes(source, terminals)
         dropped, terminals, decided = self._screen.sift(source, terminals, decided)
         if dropped:
             self._settle()
@@ -136,12 +125,6 @@ class Trainer:
             self._roster.note(source, terminals, decided)
         elif self._contender and decided:
             self._contender.opponent_steps += len(decided[0].agent)
-
-    def start_over(self, game: int) -> None:
-        """Before acting in a game that was reset."""
-        self.memories.clear(game)
-        if self._detours:
-            self._detours.clear(game)
 
     def forget(self, game: int) -> None:
         """Drop the episodes of a game that was reset."""
@@ -166,6 +149,7 @@ class Trainer:
             for stats in student.learner.learn(step):
                 self.summaries.add_update(stats)
                 self._skips.count(stats)
+                self.updates += 1
         if self._contender:
             self._contender.reach(step, retired=self.done)
         if step >= self.summaries.next_step:
@@ -198,7 +182,7 @@ class Trainer:
 
     def finish(self) -> None:
         """Stop learning, and save. The agents can go on acting."""
-        student = self._student
+        student, self.pilot.detours = self._student, None
         with ExitStack() as last_first:  # each is done even if the one before it fails
             if student and self.step > self._saved_before:
                 last_first.callback(self._save, student, last=True)

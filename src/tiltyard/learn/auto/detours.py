@@ -29,11 +29,11 @@ class Detours:
         self, spec: ActionSpec, rng: np.random.Generator, share: Callable[[int], float]
     ) -> None:
         """`share` is that of the decisions to replace, at a step of the run."""
-        self._spec, self._rng, self._share = spec, rng, share
+        self._spec, self._rng, self.share = spec, rng, share
         self._under_way: dict[Source, dict[int, Detour]] = defaultdict(dict)
 
     def vary(self, parts: Parts, allowed: Bools, decision: Decision, step: int) -> Decision:
-        wishes = self._advance(parts, self._share(step))
+        wishes = self._advance(parts, self.share(step))
         if not wishes:
             return decision
         rows, held, size = list(wishes), np.array(list(wishes.values())), self._spec.continuous

@@ -1,0 +1,1 @@
+"""Workers on a Ray cluster, whatever their job. See docs/cluster.md."""
