@@ -1,4 +1,7 @@
-"""Real Ray nodes on this machine, for the tests and the benchmark."""
+"""Real Ray nodes on this machine, for the tests and the benchmark. Linux only.
+
+Each node has a network namespace of its own, on a bridge in the head's. Nothing else reaches them.
+"""
 
 import os
 import subprocess
@@ -10,55 +13,85 @@ from pathlib import Path
 
 import psutil
 
-RAY = [sys.executable, "-m", "ray.scripts.scripts"]
+ADDRESS = "10.77.0.1:6379"
+
+
+class Node:
+    def __init__(self, number: int, head: "Node | None", folder: Path, stack: ExitStack) -> None:
+        self.ip, self._head, self._cable = f"10.77.0.{number}", head, f"cable{number}"
+        self._folder, self._stack = folder, stack
+        self.cache = folder / f"cache{number}"
+        apart = [*head.within, "unshare", "-n"] if head else ["unshare", "-rn"]
+        holder = psutil.Popen([*apart, "sh", "-c", "echo; exec sleep 1d"], stdout=subprocess.PIPE)
+        stack.callback(kill, holder)
+        with holder.stdout:
+            holder.stdout.readline()
+        self.within = ["nsenter", f"--target={holder.pid}", "-U", "-n", "--preserve-credentials"]
+        if head:
+            head.run_ip(f"link add {self._cable} type veth peer name eth0 netns {holder.pid}")
+            head.run_ip(f"link set {self._cable} master eth0 up")
+        else:
+            self.run_ip("link add eth0 type bridge")
+        self.run_ip(f"addr add {self.ip}/24 dev eth0", "link set eth0 up", "link set lo up")
+
+    def run_ip(self, *commands: str) -> None:
+        for command in commands:
+            subprocess.run([*self.within, "ip", *command.split()], check=True)
+
+    def start(self, cpus: int, **variables: str) -> None:
+        """With a cache of its own, as on another machine."""
+        head = ["--head", "--include-dashboard=false", f"--temp-dir={self._folder}"]
+        line = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block"]
+        line += [f"--address={ADDRESS}"] if self._head else head
+        line += [f"--num-cpus={cpus}", f"--node-ip-address={self.ip}", "--disable-usage-stats"]
+        line += ["--object-store-memory=200000000"]
+        own = {"XDG_CACHE_HOME": str(self.cache), "PYTHONUNBUFFERED": "1"}
+        log = self._folder / f"{self.ip}.log"
+        with log.open("w") as output:
+            self.process = psutil.Popen(
+                [*self.within, *line],
+                env=os.environ | own | variables,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                cwd=self._folder,
+            )
+        self._stack.callback(kill, self.process)
+        while "--block" not in log.read_text():
+            if self.process.poll() is not None:
+                raise RuntimeError(log.read_text())
+            time.sleep(0.1)
+
+    def connect(self, connected: bool) -> None:
+        self._head.run_ip(f"link set {self._cable} {'up' if connected else 'down'}")
 
 
 class Cluster(ExitStack):
-    """On loopback, unless nodes are given addresses and the commands that enter their networks."""
+    """Its head runs no games. A trainer is started `within` the head."""
 
-    def __init__(self, port: int, head: str = "127.0.0.1") -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.address, self._nodes = f"{head}:{port}", 0
-        self.environment = {"RAY_USAGE_STATS_ENABLED": "0"}
-        if head == "127.0.0.1":
-            self.environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-        # Short, because it holds sockets.
-        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="r")))
+        # With a short name, because it holds sockets.
+        self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="r")))
+        self.nodes: list[Node] = []
 
-    def start(
-        self, cpus: int, ip: str = "127.0.0.1", within: tuple[str, ...] = (), **variables: str
-    ) -> psutil.Popen:
-        """The first is the head. Each has a cache of its own, as on another machine."""
-        role = [f"--address={self.address}"]
-        if not self._nodes:
-            port = self.address.rpartition(":")[2]
-            role = ["--head", f"--port={port}", "--include-dashboard=false"]
-            role += [f"--temp-dir={self.folder}"]
-        self._nodes += 1
-        flags = [f"--num-cpus={cpus}", f"--node-ip-address={ip}", "--object-store-memory=200000000"]
-        flags += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
-        own = {"XDG_CACHE_HOME": str(self.folder / f"cache{self._nodes}"), "PYTHONUNBUFFERED": "1"}
-        log = self.folder / f"node{self._nodes}.log"
-        with log.open("w") as output:
-            node = psutil.Popen(
-                [*within, *RAY, "start", "--block", *role, *flags],
-                env=os.environ | self.environment | own | variables,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                cwd=self.folder,
-            )
-        self.callback(kill, node)
-        while "--block" not in log.read_text():
-            if node.poll() is not None:
-                raise RuntimeError(log.read_text())
-            time.sleep(0.1)
+    def __enter__(self) -> "Cluster":
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            self.head = Node(1, None, self._folder, self)
+            self.head.start(0)
+            on_failure.pop_all()
+        return self
+
+    def add(self, cpus: int, **variables: str) -> Node:
+        self.nodes.append(node := Node(len(self.nodes) + 2, self.head, self._folder, self))
+        node.start(cpus, **variables)
         return node
 
 
-def kill(node: psutil.Popen) -> None:
-    """As a power cut does."""
+def kill(process: psutil.Popen) -> None:
+    """With all that it has started, as a power cut does."""
     with suppress(psutil.Error):
-        for process in [node, *node.children(recursive=True)]:
+        for each in [process, *process.children(recursive=True)]:
             with suppress(psutil.Error):
-                process.kill()
-    node.wait()
+                each.kill()
+    process.wait()

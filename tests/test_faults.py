@@ -121,7 +121,9 @@ def test_a_kill_at_every_stage_of_a_save_leaves_that_save_or_the_one_before(caps
 @pytest.mark.parametrize(
     ("sent", "game"), [("SIGINT", "workers"), ("SIGTERM", "players"), ("SIGHUP", "players")]
 )
-def test_a_signal_saves_exports_and_ends_the_games(sent, game):
+def test_a_signal_saves_exports_and_ends_the_games(sent, game, request):
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under `nohup` it is ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGHUP, inherited))
     env, name = ("ball", "Ball") if game == "workers" else (launcher("player.py"), "Walk")
     with trainer(ENDLESS, "--env", env, "--num-envs", 2) as process:
         until(process, "Step: 1000")

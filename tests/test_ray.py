@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -12,17 +13,13 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
-from nodes import Cluster, kill
+from nodes import ADDRESS, Cluster, kill
 from score_on_probe import score
-
-import tiltyard
-from tiltyard.side_channels import FloatProperties
 
 from support import (
     SHARED,
     SUPPORT,
     TILTYARD,
-    command,
     free_ports,
     is_gone,
     needs_shared,
@@ -53,15 +50,22 @@ def make(academy):
 class Dense(eqx.nn.Linear):
     def __init__(self, shape, *, key): super().__init__(shape[-1], 4, key=key)
 """
+SCRIPT = """
+import sys, tiltyard
+from tiltyard.side_channels import FloatProperties
+
+channel = FloatProperties()
+channel.set("call", 7)
+tiltyard.train("c.yaml", side_channels=[channel], env=sys.argv[1], ray_address=sys.argv[2])
+print(channel.values["echo"])
+"""
 
 
 @pytest.fixture
-def cluster(monkeypatch):
-    """A head that runs no games."""
-    with Cluster(free_ports() + 19) as cluster:
-        for name, value in cluster.environment.items():
-            monkeypatch.setenv(name, value)
-        cluster.head = cluster.start(0)
+def cluster():
+    if not all(map(shutil.which, ["ip", "nsenter", "unshare"])):
+        pytest.skip("nodes get networks of their own, which needs Linux and `ip`")
+    with Cluster() as cluster:
         yield cluster
 
 
@@ -74,8 +78,8 @@ def game():
 
 
 @contextmanager
-def running(*arguments):
-    line, pipe = [*TILTYARD, *map(str, arguments)], subprocess.PIPE
+def running(*arguments, on=None, program=TILTYARD):
+    line, pipe = [*(on.head.within if on else []), *program, *map(str, arguments)], subprocess.PIPE
     environment = os.environ | {"PYTHONUNBUFFERED": "1"}
     with psutil.Popen(line, stdout=pipe, stderr=pipe, text=True, env=environment) as process:
         try:
@@ -84,10 +88,19 @@ def running(*arguments):
             kill(process)
 
 
+def failure(cluster, *flags):
+    with running("train", "--run-id=failed", "--ray-address", ADDRESS, *flags, on=cluster) as run:
+        _, err = run.communicate(timeout=60)
+    assert run.returncode == 1
+    assert not Path("results/failed/configuration.yaml").exists()
+    return err
+
+
 def read_until(process, pattern):
     text = ""
     while not re.search(pattern, text):
-        assert (line := process.stdout.readline()), text + process.stderr.read()
+        line = process.stdout.readline()
+        assert line, text + process.stderr.read()
         text += line
     return text
 
@@ -120,51 +133,48 @@ def test_the_probe_is_learned_on_a_local_ray_though_one_of_two_workers_is_killed
 
 
 def test_a_game_travels_and_the_run_is_saved_when_the_head_dies(cluster, game):
-    cluster.start(1)
-    config = small(2000, network={"encoders": {"*": {"use": f"{game}:Dense"}}})
-    channel = FloatProperties()
-    channel.set("call", 7)
-    flags = {"env": game, "ray_address": cluster.address, "num_envs": 2}
-    result = tiltyard.train(config, side_channels=[channel], **flags).behaviors["Quiz"]
-    assert result.steps > 2000
-    assert channel.values["echo"] == 7
+    node = cluster.add(1)
+    config = write(small(2000, network={"encoders": {"*": {"use": f"{game}:Dense"}}}))
+    with running(game, ADDRESS, on=cluster, program=[sys.executable, "-c", SCRIPT]) as script:
+        out, err = script.communicate(timeout=100)
+    assert (err, out.split()[-1]) == ("", "7.0")
     assert scalars("results/ppo/Quiz")["Travelled"][0][1] == 1
+    assert list(node.cache.rglob("quiz.py"))
 
     Path("b").mkdir()
     Path("b/Game.x86_64").write_text("#!/bin/sh\necho libgame.so is missing >&2; exit 127")
     Path("b/Game.x86_64").chmod(0o755)
-    with pytest.raises(tiltyard.TiltyardError, match=r"(?s)On node 127.*status 127.*libgame.so"):
-        tiltyard.train(config, run_id="b", env="b/Game", ray_address=cluster.address)
+    assert re.search(
+        r"(?s)On node 10.77.0.2 .*status 127.*libgame", failure(cluster, "--env=b/Game")
+    )
 
-    flags = ["--env", game, "--ray-address", cluster.address, "--resume", "--max-steps=1e9"]
-    with running("train", write(config), *flags) as trainer:
+    flags = ["--env", game, "--ray-address", ADDRESS, "--resume", "--max-steps=1e9", "--num-envs=2"]
+    with running("train", config, *flags, on=cluster) as trainer:
         read_until(trainer, "Step: 4000")
-        kill(cluster.head)
+        kill(cluster.head.process)
         out, err = trainer.communicate(timeout=100)
     assert trainer.returncode == 1
-    assert re.match(r"\[ERROR\] The connection to the Ray cluster at .* is lost", err)
+    assert err.startswith(f"[ERROR] The connection to the Ray cluster at {ADDRESS} is lost")
     assert int(re.findall(r"Exported .*Quiz-(\d+).onnx", out)[-1]) >= 4000
-
-    done = command("train", "--env=ball", "--run-id=c", "--ray-address", cluster.address)
-    assert done.stderr.startswith(f"[ERROR] Cannot reach a Ray cluster at {cluster.address}.")
-    assert "refused" in done.stderr
+    assert re.search(f"Cannot reach a Ray .* {ADDRESS}.*refused", failure(cluster, "--env=ball"))
 
 
 def test_trials_spread_and_resume_elsewhere_and_another_version_is_named(cluster, game):
     pytest.importorskip("optuna")
-    nodes = [cluster.start(1), cluster.start(1)]
+    nodes = [cluster.add(1), cluster.add(1)]
     ranges = {"ranges": {"hyperparameters.learning_rate": [1e-3, 2e-3]}, "prune": False}
     config = small(30_000, checkpoint_interval=2000) | {"sweep": ranges}
-    flags = ["--env", game, "--ray-address", cluster.address, "--trials=2", "--parallel=2"]
-    with running("sweep", write(config), *flags) as sweep:
-        read_until(sweep, "(?s)runs on.*runs on")
-        while len({p.parts[2] for p in Path("results/sweep").glob("*/*/*00*.onnx")}) < 2:
+    flags = ["--env", game, "--ray-address", ADDRESS, "--trials=2", "--parallel=2"]
+    with running("sweep", write(config), *flags, on=cluster) as sweep:
+        begun = read_until(sweep, "(?s)runs on.*runs on")
+        name = re.search(r"(trial-\d) runs on node 10.77.0.2", begun)[1]
+        while not list(Path("results/sweep").glob(f"{name}/Quiz/*-[0-9]*.onnx")):
             assert sweep.poll() is None
             time.sleep(0.05)
-        kill(nodes[0])
+        kill(nodes[0].process)
         out, err = sweep.communicate(timeout=200)
     assert (sweep.returncode, err, out.count(" scored ")) == (0, "", 2)
-    (name,) = re.findall(r"(trial-\d) has lost its worker", out)
+    assert f"{name} runs on node 10.77.0.3" in out
     assert "Resuming from" in Path(f"results/sweep/logs/{name}.log").read_text()
     assert Path(f"results/sweep/{name}/Quiz.onnx").is_file()
     assert len(list(Path(f"results/sweep/{name}/Quiz").glob("*-[0-9]*.onnx"))) == 5
@@ -172,6 +182,6 @@ def test_trials_spread_and_resume_elsewhere_and_another_version_is_named(cluster
 
     Path("old/tiltyard").mkdir(parents=True)
     Path("old/tiltyard/__init__.py").write_text("__version__ = '0.0.1'")
-    cluster.start(2, PYTHONPATH=str(Path("old").absolute()))
-    done = command("train", "--env=ball", "--ray-address", cluster.address, "--ray-cpus=2")
-    assert re.match(r"\[ERROR\] On node 127.0.0.1 .*: It has Tiltyard 0.0.1, and the", done.stderr)
+    cluster.add(2, PYTHONPATH=str(Path("old").absolute()))
+    said = failure(cluster, "--env=ball", "--ray-cpus=2")
+    assert re.match(r"\[ERROR\] On node 10.77.0.4 .*: It has Tiltyard 0.0.1, and the", said)

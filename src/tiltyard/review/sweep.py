@@ -181,7 +181,7 @@ class _Sweep:
             if may_prune and trial.should_prune():
                 each.pruned = True
                 each.run.ask_to_end()
-            each.marks = reached
+            each.marks = max(reached, each.marks)  # a trial that resumes goes back a little
             return
         del self._running[slot]
         if each.pruned:
