@@ -35,7 +35,7 @@ class Put(NamedTuple):
 
 
 class Stow(NamedTuple):
-    """A piece of a file, which any worker that is hired later can fetch."""
+    """A piece of a file, which any worker that is hired later can fetch. The last uses it up."""
 
     piece: int
     file: Path

@@ -111,6 +111,8 @@ class _Relay:
                 with path.open("rb") as file:
                     file.seek(start)
                     self._pieces[piece] = ray.put(file.read(size))
+                if start + size >= path.stat().st_size:
+                    path.unlink()
 
     def wait_for_leavers(self) -> None:
         for leaver in self._leavers:

@@ -38,7 +38,8 @@ def pack(root: Path, files: Sequence[Path], crew: Crew) -> Trunk:
     except OSError as error:
         raise ConfigError(f"Cannot pack {root} for the nodes: {error}.") from error
     with archive.open("rb") as file:
-        return Trunk(hashlib.file_digest(file, "sha256").hexdigest()[:20], crew.stow(archive))
+        digest = hashlib.file_digest(file, "sha256").hexdigest()[:20]
+    return Trunk(digest, crew.stow(archive))
 
 
 def unpack(trunk: Trunk, fetch: Fetch, in_use: ExitStack) -> Path:

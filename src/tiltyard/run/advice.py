@@ -41,7 +41,7 @@ def remedies(
     elif acting > game:
         offers = {more_agents: agents < _FEW_AGENTS, "use a smaller network": agents >= _FEW_AGENTS}
     else:
-        spare_cores = env.num_envs < (os.cpu_count() or 1) - 1
+        spare_cores = bool(env.ray_address) or env.num_envs < (os.cpu_count() or 1) - 1
         in_this_process = (env.env_path or "").startswith(("gym:", "pettingzoo:"))
         offers = {
             "try --trainer auto, which needs far fewer steps": any(map(_could_be_auto, trained)),
