@@ -4,6 +4,7 @@ Each node has a network namespace of its own, on a bridge in the head's. Nothing
 """
 
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -27,6 +28,7 @@ class Node:
         with holder.stdout:
             holder.stdout.readline()
         self.within = ["nsenter", f"--target={holder.pid}", "-U", "-n", "--preserve-credentials"]
+        self.within += ["env", "RAY_AUTH_MODE=token", f"RAY_AUTH_TOKEN_PATH={folder / 'token'}"]
         if head:
             head.run_ip(f"link add {self._cable} type veth peer name eth0 netns {holder.pid}")
             head.run_ip(f"link set {self._cable} master eth0 up")
@@ -72,6 +74,7 @@ class Cluster(ExitStack):
         super().__init__()
         # With a short name, because it holds sockets.
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="r")))
+        (self._folder / "token").write_text(secrets.token_hex())
         self.nodes: list[Node] = []
 
     def __enter__(self) -> "Cluster":

@@ -1,6 +1,7 @@
 """The relay, as a child of this process."""
 
 import os
+import secrets
 import subprocess
 import sys
 from contextlib import suppress
@@ -58,6 +59,8 @@ def _environment(address: str) -> dict[str, str]:
     variables = os.environ | {"RAY_USAGE_STATS_ENABLED": "0"}
     if address == "local":
         variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system, this means loopback
+        # A token of its own keeps this machine's other users out, and leaves no file behind.
+        variables |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
     if path := variables.get("PYTHONPATH"):  # the relay works in another folder
         variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, path.split(os.pathsep)))
     return variables
