@@ -1,6 +1,7 @@
 """Workers, chunks and lag, on a pretended cluster. test_ray.py has the real one."""
 
 import re
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -201,6 +202,20 @@ def test_a_worker_that_hangs_is_replaced(train, capsys):
     script = {6: lambda c: (c.cut.update("ab"), c.nodes.update(c=2))}
     assert train(small(600), script=script, timeout_wait=1).result.steps > 600
     assert "Game 1: no word from node b for 1 s. Restarting." in capsys.readouterr().out
+
+
+def test_the_games_of_a_stopped_node_move_and_every_loss_counts_as_a_restart(train, capsys):
+    script = {
+        6: lambda c: (c.kill("b", in_good_order=True), c.join("c", 1)),
+        16: lambda c: (c.kill("c"), c.join("d", 1)),
+        26: lambda c: (c.cut.add("d"), c.join("e", 1)),
+    }
+    script |= dict.fromkeys(range(40, 44), lambda _: time.sleep(0.4))
+    cluster = train(small(2000), script=script, max_lifetime_restarts=2, timeout_wait=1)
+    assert {node for node, _ in cluster.chunks} == set("abcd")
+    out = capsys.readouterr().out
+    assert "Game 1: the worker on node b is lost. Restarting." in out
+    assert "node d for 1 s. It is not restarted, as --max-lifetime-restarts is 2." in out
 
 
 @pytest.mark.parametrize(("restarts", "message"), [(0, r"lost\. --res"), (5, "none has come back")])

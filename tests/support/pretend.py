@@ -42,12 +42,13 @@ class Pretend:
         self.nodes[node] = cpus
         self.ready.append(self.census())
 
-    def kill(self, node):
+    def kill(self, node, in_good_order=False):
         del self.nodes[node]
         self.ready.append(self.census())
         for worker, actor in self.actors.items():
             if actor.node == node:
-                self.ready += [Lost(worker, for_good=not actor.restarts)] * len(actor.asks)
+                for_good = in_good_order or not actor.restarts
+                self.ready += [Lost(worker, for_good)] * len(actor.asks)
                 self.actors[worker] = Actor(actor.hire, actor.restarts - 1)
 
     def send(self, message):

@@ -67,6 +67,20 @@ def _connect(address: str) -> None:
         parts = urlsplit(f"//{address}")
         socket.create_connection((parts.hostname, parts.port or 0), _DIAL_S).close()
     ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **own)
+    # Ray also takes in a container that sees a node's files. No worker could call back to that.
+    home = ray.get_runtime_context().get_node_id()
+    node = next(each for each in ray.nodes() if each["NodeID"] == home)
+    if not _is_here(node["NodeManagerAddress"], node["NodeManagerPort"]):
+        raise ConnectionError("This machine is not one of its nodes")
+
+
+def _is_here(host: str, port: int) -> bool:
+    with suppress(OSError), socket.socket(socket.AF_INET6 if ":" in host else -1) as ours:
+        ours.bind((host, 0))
+        return True
+    with suppress(OSError), socket.create_connection(("localhost", port), _DIAL_S):
+        return True  # under the address of a router that forwards to it
+    return False
 
 
 class _Relay:

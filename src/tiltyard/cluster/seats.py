@@ -23,6 +23,8 @@ _LONG_WAIT_S = 15.0
 class Seat:
     games: range
     worker: int
+    earlier: int  # workers that these games have lost before this one
+    placings: int = 0  # more than one if Ray has restarted it
     node: str | None = None  # None while Ray looks for room
     asked: int = 1  # and not yet answered
     heard_at: float = math.inf  # once it has started
@@ -73,12 +75,13 @@ class Seats:
                 if self._wanted < self._dealt:
                     self._deal()
                 else:
-                    self._replace(self._seats[worker])
+                    self._dismiss(seat := self._seats[worker])
+                    self._hire(seat.games, seat.earlier)
             case Answer(worker, node, data, _):
                 seat = self._seats[worker]
                 seat.asked -= 1
                 if data is None:
-                    seat.node = node
+                    seat.node, seat.placings = node, seat.placings + 1
                     log.info("%s: starting on %s.", _name(seat), self._crew.name(node))
                 if seat.node:
                     return Reply(seat, data)
@@ -112,34 +115,39 @@ class Seats:
             self._hire(range(start, end))
         self._empty_since, self._warn_at = None, self._crew.clock.now + _LONG_WAIT_S
 
-    def _hire(self, games: range) -> None:
+    def _hire(self, games: range, earlier: int = 0) -> None:
         cpus = 1 if self._env.ray_cpus is None else self._env.ray_cpus
-        worker = self._crew.hire(self._plan(games), cpus, self._env.max_lifetime_restarts)
-        self._seats[worker] = Seat(games, worker)
+        limit = self._env.max_lifetime_restarts
+        worker = self._crew.hire(self._plan(games), cpus, limit if limit < 0 else limit - earlier)
+        self._seats[worker] = Seat(games, worker, earlier)
 
     def _dismiss(self, seat: Seat, gently: bool = True) -> None:
         self._crew.fire(seat.worker, gently)
         self._on_loss(self._seats.pop(seat.worker))
 
-    def _replace(self, seat: Seat, gently: bool = True) -> None:
-        self._dismiss(seat, gently)
-        self._hire(seat.games)
+    def _replace(self, seat: Seat, reason: str) -> None:
+        """Where Ray does not: for a worker that is silent, or was stopped with its node."""
+        self._dismiss(seat, gently=False)
+        lost, limit = seat.earlier + max(seat.placings, 1), self._env.max_lifetime_restarts
+        if 0 <= limit < lost:
+            fate = f"It is not restarted, as --max-lifetime-restarts is {limit}"
+        else:
+            fate = "Restarting"
+            self._hire(seat.games, lost)
+        log.warning("%s: %s. %s.", _name(seat), reason, fate)
 
     def _lose(self, seat: Seat, for_good: bool) -> None:
         seat.asked -= 1
-        if seat.node or for_good:
-            where = f" on {self._crew.name(seat.node)}" if seat.node else ""
-            fate = "Ray restarts it where there is room"
-            if for_good:
-                limit = self._env.max_lifetime_restarts
-                fate = f"It is not restarted, as --max-lifetime-restarts is {limit}"
-            log.warning("%s: the worker%s is lost. %s.", _name(seat), where, fate)
+        where = f" on {self._crew.name(seat.node)}" if seat.node else ""
+        reason = f"the worker{where} is lost"
+        if for_good:
+            self._replace(seat, reason)
+            return
+        if seat.node:
+            log.warning("%s: %s. Ray restarts it where there is room.", _name(seat), reason)
             self._on_loss(seat)
         seat.node, seat.heard_at = None, math.inf
-        if for_good:
-            self._dismiss(seat)
-        else:
-            self._look_for(seat)
+        self._look_for(seat)
 
     def _look_for(self, seat: Seat) -> None:
         if not seat.asked:
@@ -151,11 +159,7 @@ class Seats:
         for seat in [each for each in self.all if now - each.heard_at > patience]:
             in_line = not idle and self._events - seat.heard_as <= AHEAD * len(self._seats)
             if seat.node and seat is not replying and not in_line:
-                where = self._crew.name(seat.node)
-                log.warning(
-                    "%s: no word from %s for %d s. Restarting.", _name(seat), where, patience
-                )
-                self._replace(seat, gently=False)
+                self._replace(seat, f"no word from {self._crew.name(seat.node)} for {patience} s")
         if now > self._warn_at:
             self._warn_at = math.inf
             if waiting := sum(len(seat.games) for seat in self.all if not seat.node):
