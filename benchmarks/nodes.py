@@ -86,8 +86,12 @@ class Cluster(ExitStack):
         return self
 
     def add(self, cpus: int, **variables: str) -> Node:
+        (node := self.add_machine()).start(cpus, **variables)
+        return node
+
+    def add_machine(self) -> Node:
+        """On the network, without Ray."""
         self.nodes.append(node := Node(len(self.nodes) + 2, self.head, self._folder, self))
-        node.start(cpus, **variables)
         return node
 
 

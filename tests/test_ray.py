@@ -79,7 +79,7 @@ def game():
 
 @contextmanager
 def running(*arguments, on=None, program=TILTYARD):
-    line, pipe = [*(on.head.within if on else []), *program, *map(str, arguments)], subprocess.PIPE
+    line, pipe = [*(on.within if on else []), *program, *map(str, arguments)], subprocess.PIPE
     environment = os.environ | {"PYTHONUNBUFFERED": "1"}
     with psutil.Popen(line, stdout=pipe, stderr=pipe, text=True, env=environment) as process:
         try:
@@ -88,8 +88,8 @@ def running(*arguments, on=None, program=TILTYARD):
             kill(process)
 
 
-def failure(cluster, *flags):
-    with running("train", "--run-id=failed", "--ray-address", ADDRESS, *flags, on=cluster) as run:
+def failure(node, *flags):
+    with running("train", "--run-id=failed", "--ray-address", ADDRESS, *flags, on=node) as run:
         _, err = run.communicate(timeout=60)
     assert run.returncode == 1
     assert not Path("results/failed/configuration.yaml").exists()
@@ -133,9 +133,10 @@ def test_the_probe_is_learned_on_a_local_ray_though_one_of_two_workers_is_killed
 
 
 def test_a_game_travels_and_the_run_is_saved_when_the_head_dies(cluster, game):
-    node = cluster.add(1)
+    head, node = cluster.head, cluster.add(1)
+    assert "This machine is not one of its nodes" in failure(cluster.add_machine(), "--env=ball")
     config = write(small(2000, network={"encoders": {"*": {"use": f"{game}:Dense"}}}))
-    with running(game, ADDRESS, on=cluster, program=[sys.executable, "-c", SCRIPT]) as script:
+    with running(game, ADDRESS, on=head, program=[sys.executable, "-c", SCRIPT]) as script:
         out, err = script.communicate(timeout=100)
     assert (err, out.split()[-1]) == ("", "7.0")
     assert scalars("results/ppo/Quiz")["Travelled"][0][1] == 1
@@ -144,19 +145,17 @@ def test_a_game_travels_and_the_run_is_saved_when_the_head_dies(cluster, game):
     Path("b").mkdir()
     Path("b/Game.x86_64").write_text("#!/bin/sh\necho libgame.so is missing >&2; exit 127")
     Path("b/Game.x86_64").chmod(0o755)
-    assert re.search(
-        r"(?s)On node 10.77.0.2 .*status 127.*libgame", failure(cluster, "--env=b/Game")
-    )
+    assert re.search(r"(?s)On node 10.77.0.2 .*status 127.*libgame", failure(head, "--env=b/Game"))
 
     flags = ["--env", game, "--ray-address", ADDRESS, "--resume", "--max-steps=1e9", "--num-envs=2"]
-    with running("train", config, *flags, on=cluster) as trainer:
+    with running("train", config, *flags, on=head) as trainer:
         read_until(trainer, "Step: 4000")
-        kill(cluster.head.process)
+        kill(head.process)
         out, err = trainer.communicate(timeout=100)
     assert trainer.returncode == 1
     assert err.startswith(f"[ERROR] The connection to the Ray cluster at {ADDRESS} is lost")
     assert int(re.findall(r"Exported .*Quiz-(\d+).onnx", out)[-1]) >= 4000
-    assert re.search(f"Cannot reach a Ray .* {ADDRESS}.*refused", failure(cluster, "--env=ball"))
+    assert re.search(f"Cannot reach a Ray .* {ADDRESS}.*refused", failure(head, "--env=ball"))
 
 
 def test_trials_spread_and_resume_elsewhere_and_another_version_is_named(cluster, game):
@@ -165,7 +164,7 @@ def test_trials_spread_and_resume_elsewhere_and_another_version_is_named(cluster
     ranges = {"ranges": {"hyperparameters.learning_rate": [1e-3, 2e-3]}, "prune": False}
     config = small(30_000, checkpoint_interval=2000) | {"sweep": ranges}
     flags = ["--env", game, "--ray-address", ADDRESS, "--trials=2", "--parallel=2"]
-    with running("sweep", write(config), *flags, on=cluster) as sweep:
+    with running("sweep", write(config), *flags, on=cluster.head) as sweep:
         begun = read_until(sweep, "(?s)runs on.*runs on")
         name = re.search(r"(trial-\d) runs on node 10.77.0.2", begun)[1]
         while not list(Path("results/sweep").glob(f"{name}/Quiz/*-[0-9]*.onnx")):
@@ -183,5 +182,5 @@ def test_trials_spread_and_resume_elsewhere_and_another_version_is_named(cluster
     Path("old/tiltyard").mkdir(parents=True)
     Path("old/tiltyard/__init__.py").write_text("__version__ = '0.0.1'")
     cluster.add(2, PYTHONPATH=str(Path("old").absolute()))
-    said = failure(cluster, "--env=ball", "--ray-cpus=2")
+    said = failure(cluster.head, "--env=ball", "--ray-cpus=2")
     assert re.match(r"\[ERROR\] On node 10.77.0.4 .*: It has Tiltyard 0.0.1, and the", said)

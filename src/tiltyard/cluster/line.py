@@ -41,7 +41,8 @@ class Line:
             messages.write(self._orders, message)
 
     def last_words(self) -> str:
-        return self._log.read_text(encoding="utf-8", errors="replace").strip()[-500:]
+        text = self._log.read_text(encoding="utf-8", errors="replace")
+        return text.partition("*** StackTrace")[0].strip()[-500:]
 
     def close(self, grace: float) -> None:
         try:

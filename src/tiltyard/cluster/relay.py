@@ -16,6 +16,7 @@ from contextlib import suppress
 from typing import IO, Any
 from urllib.parse import urlsplit
 
+import psutil
 import ray
 from ray.exceptions import ActorDiedError, ActorUnschedulableError
 
@@ -35,6 +36,7 @@ from tiltyard.cluster.messages import (
 
 CLOSING_S = 15.0  # for a worker to dismiss its games
 _DIAL_S, _CENSUS_S = 5.0, 1.0
+_OUTSIDE = "This machine is not one of its nodes"
 
 
 def main() -> None:
@@ -66,12 +68,14 @@ def _connect(address: str) -> None:
     elif address != "auto":  # Ray would try for many minutes
         parts = urlsplit(f"//{address}")
         socket.create_connection((parts.hostname, parts.port or 0), _DIAL_S).close()
+        if not any(str(p.info["name"]).startswith("raylet") for p in psutil.process_iter(["name"])):
+            raise ConnectionError(_OUTSIDE)
     ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **own)
     # Ray also takes in a container that sees a node's files. No worker could call back to that.
     home = ray.get_runtime_context().get_node_id()
     node = next(each for each in ray.nodes() if each["NodeID"] == home)
     if not _is_here(node["NodeManagerAddress"], node["NodeManagerPort"]):
-        raise ConnectionError("This machine is not one of its nodes")
+        raise ConnectionError(_OUTSIDE)
 
 
 def _is_here(host: str, port: int) -> bool:
