@@ -73,7 +73,7 @@ def scale(cluster: Cluster) -> None:
     one = None
     for games, far in [(1, False), (1, True), (16, False), (16, True)]:
         speeds = []
-        for seed in range(1, min(args.seeds, 3 if games > 1 else 1) + 1):
+        for seed in range(1, (args.seeds if games > 1 else 1) + 1):
             flags = [f"--num-envs={games}", f"--seed={seed}", *[f"--ray-address={ADDRESS}"] * far]
             changes = {"max_steps": 14_000 * games}
             with trained(cluster, "ball-ppo", changes, flags, 50) as run:
@@ -175,7 +175,7 @@ if __name__ == "__main__":
     parts = {"scale": scale, "learning": learning, "costs": costs}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     add_folders(parser)
     args = parser.parse_args()
     os.environ.update(PROBE_PYTHON=str(args.peer / "bin/python"), PYTHONUNBUFFERED="1")
