@@ -2,8 +2,8 @@
 # solved score. Each trainer's entry is laid over the game's own configuration, if it has one.
 #
 # PPO has the game's own tuned settings, or for Gymnasium those of the RL Baselines3 Zoo (classic
-# control, LunarLander) and of the PPO paper (MuJoCo), with rewards scaled down, as this PPO clips
-# its value loss and otherwise fails even CartPole. SAC has the settings of ML-Agents' examples
+# control, LunarLander) and of the PPO paper (MuJoCo), with rewards scaled down, as this PPO does
+# not normalise them. SAC has the settings of ML-Agents' examples
 # on the games. On Gymnasium it has one update for each step, as in its paper, with ML-Agents'
 # default network and batch. `auto` gets nothing but max_steps. `baseline_seeds` limits the seeds of
 # PPO and SAC where they take longest.

@@ -2,7 +2,10 @@
 
 PPO clips its ratio around the policy that played, which would pull a learner that has moved on
 back to it. Here the clip is around the learner's own policy, and each advantage is weighted by how
-much likelier that is to take the action. Without lag the weights are 1, and nothing changes.
+much likelier that is to take the action.
+
+A trajectory that spans an update lags on one machine too. There PPO stays as it is in ML-Agents,
+because this helps on some tasks and harms others (docs/cluster.md).
 """
 
 from typing import Any
@@ -33,7 +36,9 @@ def caught_up(
         log_prob[real] = np.asarray(_judge(actor, scalings, *seen, table.action[picks]))[
             : len(real)
         ]
-    return log_prob, np.minimum(np.exp(log_prob - table.log_prob), np.float32(_MOST_WEIGHT))
+    weights = np.ones_like(log_prob)
+    weights[rows] = np.minimum(np.exp(log_prob[rows] - table.log_prob[rows]), _MOST_WEIGHT)
+    return log_prob, weights
 
 
 def _log_prob(
