@@ -11,7 +11,17 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support import ROOT, SHARED, command, free_ports, needs_shared, posix_only, small, write
+from support import (
+    ROOT,
+    SHARED,
+    command,
+    exhaustive,
+    free_ports,
+    needs_shared,
+    posix_only,
+    small,
+    write,
+)
 
 pytestmark = [
     pytest.mark.learning,
@@ -42,28 +52,31 @@ def score(task, model):
     return float(subprocess.check_output([*scorer, task, model]))
 
 
-@pytest.mark.parametrize("player", [[], ["--split-done"]], ids=["joined", "split"])
+@pytest.mark.parametrize("player", [exhaustive([]), ["--split-done"]], ids=["joined", "split"])
 def test_ball_scores_95_after_150k_steps(player):
     assert train_and_score("ball", 150_000, player=player) >= 95
 
 
-@pytest.mark.parametrize("task", ["corridor", "recall"])
+@pytest.mark.parametrize("task", ["corridor", exhaustive("recall")])
 def test_masks_and_memory_are_learned_in_25k_steps(task):
     assert train_and_score(task, 25_000) >= 0.9
 
 
+@pytest.mark.exhaustive
 def test_pixels_reaches_its_score_within_25k_steps():
     """At this constant learning rate PPO can lose a perfect policy again, in mlagents too."""
     train_and_score("pixels", 25_000)
     assert any(score("pixels", model) >= 0.9 for model in Path("results/ppo/Pixels").glob("*.onnx"))
 
 
+@pytest.mark.exhaustive
 def test_sac_scores_95_on_ball_after_60k_steps():
     assert train_and_score("ball", 60_000, trainer="sac") >= 95
 
 
 @pytest.mark.parametrize(
-    ("task", "steps", "good"), [("ball", 6000, 95), ("corridor", 2500, 0.9), ("recall", 2500, 0.9)]
+    ("task", "steps", "good"),
+    [("ball", 6000, 95), exhaustive("corridor", 2500, 0.9), exhaustive("recall", 2500, 0.9)],
 )
 def test_auto_needs_a_tenth_of_the_steps(task, steps, good):
     assert train_and_score(task, steps, ["--trainer", "auto"]) >= good

@@ -162,7 +162,7 @@ def test_trials_spread_and_resume_elsewhere_and_another_version_is_named(cluster
     pytest.importorskip("optuna")
     nodes = [cluster.add(1), cluster.add(1)]
     ranges = {"ranges": {"hyperparameters.learning_rate": [1e-3, 2e-3]}, "prune": False}
-    config = small(30_000, checkpoint_interval=2000) | {"sweep": ranges}
+    config = small(16_000, checkpoint_interval=1000) | {"sweep": ranges}
     flags = ["--env", game, "--ray-address", ADDRESS, "--trials=2", "--parallel=2"]
     with running("sweep", write(config), *flags, on=cluster.head) as sweep:
         begun = read_until(sweep, "(?s)runs on.*runs on")

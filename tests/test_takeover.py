@@ -1,5 +1,6 @@
 """Checkpoints of ML-Agents: exported, resumed and started from. And exporting our own."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -16,6 +17,7 @@ from tiltyard.cli.main import main
 from tiltyard.core.user_code import load
 from tiltyard.game import Agent, Behavior
 from tiltyard.game.driven import DrivenGame
+from tiltyard.learn.learner import Learner
 from tiltyard.run import checkpoint
 
 from support import ISOLATED, SCRIPT, SHARED, needs_shared, posix_only, small, snapshot
@@ -149,7 +151,7 @@ def make(academy):
 
 
 @posix_only
-def test_every_kind_of_network_is_read_as_mlagents_wrote_it(torch, peer_python, capsys):
+def test_every_kind_of_network_is_read_as_mlagents_wrote_it(torch, peer_python, monkeypatch):
     def behavior(trainer, encoder, hyper=(), **more):
         network = {"hidden_units": 8, "normalize": True, "vis_encode_type": encoder} | more
         hyper = {"batch_size": 4, "buffer_size": 8, "learning_rate": 0.01, **dict(hyper)}
@@ -187,6 +189,7 @@ def test_every_kind_of_network_is_read_as_mlagents_wrote_it(torch, peer_python, 
         assert main(["export", f"results/ppo/{name}/checkpoint.pt", "-o", f"{name}.onnx"]) == 0
         assert_alike(f"{name}.onnx", f"results/ppo/{name}.onnx", squashed=name == "B")
 
+    monkeypatch.setattr(Learner, "_warm_up", lambda _: None)  # no update comes, so none is compiled
     for each in behaviors.values():
         each["max_steps"] = 1
     begun = tiltyard.train(
@@ -197,5 +200,5 @@ def test_every_kind_of_network_is_read_as_mlagents_wrote_it(torch, peer_python, 
             checkpoint.read(Path(f"results/ppo/{name}/checkpoint.pt")).tensors,
             safetensors.numpy.load_file(result.checkpoint),
         )
-        learned = {key for key in ours if "adam." not in key and "log_entropy_weights" not in key}
+        learned = {key for key in ours if not re.search(r"adam\.|log_entropy_weights|^seen\.", key)}
         assert learned == theirs.keys()

@@ -14,7 +14,7 @@ from tiltyard.config.load import load
 from tiltyard.game import Behavior
 from tiltyard.game.driven import DrivenGame
 
-from support import SHARED, needs_shared, small
+from support import SHARED, exhaustive, needs_shared, small
 from support.games import Quiz
 
 OLD = """\
@@ -208,7 +208,12 @@ def test_every_real_file_can_be_checked_and_only_the_broken_one_fails(capsys):
 @needs_shared
 @pytest.mark.lengthy
 @pytest.mark.parametrize(
-    "path", sorted(SHARED.glob("corpus/configs/[!b]*.yaml")), ids=lambda p: p.stem
+    "path",
+    [
+        exhaustive(p) if i % 3 else p
+        for i, p in enumerate(sorted(SHARED.glob("corpus/configs/[!b]*.yaml")))
+    ],
+    ids=lambda p: p.stem,
 )
 def test_each_real_configuration_trains(local, path):
     """Its first behaviors, with smaller sizes, so that an update comes soon and compiles seldom."""
