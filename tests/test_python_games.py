@@ -191,6 +191,7 @@ def test_a_new_game_trains_as_it_stands_and_ships_without_jax():
 
 
 @pytest.mark.learning
+@pytest.mark.lengthy
 def test_the_tutorial_goes_from_an_empty_file_to_a_shipped_model(monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     text = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")

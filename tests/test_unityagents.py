@@ -102,6 +102,7 @@ def test_api2_survives_any_way_of_splitting_and_joining(frames, over, cuts):
 
 @posix_only
 @pytest.mark.parametrize("protocol", [[], ["--api2", "joined"]], ids=["API-4", "API-2"])
+@pytest.mark.lengthy
 def test_an_old_build_is_trained_with_its_old_curriculum(protocol):
     hyper = {"buffer_size": 128, "learning_rate": 1e-3, "beta": 0.05}
     hyper["learning_rate_schedule"] = "constant"
