@@ -69,7 +69,7 @@ def trained(
 
 
 def scale(cluster: Cluster) -> None:
-    print("| Games | Where | Steps a second | Times one game |\n|---|---|---|---|")
+    print("| Games | Where | Steps a second | Times the first row |\n|---|---|---|---|")
     one = None
     for games, far in [(1, False), (1, True), (16, False), (16, True)]:
         speeds = []

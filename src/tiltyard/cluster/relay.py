@@ -79,7 +79,8 @@ def _connect(address: str) -> None:
 
 
 def _is_here(host: str, port: int) -> bool:
-    with suppress(OSError), socket.socket(socket.AF_INET6 if ":" in host else -1) as ours:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with suppress(OSError), socket.socket(family) as ours:
         ours.bind((host, 0))
         return True
     with suppress(OSError), socket.create_connection(("localhost", port), _DIAL_S):
