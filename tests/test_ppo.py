@@ -56,11 +56,10 @@ def test_log_probabilities_and_entropy():
     assert distribution.entropy()[0] == pytest.approx(gaussian + discrete)
 
 
-def test_the_loss_clips_each_dimension_by_itself():
-    # With all weights zero: unit Gaussians, even branches, and a value of 0.
-    networks = jax.tree.map(jnp.zeros_like, untrained())
+def loss_at(ratios, weight=0.0):
+    """With all weights zero: unit Gaussians, even branches, and a value of 0."""
+    networks = jax.tree.map(lambda w: jnp.zeros_like(w) + weight, untrained())
     now = np.array([-HALF_LOG_2PI, -HALF_LOG_2PI, -math.log(3), -math.log(2)])
-    ratios = np.array([2.0, 0.5, 1.0, 1.1])
     given = steps(3)
     batch = ppo.Minibatch(
         real=np.array([True, True, False]),
@@ -74,12 +73,24 @@ def test_the_loss_clips_each_dimension_by_itself():
         advantage=np.array([1.0, -2.0, 99.0]),
         returns={"extrinsic": np.array([1.0, 3.0, 99.0])},
     )
-    total, losses = ppo.loss(networks, batch, (None, None), ppo.Coefficients(0, 0.2, 0.01))
+    return ppo.loss(networks, batch, (None, None), ppo.Coefficients(0, 0.2, 0.01))
+
+
+def test_the_loss_clips_each_dimension_by_itself():
+    total, losses = loss_at([2.0, 0.5, 1.0, 1.1])
     policy, value = losses["Losses/Policy Loss"], losses["Losses/Value Loss"]
     gains = (1.2 + 0.5 + 1 + 1.1) - 2 * (2 + 0.8 + 1 + 1.1)
     entropy = 0.5 + HALF_LOG_2PI + math.log(6)
     assert (policy, value) == pytest.approx((-gains / 8, 5))
     assert total == pytest.approx(-gains / 8 + 0.5 * 5 - 0.01 * entropy)
+
+
+@pytest.mark.parametrize("ratio", [3.1, 300.0, 1e60])
+def test_a_bad_choice_counts_at_most_three_times_however_much_likelier_it_has_become(ratio):
+    ratios = [5.0, 1.0, ratio, 2.9]
+    gains = (1.2 + 1 + 1.2 + 1.2) - 2 * (5 + 1 + 3 + 2.9)
+    assert loss_at(ratios)[1]["Losses/Policy Loss"] == pytest.approx(-gains / 8)
+    assert np.isfinite(jax.grad(lambda weight: loss_at(ratios, weight)[0])(0.0))
 
 
 def test_schedules_fall_to_their_floors():

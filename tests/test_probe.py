@@ -63,10 +63,13 @@ def test_masks_and_memory_are_learned_in_25k_steps(task):
 
 
 @pytest.mark.exhaustive
-def test_pixels_reaches_its_score_within_25k_steps():
-    """At this constant learning rate PPO can lose a perfect policy again, in mlagents too."""
-    train_and_score("pixels", 25_000)
-    assert any(score("pixels", model) >= 0.9 for model in Path("results/ppo/Pixels").glob("*.onnx"))
+def test_pixels_is_learned_and_not_lost_again():
+    """Without the dual clip most seeds lose it at some point, at this constant learning rate."""
+    assert train_and_score("pixels", 25_000) >= 0.8
+    models = Path("results/ppo/Pixels").glob("*.onnx")
+    late = [score("pixels", m) for m in models if int(m.stem.partition("-")[2]) >= 15_000]
+    assert min(late) >= 0.8
+    assert max(late) >= 0.9
 
 
 @pytest.mark.exhaustive

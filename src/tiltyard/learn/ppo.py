@@ -1,5 +1,6 @@
 """Proximal policy optimisation, with the formulas of ML-Agents: tuned settings carry over."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from tiltyard.nets.models import Actor, Critic, value_heads
 from tiltyard.nets.normalizer import Scalings
 
 _JUDGED_ROWS = 1024  # in one call of the critic
+_MOST_CHANGE = math.log(3)
 
 BySignal = Mapping[str, Any]
 
@@ -78,6 +80,10 @@ def actor_loss(
 ) -> tuple[Array, Losses]:
     distribution, _ = actor(batch.obs, batch.allowed, scalings, batch.memory)
     change = distribution.log_prob(batch.action) - batch.log_prob
+    # The dual clip of Ye et al. (2020). The usual one sets no bound on a bad choice that has become
+    # likelier, and the gradient of a rare one can be hundreds of times the usual and undo a policy.
+    discrete = np.arange(change.shape[1]) >= actor.head.spec.continuous
+    change = jnp.where(discrete & (change > _MOST_CHANGE), _MOST_CHANGE, change)
     ratio = jnp.exp(jnp.where(batch.real[:, None], change, 0))
     advantage = batch.advantage.reshape(len(ratio), -1)
     clipped = jnp.clip(ratio, 1 - c.epsilon, 1 + c.epsilon)
