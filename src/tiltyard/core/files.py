@@ -1,7 +1,8 @@
 """Writing files so that a crash leaves the old one or the new one, never half of either."""
 
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -9,6 +10,7 @@ from typing import BinaryIO
 from tiltyard.core.errors import CheckpointError
 
 PARTIAL = ".partial"
+_PATIENCE_S, _PAUSE_S = 5.0, 0.05
 
 
 def write(path: Path, data: bytes) -> None:
@@ -26,7 +28,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            move(partial, path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
@@ -34,6 +36,24 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             f"Cannot write {path}: {error.strerror}. What was saved before is untouched."
         ) from error
     _make_durable(path.parent)
+
+
+def move(path: Path, target: Path) -> None:
+    _retry_while_held(lambda: path.replace(target))
+
+
+def remove(path: Path) -> None:
+    _retry_while_held(lambda: path.unlink(missing_ok=True))
+
+
+def _retry_while_held(change: Callable[[], object]) -> None:
+    """Windows refuses to change a file that Unity, a virus scanner or a backup has open."""
+    for _ in range(round(_PATIENCE_S / _PAUSE_S)):
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(_PAUSE_S)
+    change()
 
 
 def _make_durable(folder: Path) -> None:

@@ -90,6 +90,7 @@ class Sampler(NamedTuple):
     kind: Literal["constant", "uniform", "gaussian", "multirangeuniform"]
     numbers: tuple[float, ...]  # (value), (min, max), (mean, st_dev) or (min, max, min, max, ...)
     seed: int = 0
+    seed_is_given: bool = True  # otherwise each copy of the game draws with a seed of its own
 
 
 class Command(NamedTuple):

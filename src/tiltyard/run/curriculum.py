@@ -140,4 +140,4 @@ def samplers(parameters: Mapping[str, SamplerSettings], seed: int) -> dict[str, 
 def _sampler(settings: SamplerSettings, seeds: "count[int]") -> Sampler:
     given = settings.sampler_parameters
     seed = next(seeds) % 2**31 if given.seed == -1 else given.seed
-    return Sampler(settings.sampler_type, given.numbers, seed)
+    return Sampler(settings.sampler_type, given.numbers, seed, seed_is_given=given.seed != -1)
