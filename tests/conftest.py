@@ -20,8 +20,8 @@ settings.load_profile("seeded")
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 os.environ.update(PJRT_NPROC="1", OPENBLAS_NUM_THREADS="1")
 
-if worker := os.environ.get("PYTEST_XDIST_WORKER"):  # JAX does not lock its compilation cache
-    os.environ["XDG_CACHE_HOME"] = str(platformdirs.user_cache_path("tiltyard-tests") / worker)
+if "PYTEST_XDIST_WORKER" in os.environ:  # the tests' programs would crowd out the user's own
+    os.environ["XDG_CACHE_HOME"] = str(platformdirs.user_cache_path("tiltyard-tests"))
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +77,7 @@ def drive():
 
 
 def pytest_itemcollected(item):
-    if {"peer_python", "old_python", "torch"} & set(item.fixturenames):
+    if {"peer_python", "old_python", "windows", "torch"} & set(item.fixturenames):
         item.add_marker("peer")
 
 

@@ -6,12 +6,12 @@ import re
 from typing import Any, NamedTuple
 
 import jax
-import platformdirs
 
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.learn.auto import budget
+from tiltyard.run import compilation_cache
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +30,7 @@ def prepare(device: str | None) -> Any:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # a game draws on that GPU too
     # Acting needs its result at once, so handing the call to another thread only adds delay.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        cache = platformdirs.user_cache_path("tiltyard", appauthor=False) / "compiled"
-        jax.config.update("jax_compilation_cache_dir", str(cache))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    compilation_cache.enable()
     if device is None:
         return None
     if not (match := re.fullmatch(r"(cpu|cuda|mps|xpu)(?::([0-9]+))?", device.lower())):
@@ -55,8 +52,9 @@ def place(name: str, spec: BehaviorSpec, settings: BehaviorSettings, asked: Any)
     batch_size = settings.hyperparameters.batch_size or budget.batch_size(spec, settings)
     learning = asked or (best if cost * batch_size >= _FOR_A_MINIBATCH else cpu)
     acting = learning if cost >= _FOR_ONE_AGENT else cpu
-    small = not asked and learning is not best
-    reason = " Its updates are too small to gain from the GPU; --device cuda insists." * small
+    reason = ""
+    if not asked and learning is not best:
+        reason = " Its updates are too small to gain from the GPU; --device cuda insists."
     log.info("'%s' learns on %s and acts on %s.%s", name, _named(learning), _named(acting), reason)
     return Placement(learning, acting)
 
