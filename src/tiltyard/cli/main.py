@@ -1,9 +1,10 @@
 """The entry points. Heavy imports wait until a command runs, so that `--help` is quick."""
 
 import argparse
-import io
 import sys
+import traceback
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from functools import partial
 from typing import NoReturn
 
@@ -24,6 +25,7 @@ from tiltyard.cli import (
     upgrade,
 )
 from tiltyard.core.errors import TiltyardError, nearest
+from tiltyard.core.output import PrintableStream, printable, use_utf8
 from tiltyard.core.version import __version__
 
 _COMMANDS = {
@@ -42,12 +44,14 @@ _COMMANDS = {
     "upgrade": upgrade,
     "schema": schema,
 }
+# These print only their log. They leave standard output as it is, for the live view and the game.
+_LOGGING_COMMANDS = (train, play, record, sweep, host)
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         """Without the usage text, whose thirty flags would bury the message."""
-        self.exit(2, f"[ERROR] {message}\nSee `{self.prog} --help`.\n")
+        self.exit(2, f"[ERROR] {printable(message)}\nSee `{self.prog} --help`.\n")
 
     def parse_known_args(  # type: ignore[override]
         self, args: Sequence[str] | None = None, namespace: argparse.Namespace | None = None
@@ -56,11 +60,14 @@ class _Parser(argparse.ArgumentParser):
         if unknown:
             flags = [flag for action in self._actions for flag in action.option_strings]
             match = unknown[0].startswith("-") and nearest(unknown[0].partition("=")[0], flags)
-            self.error(f"Unknown argument {unknown[0]}." + f" Did you mean {match}?" * bool(match))
+            advice = f" Did you mean {match}?" if match else ""
+            self.error(f"Unknown argument {unknown[0]}.{advice}")
         return arguments, unknown
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """The `tiltyard` command. Returns its exit status."""
+    use_utf8()
     parser = _Parser(prog="tiltyard", description="Train game agents.")
     parser.add_argument("--version", action="version", version=f"tiltyard {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -68,7 +75,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         summary = command.SUMMARY
         command.add_arguments(commands.add_parser(name, help=summary, description=summary))
     arguments = parser.parse_args(_host_first(list(sys.argv[1:] if argv is None else argv)))
-    return _execute(_COMMANDS[arguments.command].execute, arguments)
+    command = _COMMANDS[arguments.command]
+    if command in _LOGGING_COMMANDS:
+        return _execute(command.execute, arguments)
+    with redirect_stdout(PrintableStream(sys.stdout)):
+        return _execute(command.execute, arguments)
 
 
 def _host_first(argv: list[str]) -> list[str]:
@@ -79,12 +90,16 @@ def _host_first(argv: list[str]) -> list[str]:
 
 
 def mlagents_learn(argv: Sequence[str] | None = None) -> int:
+    """The `mlagents-learn` command: `tiltyard train`, with PPO if no trainer is named."""
+    use_utf8()
     parser = _Parser(prog="mlagents-learn", description=f"Tiltyard {__version__}: {train.SUMMARY}")
     train.add_arguments(parser)
     return _execute(partial(train.execute, usual="ppo"), parser.parse_args(argv))
 
 
 def mlagents_run_experiment(argv: Sequence[str] | None = None) -> int:
+    """The `mlagents-run-experiment` command."""
+    use_utf8()
     parser = _Parser(
         prog="mlagents-run-experiment", description="Train with every option in one file."
     )
@@ -93,18 +108,18 @@ def mlagents_run_experiment(argv: Sequence[str] | None = None) -> int:
 
 
 def _execute(command: Callable[[argparse.Namespace], None], arguments: argparse.Namespace) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that a Windows code page lacks
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command(arguments)
     except KeyboardInterrupt:
         return 130
     except Exception as error:
         if getattr(arguments, "debug", False):
-            raise
-        message = str(error)
-        if not isinstance(error, TiltyardError | OSError):
-            message = f"{type(error).__name__}: {error}\nRun with --debug for the traceback."
-        print(f"[ERROR] {message}", file=sys.stderr)
+            message = traceback.format_exc().rstrip()
+        elif isinstance(error, TiltyardError | OSError):
+            message = f"[ERROR] {error}"
+        else:
+            message = f"[ERROR] {type(error).__name__}: {error}\n"
+            message += "Run with --debug for the traceback."
+        print(printable(message), file=sys.stderr)
         return 1
     return 0

@@ -11,6 +11,7 @@ from typing import Any, Self
 import yaml
 
 from tiltyard.core.errors import ConfigError
+from tiltyard.core.output import printable
 
 log = logging.getLogger(__name__)
 
@@ -66,10 +67,11 @@ def as_yaml(tree: Any) -> str:
         text = "null" if value is None else str(value)
         tag = resolver.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
         quoted = value is not None and tag.endswith(":null")
-        return yaml.ScalarNode(resolver.DEFAULT_SCALAR_TAG if quoted else tag, text)
+        style = None if printable(text) == text else '"'  # the only one that has escapes
+        return yaml.ScalarNode(resolver.DEFAULT_SCALAR_TAG if quoted else tag, text, style=style)
 
     text: str = yaml.serialize(node(tree), Dumper=yaml.SafeDumper, allow_unicode=True)
-    return text
+    return printable(text)
 
 
 def read(path: Path) -> dict[str, Any]:

@@ -4,9 +4,14 @@ import difflib
 import importlib.util
 from collections.abc import Iterable
 
+from tiltyard.core.output import printable
+
 
 class TiltyardError(Exception):
     """Something went wrong that the message explains, along with what to do about it."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class ConfigError(TiltyardError):

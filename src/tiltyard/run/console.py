@@ -9,6 +9,8 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
+from tiltyard.core.output import PrintableFormatter
+
 _STYLES = {logging.DEBUG: "dim", logging.WARNING: "yellow"}
 
 
@@ -37,7 +39,7 @@ def messages(stream: TextIO | None = None) -> Iterator[Console | None]:
     console = Console()
     live = not stream and sys.stdout is not None and sys.stdout.isatty() and console.is_interactive
     handler = _Terminal(console) if live else _Lines(stream or sys.stdout)
-    handler.setFormatter(logging.Formatter("[%(levelname)s] %(message)s"))
+    handler.setFormatter(PrintableFormatter("[%(levelname)s] %(message)s"))
     logger = logging.getLogger("tiltyard")
     level, propagate = logger.level, logger.propagate
     logger.addHandler(handler)
