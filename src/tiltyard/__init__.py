@@ -4,6 +4,7 @@ The public interface is what this module and its `adapters`, `demos`, `game` and
 export. All other modules are internal, and may change in any release.
 """
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from tiltyard.core.errors import TiltyardError
@@ -14,6 +15,10 @@ if TYPE_CHECKING:
     from tiltyard.run.train import train
 
 __all__ = ["BehaviorResult", "TiltyardError", "TrainResult", "__version__", "train"]
+
+# Otherwise importing onnxruntime stores a device id and starts to report to its maker. This is set
+# here so that it precedes every such import, a game's own too, and so that workers inherit it.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def __getattr__(name: str) -> Any:

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import onnx
-import onnxruntime
 from jax import Array
 from numpy.typing import NDArray
 
+from tiltyard.core import inference
 from tiltyard.core.errors import CheckpointError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Bools, Observations
@@ -143,10 +143,6 @@ def _open_up(model: onnx.ModelProto, spec: BehaviorSpec) -> tuple[onnx.ModelProt
 
 
 def _run(model: onnx.ModelProto, feed: Arrays) -> Arrays:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
+    session = inference.session(model.SerializeToString())
     values = session.run(None, {given.name: feed[given.name] for given in session.get_inputs()})
     return dict(zip((output.name for output in session.get_outputs()), values, strict=True))
