@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
+from tiltyard.core import inference
 from tiltyard.core.errors import AgentError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec
 from tiltyard.core.steps import Actions, Ints, Observations, Steps
-from tiltyard.game.model_facts import NOT_OBSERVATIONS, barracuda_inputs, load
+from tiltyard.game import model_file
+from tiltyard.game.model_facts import NOT_OBSERVATIONS, barracuda_inputs
 
 Feed = dict[str, NDArray[Any]]
 _RANDOM = ("RandomNormalLike", "RandomNormal", "RandomUniformLike", "RandomUniform", "Multinomial")
@@ -28,14 +29,11 @@ class ModelRunner:
         self._rng = np.random.default_rng(seed)
         self._memories: dict[int, tuple[NDArray[Any], Ints]] = {}  # with the previous action
         try:
-            model = load(path)
+            model = model_file.load(path)
             self._tame(model)
-            options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = 1  # the game needs the rest
-            options.log_severity_level = 4
-            self._session = onnxruntime.InferenceSession(
-                model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-            )
+            self._session = inference.session(model.SerializeToString())
+        except AgentError:
+            raise
         except OSError as error:
             raise AgentError(f"{label} cannot read its model {path}: {error.strerror}.") from error
         except Exception as error:  # onnxruntime's errors have no common base

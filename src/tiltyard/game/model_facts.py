@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import onnx
 from google.protobuf.message import DecodeError
 
-from tiltyard.core import limits
 from tiltyard.core.errors import AgentError
 from tiltyard.core.specs import ActionSpec, ObservationSpec
+from tiltyard.game import model_file
 
 NOT_OBSERVATIONS = {"action_masks", "recurrent_in", "epsilon", "prev_action", "sequence_length"}
 
@@ -25,9 +25,10 @@ class Facts(NamedTuple):
     for_barracuda: bool  # in how it takes entities
 
 
-def read(path: Path) -> Facts:
+def read(path: Path, *, weights: bool = True) -> Facts:
+    """Without `weights` no other file is read, which is enough to learn the sensors."""
     try:
-        model = load(path)
+        model = model_file.load(path) if weights else model_file.load_graph(path)
         if not (model.graph.node and model.graph.output):
             raise DecodeError
         return _facts(model)
@@ -35,12 +36,6 @@ def read(path: Path) -> Facts:
         raise AgentError(f"Cannot read {path}: {error.strerror}.") from error
     except (DecodeError, ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise AgentError(f"{path} is damaged, or is not an ONNX model.") from error
-
-
-def load(path: Path) -> onnx.ModelProto:
-    if path.stat().st_size >= limits.MODEL_BYTES:
-        raise AgentError(f"{path} is larger than a model can be (2 GiB).")
-    return onnx.load_from_string(path.read_bytes())
 
 
 def barracuda_inputs(model: onnx.ModelProto) -> set[str]:

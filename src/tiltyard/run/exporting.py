@@ -128,7 +128,7 @@ def _model_beside(path: Path) -> model_facts.Facts | None:
     folder = path.absolute().parent
     models = [path.with_suffix(".onnx"), *sorted(folder.glob(f"{folder.name}-*.onnx"))]
     found = [each for each in [*models, folder.parent / f"{folder.name}.onnx"] if each.is_file()]
-    return model_facts.read(found[0]) if found else None
+    return model_facts.read(found[0], weights=False) if found else None
 
 
 def _with_goals(
