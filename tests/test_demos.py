@@ -228,3 +228,29 @@ def test_a_real_file_keeps_its_arrays_when_rewritten(name):
     demo = public.read(SHARED / f"corpus/demos/{name}.demo")
     public.write("again.demo", demo)
     np.testing.assert_equal(vars(public.read("again.demo")), vars(demo))
+
+
+@pytest.mark.parametrize("lengths", [[], [0]])
+@pytest.mark.parametrize("closed", [False, True])
+@pytest.mark.parametrize("size", [0, 33, None])
+def test_a_recording_without_a_step_is_left_out_among_good_ones(caplog, lengths, closed, size):
+    Path("d/folder.demo").mkdir(parents=True)
+    write("d/empty.demo", lengths, closed)
+    Path("d/empty.demo").write_bytes(Path("d/empty.demo").read_bytes()[:size])
+    Path("d/._good.demo").write_bytes(b"\x00\x05\x16\x07\x00\x02\x00\x00Mac OS X")
+    with pytest.raises(TiltyardError, match=r"empty\.demo|no whole step"):
+        load("d")
+    write("d/good.demo", [2])
+    assert load("d").last.tolist() == [False, False, True]
+    assert "empty.demo, in which no step was recorded" in caplog.text
+    assert main(["demo", "merge", "d/empty.demo", "d/good.demo", "-o", "all.demo"]) == 0
+    assert len(public.read("all.demo").done) == 3
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:60], lambda data: b"some text" * 9])
+def test_a_damaged_file_among_good_ones_is_still_named(damage):
+    Path("d").mkdir()
+    write("d/good.demo", [2])
+    Path("d/bad.demo").write_bytes(damage(Path("d/good.demo").read_bytes()))
+    with pytest.raises(TiltyardError, match=r"bad\.demo is damaged"):
+        load("d")

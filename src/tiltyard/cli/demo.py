@@ -42,9 +42,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     from tiltyard import demos
     from tiltyard.run import console
+    from tiltyard.wire.demo import without_empty
 
     with console.messages():
-        demo = demos.join([demos.read(path, order=arguments.order) for path in arguments.files])
+        paths = without_empty(arguments.files)
+        demo = demos.join([demos.read(path, order=arguments.order) for path in paths])
     episodes = {number: demo[rows] for number, rows in enumerate(demo.episodes, 1)}
     returns = {number: each.rewards[1:].sum() for number, each in episodes.items()}
     if arguments.action == "show":

@@ -61,9 +61,14 @@ class DemoRecorder:
             return
         if self._writer is None:
             name = re.sub(r"[^a-zA-Z0-9 -]", "", self._name or member.behavior.name)[:16] or "Demo"
-            self._writer = DemoWriter(
-                self._create(name), name, wire_name(member.behavior), member.spec
-            )
+            try:
+                file = self._create(name)
+            except OSError as error:
+                raise AgentError(
+                    f"{member.label} cannot record in {self._folder}: {error.strerror}. "
+                    "Give its DemoRecorder another folder."
+                ) from error
+            self._writer = DemoWriter(file, name, wire_name(member.behavior), member.spec)
             member.home()._stepper.recorders.append(self)
         self._writer.write(as_steps(member.spec, [record]), done, member.actions)
         if self._writer.steps == self._max_steps:

@@ -1,11 +1,14 @@
 """`tiltyard record`: one agent's play as a demonstration, by the keyboard or its heuristic."""
 
 import logging
+import os
+import secrets
+import threading
 from collections.abc import Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +22,7 @@ from tiltyard.review.keyboard import Binding, Keyboard
 from tiltyard.review.stage import Stage
 from tiltyard.review.window import Window
 from tiltyard.run.curriculum import samplers
+from tiltyard.run.interrupts import Interrupts
 from tiltyard.wire.demo import DemoWriter
 
 log = logging.getLogger(__name__)
@@ -38,25 +42,34 @@ class Wishes(NamedTuple):
 def record(path: Path, options: RunOptions, wishes: Wishes) -> None:
     """What was played is kept however the game ends."""
     with ExitStack() as stack:
+        interrupts = stack.enter_context(Interrupts())
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="tiltyard-")))
-        draft = scratch / "draft.demo"
-        tape = _Tape(stack.enter_context(draft.open("wb")), path.stem)
-        stack.callback(tape.keep, draft, path)
-        session = stack.enter_context(closing(_Session(options, scratch, wishes, tape)))
-        with suppress(KeyboardInterrupt, GameQuit):
-            session.run()
+        tape = _Tape(path)
+        session = _Session(options, scratch, wishes, tape, interrupts.stop)
+        stack.callback(session.close)
+        try:
+            with suppress(KeyboardInterrupt, GameQuit):
+                session.run()
+        finally:  # before the game is closed, for which Windows may leave no time
+            interrupts.shielded = True
+            tape.keep()
 
 
 class _Tape:
-    def __init__(self, file: BinaryIO, name: str) -> None:
-        self._file, self._name = file, name
+    """Records go to a draft beside the output, which is readable even if this process is killed."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._draft = path.with_name(f"unfinished-{secrets.token_hex(4)}.demo")
         self._writer: DemoWriter | None = None
         self.returns: list[float] = []
         self.steps, self._return = 0, 0.0
         self.previous: Actions | None = None  # in this episode
 
     def write(self, key: str, spec: BehaviorSpec, record: Steps, done: bool) -> None:
-        self._writer = self._writer or DemoWriter(self._file, self._name[:16], key, spec)
+        if not self._writer:
+            self._draft.parent.mkdir(parents=True, exist_ok=True)
+            self._writer = DemoWriter(self._draft.open("xb"), self._path.stem, key, spec)
         nothing = Actions(
             np.zeros(spec.actions.continuous), np.zeros(len(spec.actions.branches), int)
         )
@@ -69,19 +82,32 @@ class _Tape:
             log.info("Episode %d ended with a return of %.3f.", len(self.returns), self._return)
             self.previous, self._return = None, 0.0
 
-    def keep(self, draft: Path, path: Path) -> None:
-        if not (self._writer and self.steps):
+    def keep(self) -> None:
+        path = self._path
+        if self._writer:
+            self._writer.close()
+        if not self.steps:
+            files.remove(self._draft)
             log.warning("No step was played, so nothing was written.")
             return
-        self._writer.close()
-        files.write(path, draft.read_bytes())
+        try:
+            with self._draft.open("ab") as file:
+                os.fsync(file.fileno())
+            files.move(self._draft, path)
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot write {path}: {error.strerror}. The recording is in {self._draft}."
+            ) from error
         log.info("Wrote %d steps and %d whole episodes to %s", self.steps, len(self.returns), path)
 
 
 class _Session:
     """The other agents play by their heuristics, or do nothing if the game is not an Academy."""
 
-    def __init__(self, options: RunOptions, logs: Path, wishes: Wishes, tape: _Tape) -> None:
+    def __init__(
+        self, options: RunOptions, logs: Path, wishes: Wishes, tape: _Tape, stop: threading.Event
+    ) -> None:
+        self._stop = stop
         self._wishes, self._tape, self._exchanges = wishes, tape, 0
         self._stage = Stage(options, logs, self._show if wishes.watched else None)
         parameters = samplers(options.final_parameters, options.env_settings.seed)
@@ -94,6 +120,8 @@ class _Session:
     def run(self) -> None:
         tape, wishes = self._tape, self._wishes
         while len(tape.returns) < wishes.episodes and tape.steps < wishes.steps:
+            if self._stop.is_set():
+                return
             reports = self._stage.games.receive()
             for report in reports:
                 self._choose_behavior(report)
@@ -189,5 +217,5 @@ class _Session:
         stage = self._stage
         rate = self._wishes.rate or (None if stage.is_unity and not paused else stage.rate)
         self._window.show(stage.picture(not self._window.is_ours), rate, self._legend)
-        if self._window.closed:
+        if self._window.closed or self._stop.is_set():
             raise GameQuit

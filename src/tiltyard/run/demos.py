@@ -12,6 +12,7 @@ from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Demonstration
 from tiltyard.wire import demo_reader
+from tiltyard.wire.demo import without_empty
 from tiltyard.wire.demo_reader import DemoFile
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,9 @@ def find(demo_path: str) -> list[Path]:
             f"There is no demonstration at {path.absolute()}. A relative demo_path starts in the "
             "folder that the command is run from."
         )
-    if found := sorted(each for each in path.iterdir() if each.suffix.lower() == ".demo"):
+    # macOS keeps a file's attributes in ._NAME, on other systems' disks and in archives.
+    files = (each for each in path.iterdir() if not (each.is_dir() or each.name.startswith("._")))
+    if found := sorted(each for each in files if each.suffix.lower() == ".demo"):
         return found
     raise ConfigError(f"The folder {path.absolute()} has no .demo files.")
 
@@ -49,7 +52,8 @@ def load(behavior: str, spec: BehaviorSpec, settings: BehaviorSettings) -> dict[
 
 
 def _load(behavior: str, spec: BehaviorSpec, section: DemoSettings) -> Demonstration:
-    files = [demo_reader.read(path, spec.release) for path in find(section.demo_path)]
+    paths = without_empty(find(section.demo_path))
+    files = [demo_reader.read(path, spec.release) for path in paths]
     size = sum(len(file.pairs) for file in files) * sum(s.row_bytes for s in spec.observations)
     if 2 * size > (free := psutil.virtual_memory().available):
         raise ConfigError(

@@ -152,7 +152,7 @@ def write(path: str | os.PathLike[str], demo: Demo) -> None:
 
 def _write_demo(file: BinaryIO, demo: Demo) -> None:
     spec = demo._spec
-    writer = DemoWriter(file, demo.name[:16], demo.behavior, spec)
+    writer = DemoWriter(file, demo.name, demo.behavior, spec)
     for episode in demo.episodes:
         previous = Actions(np.zeros_like(demo.continuous[0]), np.zeros_like(demo.discrete[0]))
         for i in range(episode.start, episode.stop):
