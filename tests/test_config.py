@@ -52,6 +52,20 @@ def test_a_file_as_people_type_it_equals_the_clean_one(old, new):
     assert read(CLEAN.replace(old, new)) == read(CLEAN)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("type: ppo", "type:\xa0ppo", "line 3: .*no-break space"),
+        ("normalize:", "normalize\xa0:", "line 8: .*no-break space"),
+        ("    trainer_type", "    // mine\n    trainer_type", "line 3: .*comment begins with #"),
+        ("Ball", "Ball\x1b", r"control character U\+001B, after 17 characters"),
+    ],
+)
+def test_a_character_that_is_hard_to_see_is_named(old, new, message):
+    with pytest.raises(TiltyardError, match=message):
+        read(CLEAN.replace(old, new))
+
+
 def test_notepads_unicode_is_read_and_its_ansi_is_named():
     assert read(CLEAN, "utf-16") == read(CLEAN)
     with pytest.raises(TiltyardError, match="not UTF-8"):

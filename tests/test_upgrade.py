@@ -128,7 +128,7 @@ def test_separate_files_a_folder_and_the_inline_form_give_the_same_parameters():
     [
         ("batch_size: 64", "batch_size: many", "old, line 3: 'batch_size' should be"),
         ("Twin: Maze", "Twin: Twin", "old, line 15: 'Twin' stands for 'Twin'"),
-        ("trainer: sac", "trainer: offline_bc", "ppo or sac, but is 'offline_bc'"),
+        ("train_interval: 10", "batch_size: many", "old, line 18: 'batch_size' should be"),
         ("num_update: 2", "num_update: [2]", "line 19: 'num_update' should be a number"),
         ("Twin: Maze", "Twin: [Maze]", "line 15: 'Twin' should be a section"),
     ],
@@ -136,6 +136,43 @@ def test_separate_files_a_folder_and_the_inline_form_give_the_same_parameters():
 def test_a_fault_in_an_old_file_has_its_line(old, new, message):
     files(old=OLD.replace(old, new))
     with pytest.raises(TiltyardError, match=message):
+        load("old", {})
+
+
+UNUSED = """\
+default:
+    trainer: {default}
+    max_steps: 20
+Ball:
+    trainer: {ball}
+Pupil:
+    trainer: {pupil}
+"""
+
+
+@pytest.mark.parametrize(
+    ("default", "pupil"), [("ppo", "imitation"), ("ppo", "online_bc"), ("offline_bc", "offline_bc")]
+)
+def test_an_unsupported_trainer_that_the_game_does_not_use_is_a_warning(capsys, default, pupil):
+    files(old=UNUSED.format(default=default, ball="ppo", pupil=pupil))
+    assert tiltyard.train("old", env="ball").behaviors["Ball"].model.is_file()
+    warning = f"[WARNING] The trainer of 'Pupil' is not supported: {pupil} (old, line 7)."
+    assert warning in capsys.readouterr().out
+
+
+def test_an_unsupported_trainer_that_the_game_uses_is_an_error_also_after_an_upgrade():
+    files(old=UNUSED.format(default="ppo", ball="imitation", pupil="ppo"))
+    assert main(["upgrade", "old", "--output", "new"]) == 0
+    for config in ("old", "new"):
+        with pytest.raises(TiltyardError, match=r"behavior 'Ball'.*imitation \(old, line 5\)"):
+            tiltyard.train(config, env="ball")
+    assert not Path("results").exists()
+    assert tiltyard.train("old", env="ball", trainer="ppo").behaviors["Ball"].model.is_file()
+
+
+def test_a_file_with_no_supported_trainer_is_refused_at_once():
+    files(old=UNUSED.format(default="offline_bc", ball="imitation", pupil="imitation"))
+    with pytest.raises(TiltyardError, match=r"offline_bc \(old, line 2\).*behavioral_cloning"):
         load("old", {})
 
 

@@ -10,11 +10,15 @@ from typing import Any
 
 from tiltyard.core.errors import TiltyardError
 
-SUMMARY = "say what a configuration, demonstration, model or checkpoint holds, and if it is usable"
+SUMMARY = "say what a configuration, demonstration, model, checkpoint or run holds, and if usable"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, help="a .yaml, .demo, .onnx, .safetensors or .pt file")
+    parser.add_argument(
+        "file",
+        type=Path,
+        help="a .yaml, .json, .demo, .onnx, .safetensors or .pt file, or a run's folder",
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--debug", action="store_true", help="show tracebacks")
 

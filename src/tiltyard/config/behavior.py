@@ -24,6 +24,7 @@ from tiltyard.config.section import (
     merge,
     ours,
 )
+from tiltyard.core.errors import ConfigError
 
 Schedule = Literal["linear", "constant"]
 DemoOrder = Literal["auto", "recorder", "aligned"]
@@ -115,6 +116,8 @@ TRAINERS: dict[str, type[Hyperparameters]] = {
     "poca": OnPolicySettings,
     "auto": AutoSettings,
 }
+
+TRAINER_ADVICE = "Use ppo or sac. To imitate, give either a `behavioral_cloning` section."
 
 AUTO_DEFAULTS = {"network_settings": {"normalize": True}, "threaded": True, "summary_freq": 2000}
 
@@ -307,6 +310,8 @@ class BehaviorSettings(Section):
     """End after this many steps without a better score."""
     framework: str | None = Field(default=None, exclude=True)
     """Accepted from old files, and ignored."""
+    unsupported_trainer: str | None = ours(None)
+    """Stands for an old file's trainer, such as `imitation`. The behavior cannot be trained."""
 
     @model_validator(mode="before")
     @classmethod
@@ -332,6 +337,14 @@ class BehaviorSettings(Section):
                 "Lower the first or raise the second"
             )
         return self
+
+    def check_trainer(self, name: str) -> None:
+        """Call it once the game has shown that it has this behavior."""
+        if self.unsupported_trainer:
+            raise ConfigError(
+                f"The game has the behavior '{name}', whose trainer is not supported: "
+                f"{self.unsupported_trainer}. {TRAINER_ADVICE}"
+            )
 
     @property
     def off_policy(self) -> bool:

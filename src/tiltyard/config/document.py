@@ -87,8 +87,13 @@ def read(path: Path) -> dict[str, Any]:
     try:
         root = yaml.compose(data, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
-        raise ConfigError(_syntax_error(path, error)) from error
-    except yaml.YAMLError as error:
+        raise ConfigError(_syntax_error(path, data, error)) from error
+    except yaml.reader.ReaderError as error:
+        if error.encoding == "unicode" and error.character:  # with zeros it is another encoding
+            raise ConfigError(
+                f"{path} has the control character U+{error.character:04X}, after "
+                f"{error.position:,} characters. Remove it."
+            ) from error
         raise ConfigError(f"{path} is not UTF-8 text. Save it as plain text in UTF-8.") from error
     except RecursionError:
         raise ConfigError(f"{path} is nested more than {MAX_DEPTH} levels deep.") from None
@@ -100,13 +105,20 @@ def read(path: Path) -> dict[str, Any]:
     return document or {}
 
 
-def _syntax_error(path: Path, error: yaml.MarkedYAMLError) -> str:
+def _syntax_error(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> str:
     # A key without its colon is noticed only on a later line.
     started_earlier = "simple key" in (error.context or "") or "quoted" in (error.context or "")
     mark = error.context_mark if started_earlier else error.problem_mark
     where = f"{path}, line {mark.line + 1}" if mark else str(path)
     problem = " ".join(filter(None, [error.problem, error.context]))
     snippet = (mark and mark.get_snippet()) or ""
+    lines = data.decode(errors="replace").splitlines()
+    # These two are also noticed only on the next line.
+    above = lines[mark.line - 1] if mark and 0 < mark.line <= len(lines) else ""
+    if mark and f":{_NO_BREAK}" in above:
+        return f"{path}, line {mark.line}: invalid YAML. {_HINTS[_NO_BREAK]}"
+    if mark and above.lstrip().startswith(("//", "/*")):
+        return f"{path}, line {mark.line}: invalid YAML. A comment begins with #."
     hint = next((hint for sign, hint in _HINTS.items() if sign in problem + snippet), "")
     return f"{where}: invalid YAML: {problem}. {hint}\n{snippet}".rstrip()
 
@@ -135,7 +147,7 @@ class _Builder:
             where, value = self._where(key), self.build(value_node, depth + 1)
             if not isinstance(key, yaml.ScalarNode):
                 raise ConfigError(f"{where}: a key must be a plain name.")
-            if key.value.startswith(_NO_BREAK):
+            if key.value != key.value.strip(_NO_BREAK):
                 raise ConfigError(f"{where}: {_HINTS[_NO_BREAK]}")
             if key.tag.endswith(":merge"):
                 for base in value if isinstance(value, list) else [value]:

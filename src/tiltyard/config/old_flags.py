@@ -37,6 +37,8 @@ def apply(written: dict[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
         for flag, key in _FOR_BEHAVIORS.items()
         if flag in flags
     }
+    if "trainer" in flags:
+        own[Key.at("unsupported_trainer", spelling("trainer"))] = None
     if own:
         behaviors = {
             name: _over(each, own) for name, each in (written.get("behaviors") or {}).items()

@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tiltyard.config import document
 from tiltyard.config.behavior import (
+    TRAINER_ADVICE,
     TRAINERS,
     BehaviorSettings,
     MemorySettings,
@@ -38,21 +39,39 @@ _UNUSED = {
     "brain_to_imitate",
     "batches_per_epoch",
 }
+_CRITERIA = ("measure", "min_lesson_length", "signal_smoothing")
+_UNSUPPORTED = "unsupported_trainer"
 _RESAMPLING = "resampling-interval"  # games now draw by themselves
+
+
+def kind_of(written: Tree) -> Literal["curriculum", "samplers", "flat", "configuration"]:
+    """What a file holds. `flat` is a configuration of a release up to 0.16."""
+    if written.keys() & RunOptions.model_fields.keys():
+        return "configuration"
+    sections = [each for each in written.values() if isinstance(each, Mapping)]
+    if any("thresholds" in section for section in [written, *sections]):
+        return "curriculum"
+    if _RESAMPLING in written or any("sampler-type" in section for section in sections):
+        return "samplers"
+    for section in sections:
+        if section.keys() & _FLAT and not section.keys() & {"trainer_type", "hyperparameters"}:
+            return "flat"
+    return "configuration"
 
 
 def modernise(written: Tree) -> Tree:
     """Any configuration, curriculum file or sampler file. One of today comes back as it is."""
-    if written and not written.keys() & RunOptions.model_fields.keys():
-        sections = [each for each in written.values() if isinstance(each, Mapping)]
-        if any("thresholds" in section for section in sections):
-            return with_parameters({}, curricula(written))
-        if any("sampler-type" in section for section in sections):
+    match kind_of(written):
+        case "curriculum" if "thresholds" in written:
+            raise ConfigError(
+                f"{where(_key(written, 'thresholds'))}: this is a curriculum. Give it with "
+                "--curriculum, beside the trainer's configuration."
+            )
+        case "curriculum":
+            return with_parameters({}, _curricula_of_a_file(written))
+        case "samplers":
             return with_parameters({}, samplers(written))
-        if any(
-            s.keys() & _FLAT and not s.keys() & {"trainer_type", "hyperparameters"}
-            for s in sections
-        ):
+        case "flat":
             return _from_flat(written)
     for key, section in written.items():
         if (
@@ -75,14 +94,30 @@ def with_parameters(written: Tree, parameters: Tree) -> Tree:
 def read_curricula(path: Path, first_lesson: int = 0) -> Tree:
     """A file by behavior; or up to 0.13 a JSON file named after its brain, or a folder of those."""
     by_behavior: Tree = {}
-    for file in sorted(path.glob("*.json")) if path.is_dir() else [path]:
+    for file in curriculum_files(path) if path.is_dir() else [path]:
         content = document.read(file)
         by_behavior |= (
             {Key.at(file.stem, str(file)): content} if "thresholds" in content else content
         )
     if not by_behavior:
         raise ConfigError(f"{path} holds no curriculum.")
-    return curricula(by_behavior, first_lesson)
+    return _curricula_of_a_file(by_behavior, first_lesson)
+
+
+def curriculum_files(folder: Path) -> list[Path]:
+    """Without the hidden files that macOS puts beside them."""
+    return [path for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() == ".json"]
+
+
+def _curricula_of_a_file(by_behavior: Tree, first_lesson: int = 0) -> Tree:
+    """In a file of its own `measure` never had a default, and thresholds mean nothing without."""
+    parameters = curricula(by_behavior, first_lesson)
+    for behavior, plan in by_behavior.items():
+        if plan.get("measure") is None:
+            raise ConfigError(
+                f"{where(behavior)}: a curriculum needs `measure`, which is progress or reward."
+            )
+    return parameters
 
 
 def curricula(by_behavior: Tree, first_lesson: int = 0) -> Tree:
@@ -95,23 +130,26 @@ def curricula(by_behavior: Tree, first_lesson: int = 0) -> Tree:
             )
         if None in thresholds:
             raise ConfigError(f"{where(behavior)}: one of the thresholds is empty.")
-        common = {
-            k: v
-            for k, v in plan.items()
-            if k in ("measure", "min_lesson_length", "signal_smoothing")
-        }
+        for key in plan:
+            if key not in (*_CRITERIA, "thresholds", "parameters"):
+                log.warning("%s: ignoring the unknown key '%s'.", where(key), key)
+        common = {key: value for key, value in plan.items() if key in _CRITERIA}
+        threshold_key = Key.at("threshold", where(_key(plan, "thresholds")))
         for name, values in _section(plan, "parameters").items():
             if not isinstance(values, list) or len(values) != len(thresholds) + 1:
                 raise ConfigError(
                     f"{where(name)}: '{name}' needs {len(thresholds) + 1} values, one more than "
                     "there are thresholds."
                 )
-            lessons = [{"name": f"Lesson{i}", "value": value} for i, value in enumerate(values)]
+            lessons = [
+                {Key.at("name", where(name)): f"Lesson{i}", "value": value}
+                for i, value in enumerate(values)
+            ]
             for lesson, threshold in zip(lessons, thresholds, strict=False):
                 lesson["completion_criteria"] = {
                     "behavior": behavior,
                     **common,
-                    "threshold": threshold,
+                    threshold_key: threshold,
                 }
             parameters[name] = {"curriculum": lessons[min(first_lesson, len(thresholds)) :]}
     return parameters
@@ -166,7 +204,14 @@ def _from_flat(written: Tree) -> Tree:
                     f"{where(name)}: '{name}' stands for '{alias}', which has no settings."
                 )
             target, seen = alias, seen | {alias}
-        own = _behavior(base | _section(written, target))
+        given = _section(written, target)
+        # With `base | given` a key that both have would keep the line of `default`.
+        own = _behavior({key: value for key, value in base.items() if key not in given} | given)
+        if _UNSUPPORTED in own:
+            behaviors[name] = own
+            continue
+        if _UNSUPPORTED in defaults:
+            own[_UNSUPPORTED] = ""  # None would be left out of a saved file, and then inherited
         # Today's merge is deep, so what was replaced as a whole must now be turned off.
         for signal in (
             _section(defaults, "reward_signals").keys() - _section(own, "reward_signals").keys()
@@ -177,17 +222,28 @@ def _from_flat(written: Tree) -> Tree:
         behaviors[name] = (
             _unlike(own, defaults) if own["trainer_type"] == defaults.get("trainer_type") else own
         )
+    _report_unsupported({"default": defaults} | behaviors if defaults else behaviors)
     return {"default_settings": defaults or None, "behaviors": behaviors}
+
+
+def _report_unsupported(sections: Tree) -> None:
+    """The files that came with ML-Agents list many brains, of which a game has one or two."""
+    trainers = {name: own[_UNSUPPORTED] for name, own in sections.items() if own.get(_UNSUPPORTED)}
+    if len(trainers) == len(sections):
+        first = next(iter(trainers.values()))
+        raise ConfigError(f"The trainer is not supported: {first}. {TRAINER_ADVICE}")
+    for name, trainer in trainers.items():
+        log.warning(
+            "The trainer of '%s' is not supported: %s. That matters only if the game uses it.",
+            name,
+            trainer,
+        )
 
 
 def _behavior(flat: Tree) -> Tree:
     flat, trainer = dict(flat), flat.get("trainer") or "ppo"
     if trainer not in ("ppo", "sac"):
-        key = next(key for key in flat if key == "trainer")
-        raise ConfigError(
-            f"{where(key)}: the trainer should be ppo or sac, but is '{trainer}'. To imitate, "
-            "give either a `behavioral_cloning` section."
-        )
+        return {_UNSUPPORTED: f"{trainer} ({where(_key(flat, 'trainer'))})"}
     flat.pop("trainer", None)
     _gather_signals(flat)
     if "pretraining" in flat:
@@ -258,9 +314,14 @@ def _number(flat: Tree, name: str) -> float | None:
         raise ConfigError(f"{where(key)}: '{key}' should be a number.") from None
 
 
+def _key(parent: Mapping[str, Any], name: str) -> str:
+    """The key as it was read, which knows its line."""
+    return next(key for key in parent if key == name)
+
+
 def _section(parent: Mapping[str, Any], name: str) -> Tree:
     if not isinstance(value := parent.get(name) or {}, Mapping):
-        key = next(key for key in parent if key == name)
+        key = _key(parent, name)
         raise ConfigError(
             f"{where(key)}: '{key}' should be a section: indented lines of `key: value`."
         )

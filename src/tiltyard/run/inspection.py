@@ -1,12 +1,16 @@
-"""What a configuration, demonstration, model or checkpoint holds. Problems are raised."""
+"""What a file or a run's folder holds. Problems are raised."""
 
 import logging
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tiltyard.core import limits
-from tiltyard.core.errors import ConfigError, TiltyardError, listing
+from tiltyard.core.errors import CheckpointError, ConfigError, DamagedError, TiltyardError, listing
 from tiltyard.core.specs import BehaviorSpec
+
+if TYPE_CHECKING:
+    from tiltyard.config.parameters import Lesson
+    from tiltyard.config.run import RunOptions
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +31,8 @@ _NOT_IN_BARRACUDA = {
 
 def inspect(path: Path) -> Findings:
     """Each kind loads its own libraries, so that checking a configuration is quick."""
+    if path.is_dir():
+        return _folder(path)
     match path.suffix.lower():
         case ".demo" | ".npz":
             return {"kind": "demonstration"} | _demonstration(path)
@@ -38,15 +44,120 @@ def inspect(path: Path) -> Findings:
             raise ConfigError(
                 f"{path} is in a format of Unity's own. Check the .onnx file that it was made from."
             )
-    return {"kind": "configuration"} | _configuration(path)
+    return _settings(path)
 
 
-def _configuration(path: Path) -> Findings:
+def _settings(path: Path) -> Findings:
+    from tiltyard.config import document, upgrade
     from tiltyard.config.load import load
+
+    written = document.read(path)
+    match upgrade.kind_of(written):
+        case "curriculum":
+            return {"kind": "curriculum"} | _parameters(load(None, {"curriculum": path}))
+        case "samplers":
+            return {"kind": "samplers"} | _parameters(load(None, {"sampler": path}))
+    return {"kind": "configuration"} | _configuration(load(path, {}))
+
+
+def _folder(path: Path) -> Findings:
+    from tiltyard.config import upgrade
+    from tiltyard.config.load import load
+
+    if _is_a_run(path):
+        return {"kind": "run"} | _run(path)
+    if upgrade.curriculum_files(path) and path.name != "run_logs":
+        return {"kind": "curriculum"} | _parameters(load(None, {"curriculum": path}))
+    runs = [str(each) for each in [path.parent, *sorted(path.glob("*/"))] if _is_a_run(each)]
+    advice = f"Check one of these runs: {listing(runs[:20])}." if runs else "Name a file in it."
+    raise ConfigError(f"{path} is neither a run's folder nor a folder of curricula. {advice}")
+
+
+def _is_a_run(path: Path) -> bool:
+    return (path / "run_logs").is_dir() or (path / "configuration.yaml").is_file()
+
+
+def _run(path: Path) -> Findings:
+    from tiltyard.config.load import load
+    from tiltyard.run.status import Status
+
+    record, status_file = path / "configuration.yaml", path / "run_logs/training_status.json"
+    options = load(record if record.is_file() else None, {})
+    status = Status(status_file, resume=True)
+    if status.damaged:
+        log.warning("%s is damaged.", status_file)
+    saves = {home.name: _saves(home) for home in sorted(path.glob("*/"))}
+    behaviors = {name: found for name, found in saves.items() if found}
+    if not behaviors:
+        raise CheckpointError(f"{path} holds no checkpoint to resume or export.")
+    for name, found in behaviors.items():
+        settings = options.behaviors.get(name) or options.default_settings
+        if settings:
+            found.setdefault("trainer_type", settings.trainer_type)
+            found["max_steps"] = settings.max_steps
+    return {
+        "behaviors": behaviors,
+        "models": [model.name for model in sorted(path.glob("[!.]*.onnx"))],
+        "current_lessons": status.lessons,
+        "game": options.env_settings.env_path,
+    }
+
+
+def _saves(home: Path) -> Findings:
+    """Of one behavior. Those of ML-Agents are only listed, as reading them needs PyTorch."""
+    from tiltyard.run import checkpoint, folder
+
+    ours, theirs = folder.checkpoints(home), folder.checkpoints(home, ".pt")
+    for path in reversed(ours):
+        try:
+            stored = checkpoint.read(path)
+        except DamagedError as error:
+            if path == ours[0]:
+                raise
+            log.warning("%s A resume goes back to the checkpoint before it.", error)
+            continue
+        return {
+            "written_by": f"tiltyard {stored.header.get('tiltyard_version')}",
+            "trainer_type": stored.settings.trainer_type if stored.settings else None,
+            "step": stored.step,
+            "checkpoint": path.name,
+            "checkpoints": len(ours),
+        }
+    newest = folder._newest(home)
+    if not newest:
+        return {}
+    return {
+        "written_by": "mlagents",
+        "step": int(newest.stem.rpartition("-")[2]) if newest in theirs else None,
+        "checkpoint": newest.name,
+        "checkpoints": len(theirs) or 1,
+    }
+
+
+def _parameters(options: "RunOptions") -> Findings:
+    parameters = options.environment_parameters or {}
+    return {
+        "lessons": {name: len(parameter.curriculum) for name, parameter in parameters.items()},
+        "parameters": {
+            name: {lesson.name: _lesson(lesson) for lesson in parameter.curriculum}
+            for name, parameter in parameters.items()
+        },
+    }
+
+
+def _lesson(lesson: "Lesson") -> str:
+    numbers = ", ".join(f"{number:g}" for number in lesson.value.sampler_parameters.numbers)
+    kind, end = lesson.value.sampler_type, lesson.completion_criteria
+    value = numbers if kind == "constant" else f"{kind}({numbers})"
+    if not end:
+        return value
+    return f"{value} until the {end.measure} of '{end.behavior}' exceeds {end.threshold:g}"
+
+
+def _configuration(options: "RunOptions") -> Findings:
     from tiltyard.envs.player import find_player
     from tiltyard.run import demos, sources
 
-    options = load(path, {})
     behaviors = {"default_settings": options.default_settings} | options.behaviors
     for section in (s for each in behaviors.values() if each for s in each.demos.values()):
         try:
@@ -60,7 +171,8 @@ def _configuration(path: Path) -> Findings:
     return {
         "behaviors": {
             name: {
-                "trainer_type": each.trainer_type,
+                "trainer_type": None if each.unsupported_trainer else each.trainer_type,
+                "unsupported_trainer": each.unsupported_trainer or None,
                 "max_steps": each.max_steps,
                 "reward_signals": list(each.reward_signals.active),
                 "memory_size": each.network_settings.memory_size,
