@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tiltyard.config.run import RunOptions
 
 MODEL = "an .onnx file, a checkpoint, or a run's folder for the newest model of each behavior"
-_GAME = ("env_args", "num_areas", "seed", "base_port", "timeout_wait", "debug")
+_GAME = ("env_args", "num_areas", "seed", "base_port", "timeout_wait", "image_order", "debug")
 
 
 def add_arguments(parser: argparse.ArgumentParser, flags: Iterable[str] = ()) -> None:

@@ -32,6 +32,9 @@ FLAGS = {
     "restarts_rate_limit_n": Flag(_ENV, "N", "restarts within one period; -1 is no limit (1)"),
     "restarts_rate_limit_period_s": Flag(_ENV, "SECONDS", "the length of that period (60)"),
     "wait_for_play": Flag(_ENV, None, "when Play stops in the Editor, save and wait for it again"),
+    "image_order": Flag(
+        _ENV, "ORDER", "of uncompressed images from Unity package 4.0.0: hwc as released, or chw"
+    ),
     "ray_address": Flag(
         _ENV, "ADDRESS", "run the games on a Ray cluster: HOST:PORT, auto or local"
     ),

@@ -31,6 +31,7 @@ from tiltyard.config.section import (
 from tiltyard.config.sweep import SweepSettings
 from tiltyard.core.errors import ConfigError, listing, nearest
 from tiltyard.core.names import run_folder
+from tiltyard.core.specs import ImageOrder
 
 _RAY_PORT = 6379
 
@@ -60,6 +61,7 @@ class EnvSettings(Section):
     restarts_rate_limit_n: Limit = 1
     restarts_rate_limit_period_s: Count = 60
     wait_for_play: bool = ours(False)
+    image_order: ImageOrder = ours("auto")
     ray_address: str | None = ours(None)
     ray_cpus: Annotated[float, Field(ge=0, le=4096)] | None = ours(None)
 

@@ -5,10 +5,12 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import Literal
 
 import numpy as np
 
 Release = tuple[int, ...] | None  # of the Unity package; an unknown one counts as the newest
+ImageOrder = Literal["auto", "hwc", "chw"]  # of the values of an uncompressed image
 
 
 @dataclass(frozen=True)

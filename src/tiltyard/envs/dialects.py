@@ -9,7 +9,7 @@ import numpy as np
 from tiltyard.core import limits
 from tiltyard.core.errors import GameError, listing
 from tiltyard.core.games import GameQuit
-from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from tiltyard.core.specs import ActionSpec, BehaviorSpec, ImageOrder, ObservationSpec
 from tiltyard.core.steps import Actions, Observations, Report, Steps
 from tiltyard.game.services import Parameters
 from tiltyard.wire import api2, api4, channels, messages, replies, requests
@@ -35,9 +35,9 @@ class Dialect(Protocol):
         """None for the greeting of another game. Raises GameQuit for a goodbye."""
 
 
-def of_greeting(request: bytes) -> Dialect:
+def of_greeting(request: bytes, image_order: ImageOrder = "auto") -> Dialect:
     codec = old_codec(request)
-    return Brains(codec) if codec else Modern(request)
+    return Brains(codec) if codec else Modern(request, image_order)
 
 
 def old_codec(greeting: bytes) -> Codec | None:
@@ -50,11 +50,12 @@ def old_codec(greeting: bytes) -> Codec | None:
 class Modern:
     """Protocol 1.x."""
 
-    def __init__(self, request: bytes) -> None:
+    def __init__(self, request: bytes, image_order: ImageOrder) -> None:
         if (message := requests.parse(request)).header.status != messages.OK:
             raise GameQuit
         self._greeting = requests.read_greeting(message)
-        self._decoder = requests.Decoder(self._greeting)
+        self._decoder = requests.Decoder(self._greeting, image_order)
+        self._image_order = image_order
 
     def announce(self) -> None:
         protocol, package = self._greeting
@@ -64,6 +65,10 @@ class Modern:
         )
         if self._greeting.release and self._greeting.release < (2,):
             log.warning(_CANNOT_LOAD, f"Package {package}")
+        if self._greeting.release == requests.RELEASE_OF_BOTH_ORDERS:
+            log.info(_TAKING_CHW if self._image_order == "chw" else _TAKING_HWC)
+        elif self._image_order != "auto":
+            log.warning("--image-order is for package 4.0.0, and has no effect with %s.", package)
 
     def welcome(self, seed: int, num_areas: int) -> bytes:
         return replies.welcome(seed, num_areas)
@@ -188,6 +193,14 @@ def _observations(name: str, brain: Brain, spec: BehaviorSpec, state: BrainState
     return tuple(obs)
 
 
+_TAKING_HWC = (
+    "Uncompressed images are read in the order HWC (height, width, channel), as the released "
+    "package 4.0.0 writes them. For a clone of its develop branch from 17 September 2025 or later, "
+    "give --image-order chw."
+)
+_TAKING_CHW = (
+    "Uncompressed images are read in the order CHW (channel, height, width), as --image-order says."
+)
 _CANNOT_LOAD = (
     "%s can train, but loading the exported model in Unity needs com.unity.ml-agents 2.0 or later."
 )

@@ -168,7 +168,7 @@ class UnityGames:
         assert link.call
         try:
             if link.dialect is None:
-                self._greet(link, dialects.of_greeting(link.call.request))
+                self._greet(link, dialects.of_greeting(link.call.request, self._env.image_order))
                 return None
             report = link.dialect.read(link.call.request)
         except GameQuit:

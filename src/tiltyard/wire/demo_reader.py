@@ -94,7 +94,8 @@ class DemoFile(NamedTuple):
         try:
             limits.check_spec(self.key, spec)
             pieces = iter(lambda: list(islice(infos, _AT_ONCE)), [])
-            steps = Steps.join([requests.read_steps(self.key, spec, p, ended=True) for p in pieces])
+            reader = requests.StepReader(self.key, spec)
+            steps = Steps.join([reader.read(piece, ended=True) for piece in pieces])
         except GameError as error:
             raise ConfigError(f"{self.path} is damaged. {error}") from error
         done = np.array([pair.agent_info.done for pair in self.pairs])

@@ -1,7 +1,9 @@
 """Image observations, from each Unity package's layout to one: (channels, height, width)."""
 
 import io
+import logging
 import os
+import re
 import struct
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +20,10 @@ from tiltyard.core.specs import ObservationSpec, Release
 from tiltyard.wire import messages
 from tiltyard.wire.messages import Message
 
+log = logging.getLogger(__name__)
+
+_GRID_SUFFIX = "-OneHot"  # of the name of Unity's own grid sensor
+_CAMERA_NAME = re.compile("cam|render|visual", re.IGNORECASE)
 _SIGNATURE_BYTES = 8
 _CHUNK_OVERHEAD = 12  # length, type and checksum
 _HEAD = struct.Struct(">12x4sIIBB3s4x")  # IHDR: size, bit depth, colour type, and three methods
@@ -28,30 +34,115 @@ _THREADS, _PARALLEL_BYTES = min(os.cpu_count() or 1, 4), 2**14  # of one image
 def channels_first(observation: Message, release: Release) -> tuple[int, ...]:
     """The observation's shape as (C, H, W)."""
     a, b, c = observation.shape
+    return (a, b, c) if _declares_channels_first(observation, release) else (c, a, b)
+
+
+def writes_channels_last(release: Release) -> bool:
+    """Packages 3.0.0 to 4.0.0 declare C,H,W but still write H,W,C, as all earlier ones do."""
+    return release is not None and release <= (4, 0, 0)
+
+
+def _declares_channels_first(observation: Message, release: Release) -> bool:
     properties = tuple(observation.dimension_properties)
     if properties in ((1, 2, 2), (2, 2, 1)):
-        declared_first = properties[0] == 1
-    else:
-        declared_first = release is None or release >= (3,)
-    return (a, b, c) if declared_first else (c, a, b)
+        return properties == (1, 2, 2)
+    return release is None or release >= (3,)
 
 
-def decode(
-    observations: Sequence[Message], sensor: ObservationSpec, release: Release
-) -> NDArray[Any]:
-    """Images with the sensor's shape and type. Raises ValueError if one does not fit."""
-    result = np.empty((len(observations), *sensor.shape), sensor.dtype)
+class Decoder:
+    """Decodes the images of one sensor.
 
-    def fill(rows: range) -> None:
-        for row in rows:
-            result[row] = _decode(observations[row], sensor, release)
+    A grey camera and a grid with one channel both send a colour PNG for each channel, and declare
+    the same. The camera's value is the mean of the colours, and the grid's is the red alone. Such
+    a sensor counts as a grid unless it is named as a camera, or has ever shown green or blue.
+    """
 
-    if sensor.as_bytes and sensor.size >= _PARALLEL_BYTES:  # Pillow lets go of the GIL
-        shares = [range(first, len(result), _THREADS) for first in range(_THREADS)]
-        list(_threads().map(fill, shares))
-    else:
-        fill(range(len(result)))
-    return result
+    def __init__(self, sensor: ObservationSpec, release: Release) -> None:
+        self._sensor, self._release = sensor, release
+        named_grid = sensor.name.endswith(_GRID_SUFFIX)
+        named_camera = not named_grid and bool(_CAMERA_NAME.search(sensor.name))
+        self._is_camera = named_camera or not sensor.name  # names are older than Unity's grid
+        self._has_shown_red = False
+        self._should_log_grid = not named_grid
+
+    def decode(self, observations: Sequence[Message]) -> NDArray[Any]:
+        """Images with the sensor's shape and type. Raises ValueError if one does not fit."""
+        was_camera = self._is_camera
+        result = self._batch(observations)
+        if self._is_camera != was_camera:  # earlier rows may have been taken for a grid
+            return self._batch(observations)
+        if self._should_log_grid and self._has_shown_red and not self._is_camera:
+            self._should_log_grid = False
+            log.info(
+                "'%s' fills only the red of its PNG, so it is read as a grid sensor. If it is a "
+                "grayscale camera, put 'Camera' in its Sensor Name.",
+                self._sensor.name,
+            )
+        return result
+
+    def _batch(self, observations: Sequence[Message]) -> NDArray[Any]:
+        sensor = self._sensor
+        result = np.empty((len(observations), *sensor.shape), sensor.dtype)
+
+        def fill(rows: range) -> None:
+            for row in rows:
+                result[row] = self._image(observations[row])
+
+        if sensor.as_bytes and sensor.size >= _PARALLEL_BYTES:  # Pillow lets go of the GIL
+            shares = [range(first, len(result), _THREADS) for first in range(_THREADS)]
+            list(_threads().map(fill, shares))
+        else:
+            fill(range(len(result)))
+        return result
+
+    def _image(self, observation: Message) -> NDArray[Any]:
+        sensor, release = self._sensor, self._release
+        if (shape := channels_first(observation, release)) != sensor.shape:
+            raise ValueError(f"'{sensor.name}' has the shape {shape} instead of {sensor.shape}")
+        if observation.compression_type == messages.PNG:
+            pixels = self._from_pngs(observation)
+            return pixels if sensor.as_bytes else pixels / np.float32(255)
+        channels, height, width = shape
+        values = np.frombuffer(observation.float_data.data, "<f4")
+        if _declares_channels_first(observation, release) and not writes_channels_last(release):
+            values = values.reshape(shape)
+        else:
+            values = values.reshape(height, width, channels).transpose(2, 0, 1)
+        return np.rint(values.clip(0, 1) * 255).astype(np.uint8) if sensor.as_bytes else values
+
+    def _from_pngs(self, observation: Message) -> NDArray[np.uint8]:
+        sensor, channels = self._sensor, self._sensor.shape[0]
+        pngs = islice(_split(observation.compressed_data), channels + 1)  # each gives at least one
+        planes = np.concatenate([_planes(png, sensor) for png in pngs])
+        mapping: Sequence[int] = observation.compressed_channel_mapping[:]
+        if len(planes) == channels and mapping in ([], list(range(channels))):
+            return planes
+        if not mapping:
+            mapping = [0, 0, 0] if channels == 1 else range(min(channels, len(planes)))
+            planes = planes[: len(mapping)]
+        fits = len(mapping) == len(planes) or _lacks_early_frames(planes, mapping)
+        if not fits or set(mapping) - {-1} != set(range(channels)):
+            raise ValueError(
+                f"'{sensor.name}' cannot make {channels} channels from the {len(planes)} in its "
+                f"PNG data with the mapping {list(mapping)}"
+            )
+        targets = np.array(mapping[-len(planes) :])
+        image = np.zeros(sensor.shape, np.uint8)
+        for channel in set(targets.tolist()) - {-1}:
+            image[channel] = self._channel(planes[targets == channel])
+        return image
+
+    def _channel(self, sources: NDArray[np.uint8]) -> NDArray[Any]:
+        """One channel, from the planes [n, height, width] that are mapped to it."""
+        value: NDArray[Any] = sources[0]
+        if len(sources) == 1:
+            return value
+        if self._is_camera or sources[1:].any():
+            self._is_camera = True
+            value = sources.mean(0).round()
+        elif value.any():
+            self._has_shown_red = True
+        return value
 
 
 @cache
@@ -59,40 +150,13 @@ def _threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_THREADS, "tiltyard-png")
 
 
-def _decode(observation: Message, sensor: ObservationSpec, release: Release) -> NDArray[Any]:
-    if (shape := channels_first(observation, release)) != sensor.shape:
-        raise ValueError(f"'{sensor.name}' has the shape {shape} instead of {sensor.shape}")
-    if observation.compression_type == messages.PNG:
-        pixels = _from_pngs(observation, sensor)
-        return pixels if sensor.as_bytes else pixels / np.float32(255)
-    channels, height, width = shape
-    values = np.frombuffer(observation.float_data.data, "<f4")
-    # Packages 3.0.0 to 4.0.0 declare C,H,W but still write H,W,C, as all earlier ones do.
-    if release is None or release > (4, 0, 0):
-        values = values.reshape(shape)
-    else:
-        values = values.reshape(height, width, channels).transpose(2, 0, 1)
-    return np.rint(values.clip(0, 1) * 255).astype(np.uint8) if sensor.as_bytes else values
+def _lacks_early_frames(planes: NDArray[np.uint8], mapping: Sequence[int]) -> bool:
+    """Whether this is a stack at the start of an episode, from a package up to 4.0.3.
 
-
-def _from_pngs(observation: Message, sensor: ObservationSpec) -> NDArray[np.uint8]:
-    channels = sensor.shape[0]
-    pngs = islice(_split(observation.compressed_data), channels + 1)  # each gives at least one
-    planes = np.concatenate([_planes(png, sensor) for png in pngs])
-    mapping: Sequence[int] = observation.compressed_channel_mapping[:]
-    if len(planes) == channels and mapping in ([], list(range(channels))):
-        return planes
-    if not mapping:
-        mapping = [0, 0, 0] if channels == 1 else range(min(channels, len(planes)))
-        planes = planes[: len(mapping)]
-    if len(mapping) != len(planes) or set(mapping) - {-1} != set(range(channels)):
-        raise ValueError(
-            f"'{sensor.name}' cannot make {channels} channels from the {len(planes)} in its "
-            f"PNG data with the mapping {list(mapping)}"
-        )
-    targets = np.array(mapping)
-    sources = [planes[targets == channel] for channel in range(channels)]
-    return np.stack([s[0] if len(s) == 1 else s.mean(0).round().astype(np.uint8) for s in sources])
+    That has one black PNG for each frame that does not exist yet, however many a real frame has.
+    The oldest frame comes first, so the planes belong to the end of the mapping.
+    """
+    return len(planes) < len(mapping) and len(mapping) % 3 == 0 and not planes[:3].any()
 
 
 def _split(data: bytes) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ from PIL import Image
 from tiltyard.core.errors import GameError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Command, Report, Steps
-from tiltyard.wire import messages
+from tiltyard.wire import images, messages
 from tiltyard.wire.messages import Message
 from tiltyard.wire.replies import PACKAGE_VERSION, PROTOCOL_VERSION
 
@@ -83,7 +83,10 @@ def write_record(
         info.action_mask = (~steps.allowed[row]).tobytes()
     for sensor, column in zip(spec.observations, steps.obs, strict=True):
         observation = info.observations.add(name=sensor.name, observation_type=int(sensor.goal))
-        _write_observation(observation, sensor, column[row], dialect)
+        # In a recording of such a package, floats that are declared C,H,W would be read as H,W,C.
+        ambiguous = images.writes_channels_last(spec.release) and not sensor.as_bytes
+        layout = dialect._replace(channels_first=False) if ambiguous else dialect
+        _write_observation(observation, sensor, column[row], layout)
 
 
 def _write_observation(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tiltyard.core import limits
 from tiltyard.core.errors import GameError
-from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec, Release
+from tiltyard.core.specs import ActionSpec, BehaviorSpec, ImageOrder, ObservationSpec, Release
 from tiltyard.core.steps import Bools, Report, Steps
 from tiltyard.wire import images, messages
 from tiltyard.wire.messages import Message
@@ -19,6 +19,9 @@ from tiltyard.wire.replies import PROTOCOL_VERSION
 
 _FIELDS = {"id": np.int32, "reward": np.float32, "group_id": np.int32, "group_reward": np.float32}
 _SCALARS, _read_scalars = np.dtype(list(_FIELDS.items())), attrgetter(*_FIELDS)
+
+RELEASE_OF_BOTH_ORDERS = (4, 0, 0)
+"""As released it writes uncompressed images H,W,C. Later clones write C,H,W, as 4.0.1 does."""
 
 
 class Greeting(NamedTuple):
@@ -63,10 +66,13 @@ def read_greeting(request: Message) -> Greeting:
 class Decoder:
     """Turns the requests of one connection into reports, learning behaviors as they appear."""
 
-    def __init__(self, greeting: Greeting) -> None:
+    def __init__(self, greeting: Greeting, image_order: ImageOrder = "auto") -> None:
         self._release = greeting.release
+        if self._release == RELEASE_OF_BOTH_ORDERS and image_order == "chw":
+            self._release = (4, 0, 1)  # in the specs too, so that demonstrations are read alike
         self._actions: dict[str, ActionSpec] = {}
         self._specs: dict[str, BehaviorSpec] = {}
+        self._readers: dict[str, StepReader] = {}
 
     def decode(self, request: Message) -> Report:
         output = request.unity_output
@@ -85,13 +91,14 @@ class Decoder:
                         f"The game sent agents of '{key}' without describing that behavior."
                     )
                 self._specs[key] = behavior_spec(key, records[0], self._actions[key], self._release)
+                self._readers[key] = StepReader(key, self._specs[key])
             if records:
                 limits.check_step(key, self._specs[key], len(records))
             if ended := [record for record in records if record.done]:
-                report.terminals[key] = read_steps(key, self._specs[key], ended, ended=True)
+                report.terminals[key] = self._readers[key].read(ended, ended=True)
                 records = [record for record in records if not record.done]
             if records:
-                report.decisions[key] = read_steps(key, self._specs[key], records, ended=False)
+                report.decisions[key] = self._readers[key].read(records, ended=False)
         return report
 
 
@@ -117,43 +124,49 @@ def behavior_spec(key: str, record: Message, actions: ActionSpec, release: Relea
     return spec
 
 
-def read_steps(key: str, spec: BehaviorSpec, records: Sequence[Message], *, ended: bool) -> Steps:
-    sensors = [record.observations for record in records]
-    try:
-        if (counts := set(map(len, sensors))) != {len(spec.observations)}:
-            raise ValueError(f"agents have {sorted(counts | {len(spec.observations)})} sensors")
-        obs = tuple(
-            _column(sensor, [observations[i] for observations in sensors], spec.release)
-            for i, sensor in enumerate(spec.observations)
+class StepReader:
+    """Turns the records of one behavior into columns."""
+
+    def __init__(self, key: str, spec: BehaviorSpec) -> None:
+        self._key, self._spec = key, spec
+        self._images = {
+            index: images.Decoder(sensor, spec.release)
+            for index, sensor in enumerate(spec.observations)
+            if len(sensor.shape) == 3
+        }
+
+    def read(self, records: Sequence[Message], *, ended: bool) -> Steps:
+        sensors, count = [record.observations for record in records], len(self._spec.observations)
+        try:
+            if (counts := set(map(len, sensors))) != {count}:
+                raise ValueError(f"agents have {sorted(counts | {count})} sensors")
+            obs = tuple(self._column(i, [each[i] for each in sensors]) for i in range(count))
+        except ValueError as error:
+            raise GameError(
+                f"Cannot read the observations of '{self._key}': {error}. "
+                "All agents of a behavior need the same sensors, at the same sizes."
+            ) from error
+        scalars = np.fromiter(map(_read_scalars, records), _SCALARS, len(records))
+        interrupted = [record.max_step_reached for record in records] if ended else None
+        return Steps(
+            agent=scalars["id"],
+            obs=obs,
+            reward=scalars["reward"],
+            allowed=_allowed(records, self._spec.actions.choices),
+            interrupted=np.array(interrupted) if interrupted else np.zeros(len(records), bool),
+            group=scalars["group_id"],
+            group_reward=scalars["group_reward"],
         )
-    except ValueError as error:
-        raise GameError(
-            f"Cannot read the observations of '{key}': {error}. "
-            "All agents of a behavior need the same sensors, at the same sizes."
-        ) from error
-    scalars = np.fromiter(map(_read_scalars, records), _SCALARS, len(records))
-    interrupted = [record.max_step_reached for record in records] if ended else None
-    return Steps(
-        agent=scalars["id"],
-        obs=obs,
-        reward=scalars["reward"],
-        allowed=_allowed(records, spec.actions.choices),
-        interrupted=np.array(interrupted) if interrupted else np.zeros(len(records), bool),
-        group=scalars["group_id"],
-        group_reward=scalars["group_reward"],
-    )
 
-
-def _column(
-    sensor: ObservationSpec, observations: Sequence[Message], release: Release
-) -> NDArray[Any]:
-    if len(sensor.shape) == 3:
-        return images.decode(observations, sensor, release)
-    rows = [observation.float_data.data for observation in observations]
-    size = sensor.size
-    if wrong := set(map(len, rows)) - {4 * size}:
-        raise ValueError(f"'{sensor.name}' has {wrong.pop() // 4} values instead of {size}")
-    return np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), *sensor.shape)
+    def _column(self, index: int, observations: Sequence[Message]) -> NDArray[Any]:
+        if index in self._images:
+            return self._images[index].decode(observations)
+        sensor = self._spec.observations[index]
+        rows = [observation.float_data.data for observation in observations]
+        size = sensor.size
+        if wrong := set(map(len, rows)) - {4 * size}:
+            raise ValueError(f"'{sensor.name}' has {wrong.pop() // 4} values instead of {size}")
+        return np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), *sensor.shape)
 
 
 def action_spec(brain: Message) -> ActionSpec:
