@@ -16,6 +16,8 @@ Bools = NDArray[np.bool_]
 Observations = tuple[NDArray[Any], ...]
 Source = tuple[int, str]  # a game, and the behavior's key in it, team included
 
+_MOST_SAMPLERS, _MOST_COPIES = 1000, 4096  # which leaves 31-bit seeds room for 512 restarts
+
 
 class Steps(NamedTuple):
     """The records of n agents of one behavior."""
@@ -91,6 +93,17 @@ class Sampler(NamedTuple):
     numbers: tuple[float, ...]  # (value), (min, max), (mean, st_dev) or (min, max, min, max, ...)
     seed: int = 0
     seed_is_given: bool = True  # otherwise each copy of the game draws with a seed of its own
+
+    def for_copy(self, copy: int, restarts: int) -> Self:
+        """As one copy of the game gets it, after that copy has been restarted so often.
+
+        The samplers of a run have consecutive seeds. Each start of each copy gets a block of its
+        own, so no two generators share a seed.
+        """
+        if self.seed_is_given:
+            return self
+        block = copy + _MOST_COPIES * restarts
+        return self._replace(seed=(self.seed + _MOST_SAMPLERS * block) % 2**31)
 
 
 class Command(NamedTuple):

@@ -10,18 +10,23 @@ from tiltyard.wire import channels
 class Mailroom:
     """Side-channel messages and resets that wait for each game's next command."""
 
-    def __init__(self, games: int, side_channels: Sequence[channels.SideChannel]) -> None:
-        self._switchboard = channels.Switchboard(side_channels)
-        self._outboxes, self._resets = [b""] * games, [True] * games
-        self._parameters = b""
+    def __init__(
+        self, games: int, side_channels: Sequence[channels.SideChannel], first: int = 0
+    ) -> None:
+        self._switchboard, self._first = channels.Switchboard(side_channels), first
+        self._outboxes, self._resets, self._restarts = [b""] * games, [True] * games, [0] * games
+        self._parameters: Mapping[str, Sampler] = {}
 
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
-        self._parameters = channels.parameter_frames(parameters)
-        self._broadcast(self._parameters)
+        self._parameters = dict(parameters)
+        for game in range(len(self._outboxes)):
+            self._queue_parameters(game)
         self._resets = [wanted or reset for wanted in self._resets]
 
     def start_over(self, game: int) -> None:
-        self._outboxes[game], self._resets[game] = self._parameters + self._outboxes[game], True
+        self._restarts[game] += 1
+        self._resets[game] = True
+        self._queue_parameters(game)
 
     def command(self, game: int, actions: Mapping[str, Actions]) -> Command:
         self._broadcast(self._switchboard.outgoing())
@@ -33,6 +38,10 @@ class Mailroom:
         if report.messages:
             report.stats = self._switchboard.incoming(report.messages)
         return report
+
+    def _queue_parameters(self, game: int) -> None:
+        copy, restarts = self._first + game, self._restarts[game]
+        self._outboxes[game] += channels.parameter_frames(self._parameters, copy, restarts)
 
     def _broadcast(self, messages: bytes) -> None:
         if messages:

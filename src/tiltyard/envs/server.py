@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tiltyard.core.errors import GameError, PortInUseError
+from tiltyard.envs import waiting
 from tiltyard.wire import api2, http2
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ class Server:
 
     def __init__(self, host: str | None) -> None:
         self._host = host and host.strip("[]")
-        self._selector = selectors.DefaultSelector()
+        self._selector = waiting.Selector()
         self._buffer = memoryview(bytearray(2**18))
         self._calls: list[Call] = []
         self._lock, self._closed = threading.Lock(), threading.Event()

@@ -43,7 +43,8 @@ class UnityGames:
         self._executable, self._log_folder, self._first = executable, log_folder, first
         self._options, self._env = options, options.env_settings
         self._switchboard = channels.Switchboard(side_channels)
-        self._parameters = b""
+        self._parameters: Mapping[str, Sampler] = {}
+        self._starts = [0] * self._env.num_envs  # how often each game has begun to play
         self._links: dict[int, Link] = {}  # by port
         self._first_port = self._env.base_port + first if executable else EDITOR_PORT
         self._budgets = [RestartBudget(self._env) for _ in range(self._env.num_envs)]
@@ -100,10 +101,10 @@ class UnityGames:
             self._answer(link, link.dialect.step(actions, outbox))
 
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
-        self._parameters = channels.parameter_frames(parameters)
+        self._parameters = dict(parameters)
         for link in self._links.values():
             if link.stage in (Stage.AWAITING_AGENTS, Stage.PLAYING):
-                link.outbox += self._parameters
+                link.outbox += self._parameter_frames(link)
                 link.reset_wanted |= reset
 
     def close(self) -> None:
@@ -209,9 +210,14 @@ class UnityGames:
 
     def _begin(self, link: Link) -> None:
         engine = channels.engine_frames(self._options.engine_settings)
-        link.outbox, link.reset_wanted = engine + self._parameters + link.outbox, True
+        self._starts[link.game] += 1
+        link.outbox, link.reset_wanted = engine + self._parameter_frames(link) + link.outbox, True
         self.send(link.game, {})
         link.stage = Stage.AWAITING_AGENTS
+
+    def _parameter_frames(self, link: Link) -> bytes:
+        restarts = self._starts[link.game] - 1
+        return channels.parameter_frames(self._parameters, link.number, restarts)
 
     def _answer(self, link: Link, reply: bytes) -> None:
         call, link.call = link.call, None

@@ -8,7 +8,6 @@ import time
 import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
@@ -23,6 +22,7 @@ from tiltyard.envs.clock import TICK_S, Clock
 from tiltyard.envs.local import Mailroom, obey
 from tiltyard.envs.named import is_foreign, open_game
 from tiltyard.envs.restarts import RestartBudget
+from tiltyard.envs.waiting import ready_pipes
 from tiltyard.envs.warden import Warden, kill_family
 from tiltyard.wire.channels import SideChannel
 
@@ -52,7 +52,7 @@ class Workers:
     ) -> None:
         self._name, self._env, self._first = name, env, first
         self.count = 1 if is_foreign(name) else env.num_envs
-        self._mailroom = Mailroom(self.count, side_channels)
+        self._mailroom = Mailroom(self.count, side_channels, first)
         self._budgets = [RestartBudget(env) for _ in range(self.count)]
         self._clock, self._warden = Clock(), Warden()
         self._workers = [self._launch(game, has_played=False) for game in range(self.count)]
@@ -66,7 +66,7 @@ class Workers:
         asked = [
             (game, w, w.asked_at) for game, w in enumerate(self._workers) if w.asked_at is not None
         ]
-        ready, reports = wait([worker.pipe for _, worker, _ in asked], TICK_S), []
+        ready, reports = ready_pipes([worker.pipe for _, worker, _ in asked], TICK_S), []
         self._clock.tick()
         for game, worker, asked_at in asked:
             if worker.pipe in ready:

@@ -43,8 +43,12 @@ def engine_messages(engine: Any) -> Iterator[bytes]:
             yield bytes(reduce(write, values, Writer().int32(kind)))
 
 
-def parameter_frames(parameters: Mapping[str, Sampler]) -> bytes:
-    return b"".join(frame(PARAMETERS, parameter_message(*item)) for item in parameters.items())
+def parameter_frames(parameters: Mapping[str, Sampler], copy: int = 0, restarts: int = 0) -> bytes:
+    """For one copy of the game, by its number in the whole run."""
+    return b"".join(
+        frame(PARAMETERS, parameter_message(name, sampler.for_copy(copy, restarts)))
+        for name, sampler in parameters.items()
+    )
 
 
 def parameter_message(name: str, sampler: Sampler) -> bytes:

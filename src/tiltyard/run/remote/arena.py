@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import count
@@ -26,6 +27,8 @@ from tiltyard.wire.framing import frames
 
 log = logging.getLogger(__name__)
 
+_RESTARTS_IN_A_WORKER = 16  # of each of its games, which the worker counts from 0
+
 
 class FarArena:
     """A worker gets new orders only as its chunks are taken in, so a slow learner holds it back."""
@@ -38,13 +41,14 @@ class FarArena:
         plan: Callable[[range], Plan],
     ) -> None:
         self._crew, self._context = crew, context
-        self._seats = Seats(crew, context.options.env_settings, plan, self._start_over)
+        self._seats = Seats(crew, context.options.env_settings, plan, self._note_restart)
         self._switchboard, self._lags = Switchboard(side_channels), lag.Lags()
         self._trainers: Mapping[str, Trainer] = {}
         self._parcels: dict[Policy, tuple[Weights, int]] = {}
         self._parameters: Mapping[str, Sampler] = {}
         self._lesson, self._numbers = 0, count()
         self._rounds: dict[Seat, int] = {}
+        self._restarts = Counter[int]()  # of its workers, by game
         self._void: list[Report] = []  # for games whose episodes under way will never end
         self._taken: tuple[Seat, Chunk] | None = None
         self._quit = False
@@ -99,6 +103,15 @@ class FarArena:
         self._taken = (seat, chunk) if reports else None
         return reports
 
+    def _note_restart(self, seat: Seat) -> None:
+        restarts = self._restarts_of(seat) + 1
+        for game in seat.games:
+            self._restarts[game] = restarts
+        self._start_over(seat)
+
+    def _restarts_of(self, seat: Seat) -> int:
+        return max(self._restarts[game] for game in seat.games)
+
     def _start_over(self, seat: Seat) -> None:
         if self._rounds.pop(seat, None) is not None:
             self._void += [Report({}, game=game, after_reset=True) for game in seat.games]
@@ -112,10 +125,10 @@ class FarArena:
         stamp = Stamp(self._rounds[seat], self._lesson)
         roles = {key: self._role(key, trainer) for key, trainer in self._trainers.items()}
         parcels = sorted({role.parcel for role in roles.values()})
+        restarts = _RESTARTS_IN_A_WORKER * self._restarts_of(seat)
+        parameters = {name: each.for_copy(0, restarts) for name, each in self._parameters.items()}
         while seat.asked < AHEAD:
-            self._crew.ask(
-                seat.worker, Orders(stamp, self._parameters, roles, seat.outbox), parcels
-            )
+            self._crew.ask(seat.worker, Orders(stamp, parameters, roles, seat.outbox), parcels)
             seat.asked, seat.outbox = seat.asked + 1, []
 
     def _role(self, key: str, trainer: Trainer) -> Role:
