@@ -62,6 +62,7 @@ def listed(folder):
 def test_a_build_arrives_whole_and_once(porter):
     wanted = {"My Gäme.x86_64", "My Gäme_Data/Managed/a.dll", "UnityPlayer.so"}
     make(*(f"b/{name}" for name in [*wanted, "G_BurstDebugInformation_DoNotShip/a", ".git/a"]))
+    make("b/.DS_Store", "b/._My Gäme.x86_64", "b/My Gäme_Data/Thumbs.db", "b/desktop.ini")
     Path("b/My Gäme.x86_64").chmod(0o755)
     player = Path(travel(porter, {"env_path": "b/My Gäme"})[0]["env_path"])
     assert player.is_relative_to(trunks.cache())

@@ -15,6 +15,8 @@ from tiltyard.envs.restarts import RestartBudget
 
 from support import free_ports, is_gone, launcher, posix_only, small
 
+LEFT_BEHIND = [".DS_Store", "._zoo", "Thumbs.db", "desktop.ini"]
+
 
 @pytest.fixture
 def train(monkeypatch):
@@ -105,6 +107,9 @@ def test_a_player_without_permission_to_run():
         ("win32", ["b/Zoo.exe", "b/UnityCrashHandler64.exe"], ["b"]),
         ("darwin", ["G.app/Contents/MacOS/G", "G.app/Contents/MacOS/A"], ["G", "G.app", "G.app/"]),
         ("darwin", ["G.app/Contents/MacOS/Product"], ["G"]),
+        ("darwin", [f"G.app/Contents/MacOS/{name}" for name in ["zoo", *LEFT_BEHIND]], ["G"]),
+        ("win32", ["b/G.exe", "b/._G.exe"], ["b"]),
+        ("linux", ["b/G.x86_64", "b/._G.x86_64"], ["b"]),
     ],
 )
 def test_a_player_is_found_as_people_name_it(platform, files, names):
@@ -113,6 +118,17 @@ def test_a_player_is_found_as_people_name_it(platform, files, names):
         file.touch()
     assert {find_player(name, platform) for name in names} == {Path(files[0]).absolute()}
     assert find_player("missing", platform) is None
+
+
+@posix_only
+def test_in_an_app_the_file_that_can_run_is_the_player():
+    folder = Path("G.app/Contents/MacOS").absolute()
+    folder.mkdir(parents=True)
+    (folder / ".DS_Store").touch(0o755)  # as on a drive that has no permissions
+    assert find_player("G", "darwin") is None
+    (folder / "Notes.txt").touch(0o644)
+    (folder / "Product").touch(0o755)
+    assert find_player("G", "darwin") == folder / "Product"
 
 
 def test_restart_limits():

@@ -16,7 +16,7 @@ from tiltyard.cluster.trunks import Trunk
 from tiltyard.core import user_code
 from tiltyard.core.errors import ConfigError
 from tiltyard.envs.named import is_foreign
-from tiltyard.envs.player import find_player
+from tiltyard.envs.player import find_player, is_hidden
 from tiltyard.games import GAMES
 
 log = logging.getLogger(__name__)
@@ -145,7 +145,7 @@ def _files(root: Path, results: Path) -> list[Path]:
     found, size, results = [root] if root.is_file() else [], 0, results.resolve()
     for folder, folders, files in os.walk(root, followlinks=True):
         folders[:] = sorted(name for name in folders if _travels(Path(folder, name), results))
-        for path in (Path(folder, name) for name in sorted(files) if not name.startswith(".")):
+        for path in (Path(folder, name) for name in sorted(files) if not is_hidden(name)):
             if path.is_file():
                 found.append(path)
                 size += path.stat().st_size

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from tiltyard.envs import proxy
 from tiltyard.envs.dialects import Dialect
 from tiltyard.envs.player import Player
 from tiltyard.envs.server import Call, Client
@@ -61,9 +62,10 @@ class Link:
     def timed_out(self, seconds: int) -> str:
         if self.stage is Stage.STARTING:
             fix = "Its scene needs an Agent" if self.player else "Press Play once this is waiting"
+            advice = "" if self.player else proxy.advice_for_editor()
             return (
                 f"did not connect to port {self.port} within {seconds} s. {fix}; "
-                "--timeout-wait allows longer."
+                f"--timeout-wait allows longer.{advice}"
             )
         if self.stage is Stage.PLAYING:
             return (

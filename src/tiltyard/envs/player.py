@@ -10,9 +10,11 @@ from pathlib import Path
 import psutil
 
 from tiltyard.core.errors import GameError
+from tiltyard.envs import proxy
 from tiltyard.envs.warden import Warden, kill_family
 
 _SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
+_FILE_MANAGERS_FILES = ("thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r")
 _TAIL_BYTES, _TAIL_LINES = 4096, 10
 
 
@@ -21,16 +23,27 @@ def find_player(name: str, platform: str = sys.platform) -> Path | None:
     given = Path(name.strip()).expanduser().absolute()
     stem = given.with_suffix("") if given.suffix.lower() in _SUFFIXES else given
     if platform == "win32":
-        inside = sorted(stem.glob("*.exe"))
+        inside = _listed(stem, "*.exe")
         candidates = [Path(f"{stem}.exe")]
         candidates += [path for path in inside if not path.name.startswith("UnityCrashHandler")]
     elif platform == "darwin":
         folder = Path(f"{stem}.app", "Contents", "MacOS")
-        candidates = [folder / stem.name, *sorted(folder.glob("*"))]
+        inside = _listed(folder, "*")
+        runnable = [path for path in inside if os.access(path, os.X_OK)]
+        candidates = [folder / stem.name, *runnable, *inside]
     else:
         candidates = [Path(f"{stem}.x86_64"), Path(f"{stem}.x86"), stem]
-        candidates += sorted(stem.glob("*.x86_64"))
+        candidates += _listed(stem, "*.x86_64")
     return next((path for path in [*candidates, given] if path.is_file()), None)
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a file is no part of a game, like the `.DS_Store` or `._Game` that macOS leaves."""
+    return name.startswith(".") or name.lower() in _FILE_MANAGERS_FILES
+
+
+def _listed(folder: Path, pattern: str) -> list[Path]:
+    return sorted(path for path in folder.glob(pattern) if not is_hidden(path.name))
 
 
 def is_old_build(executable: Path) -> bool | None:
@@ -73,6 +86,7 @@ class Player:
         try:
             self._process = subprocess.Popen(
                 [*command, *arguments],
+                env=proxy.environment_for_player(),
                 stdin=subprocess.DEVNULL,
                 stdout=None if show_output else subprocess.DEVNULL,
                 stderr=None if show_output else self._errors,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tiltyard.core.errors import GameError, GameTimeoutError
+from tiltyard.envs import proxy
 from tiltyard.envs.player import Player, find_player
 from tiltyard.envs.server import Call, Client, Server
 from tiltyard.envs.warden import Warden
@@ -98,7 +99,9 @@ class Session:
             raise GameError(f"The player exited with status {status}.{last_words()}")
         if waited is not None:
             what = "sent nothing" if self._client else f"did not connect to port {self._port}"
+            advice = "" if self._player or self._client else proxy.advice_for_editor()
             raise GameTimeoutError(
                 f"The game {what} within {waited:g} s. It needs an agent that asks for decisions, "
-                f"and in the Editor Play must be pressed once this is waiting.{last_words()}"
+                f"and in the Editor Play must be pressed once this is waiting.{advice}"
+                f"{last_words()}"
             )

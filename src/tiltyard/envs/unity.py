@@ -11,7 +11,7 @@ from tiltyard.core.constants import EDITOR_PORT
 from tiltyard.core.errors import GameError
 from tiltyard.core.games import GameQuit, Intermission
 from tiltyard.core.steps import Actions, Report, Sampler
-from tiltyard.envs import dialects
+from tiltyard.envs import dialects, proxy
 from tiltyard.envs.clock import TICK_S, Clock
 from tiltyard.envs.link import NO_DECISION, Link, Stage
 from tiltyard.envs.player import Player, is_old_build
@@ -133,8 +133,9 @@ class UnityGames:
         if self._executable is None:
             log.info(
                 "Listening on port %d. Start training by pressing the Play button in the Unity "
-                "Editor.",
+                "Editor.%s",
                 port,
+                proxy.advice_for_editor() if self._waits_for_play else "",  # which never times out
             )
             return
         engine, link.told_old_flag = self._options.engine_settings, bool(self._old_build)
