@@ -34,6 +34,10 @@ def decisive(t):
         (lambda t: {}, {}, []),
         (lambda t: {"reward": 0}, {}, ["a reward of zero"]),
         (lambda t: {"reward": 0}, {"reward_signals": {"extrinsic": {}, "rnd": {}}}, []),
+        (lambda t: {"reward": t % 9 == 0}, {}, ["are discarded", "a reward of zero"]),
+        (lambda t: {"reward": 1 if t % 9 == 0 else -0.01}, {}, ["are discarded"]),
+        (lambda t: {"reward": 1 if t % 90 == 0 else -0.01}, {}, ["are discarded"]),
+        (lambda t: {"reward": t % 90 == 0 or t % 27 == 8}, {}, []),
         (lambda t: {"length": 10**6}, {}, ["episodes that never end"]),
         (lambda t: {"obs": [1, 2, 3]}, {}, ["'Eyes' has not changed in"]),
         (lambda t: {"obs": [t % 3, 0, t % 7]}, {}, ["'Eyes' has not changed at index 1 in"]),
@@ -55,7 +59,8 @@ def test_what_is_said(caplog, change, settings, expected):
         steps = Steps.plain(SPEC, np.array([0]), (obs,), reward, np.zeros(1, bool))
         log_prob = np.full((1, 2), now["log_prob"], np.float32)
         choices = Choices(np.float32([now["action"]]), log_prob, np.zeros((1, 0), np.float32))
-        roster.note((0, "A"), steps if t % now["length"] == 0 else None, (steps, choices))
+        ended = steps._replace(reward=0 * reward) if t % now["length"] == 0 else None
+        roster.note((0, "A"), ended, (steps, choices))
         if roster.backlog > 100:
             symptoms.add(roster.settle())
     assert len(caplog.messages) == len(expected)

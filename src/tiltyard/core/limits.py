@@ -1,10 +1,11 @@
 """The most that is accepted from outside. Each is far above real use; see docs/faults.md."""
 
 import math
+from collections.abc import Sequence
 from itertools import chain
 
 from tiltyard.core.errors import GameError
-from tiltyard.core.specs import BehaviorSpec
+from tiltyard.core.specs import ActionSpec, BehaviorSpec
 
 MESSAGE_BYTES = 2**30
 STEP_BYTES = 2**31  # of one behavior's records in a message, once decoded
@@ -15,22 +16,44 @@ MODEL_BYTES = 2**31  # protobuf's own limit
 DEMO_BYTES = 2**32
 CHECKPOINT_BYTES = 2**34
 
+_MOST = {
+    "agents": AGENTS,
+    "areas": AGENTS,
+    "sensors": 1024,
+    "observed values": 2**26,
+    "channels in an image": 4096,
+    "continuous actions": 2**16,
+    "discrete branches": 1024,
+    "discrete choices": 2**20,
+}
+
+
+def check_count(owner: str, what: str, count: int) -> None:
+    if count > _MOST[what]:
+        raise GameError(f"{owner} has {count:,} {what}, and the limit is {_MOST[what]:,}.")
+
+
+def check_shapes(owner: str, shapes: Sequence[tuple[int, ...]]) -> None:
+    """Of all the sensors of one agent, or some of them."""
+    check_count(owner, "sensors", len(shapes))
+    values = sum(math.prod(max(n, 1) for n in shape) for shape in shapes)
+    check_count(owner, "observed values", values)
+    channels = max((shape[0] for shape in shapes if len(shape) == 3), default=0)
+    check_count(owner, "channels in an image", channels)
+
+
+def check_actions(owner: str, actions: ActionSpec) -> None:
+    check_count(owner, "continuous actions", actions.continuous)
+    check_count(owner, "discrete branches", len(actions.branches))
+    check_count(owner, "discrete choices", actions.choices)
+
 
 def check_spec(key: str, spec: BehaviorSpec) -> None:
     shapes, actions = [sensor.shape for sensor in spec.observations], spec.actions
     if min(actions.continuous, *actions.branches, *chain(*shapes), 0) < 0:
         raise GameError(f"'{key}' has a negative size: {spec}.")
-    sizes = {
-        "sensors": (len(shapes), 1024),
-        "observed values": (sum(math.prod(max(n, 1) for n in shape) for shape in shapes), 2**26),
-        "channels in an image": (max((s[0] for s in shapes if len(s) == 3), default=0), 4096),
-        "continuous actions": (actions.continuous, 2**16),
-        "discrete branches": (len(actions.branches), 1024),
-        "discrete choices": (actions.choices, 2**20),
-    }
-    for what, (count, most) in sizes.items():
-        if count > most:
-            raise GameError(f"'{key}' has {count:,} {what}, and the limit is {most:,}.")
+    check_shapes(f"'{key}'", shapes)
+    check_actions(f"'{key}'", actions)
 
 
 def check_step(key: str, spec: BehaviorSpec, agents: int) -> None:

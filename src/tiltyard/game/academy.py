@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
 
 import numpy as np
 
+from tiltyard.core import limits
 from tiltyard.core.errors import AgentError
 from tiltyard.game.member import Actor
 from tiltyard.game.policies import Policies
@@ -103,6 +104,7 @@ class Academy:
         There are `default` of them, unless the trainer asks for several with `--num-areas`.
         """
         n = self._num_areas if self._num_areas > 1 else whole("areas", "default", default, 1)
+        limits.check_count("The game", "areas", n)
         side = next(side for side in count(1) if side**3 >= n)
         cells = [(i % side, i // side % side, i // side**2) for i in range(n)]
         return [tuple(separation * place for place in cell) for cell in cells]

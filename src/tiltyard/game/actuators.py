@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from tiltyard.core import limits
 from tiltyard.core.errors import AgentError
 from tiltyard.core.specs import ActionSpec
 from tiltyard.core.steps import Actions
@@ -50,7 +51,9 @@ def action_spec(owner: str, continuous: int, branches: Sequence[int]) -> ActionS
     if not isinstance(branches, Iterable):
         raise AgentError(f"{owner}: branches lists the size of each, such as [{branches}].")
     sizes = tuple(whole(owner, "the size of a branch", size, 1) for size in branches)
-    return ActionSpec(whole(owner, "continuous", continuous, 0), sizes)
+    spec = ActionSpec(whole(owner, "continuous", continuous, 0), sizes)
+    limits.check_actions(owner, spec)
+    return spec
 
 
 def fully_masked(owner: str, branch: int) -> AgentError:

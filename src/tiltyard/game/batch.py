@@ -12,6 +12,8 @@ from tiltyard.core.steps import Actions, Bools, Floats, Ints, Steps
 from tiltyard.game.actuators import check_heuristic, fully_masked
 from tiltyard.game.behavior import EVERY_STEP, Behavior, DecisionRequester
 from tiltyard.game.member import Actor, Member
+from tiltyard.game.policies import wire_name
+from tiltyard.game.population import Population
 from tiltyard.game.rules import whole
 from tiltyard.game.sensors.base import SensorError, StackingSensor, not_finite
 from tiltyard.game.sensors.values import VectorSensor, wrong_count
@@ -103,6 +105,8 @@ class _Batch(Member):
     def __init__(self, actor: AgentBatch, behavior: Behavior, size: int) -> None:
         super().__init__(actor, behavior)
         whole(f"Behavior {behavior.name!r} of a batch", "observations", behavior.observations, 1)
+        self.build()
+        Population().check(wire_name(behavior), self.spec, size)  # before any array is made
         self.size, self._all = size, np.arange(size)
         self.step_count, self.completed_episodes = np.zeros((2, size), np.int64)
         self.cumulative_reward, self._reward = np.zeros((2, size))
@@ -131,6 +135,8 @@ class _Batch(Member):
             row = int(fine.argmin())
             self.faulty_reward(values.item(row), f" in row {row}")
             values = np.where(fine, values, np.nan)
+        if not self.enabled:
+            self.lose_rewards("disabled", int(values.any()))
         if replace:
             self.cumulative_reward -= self._reward
             self._reward[:] = 0
@@ -191,6 +197,9 @@ class _Batch(Member):
         self.guarded("on_episode_begin", self.actor.on_episode_begin, rows)
 
     def _close(self, rows: Ints, interrupted: bool) -> None:
+        self.count_episodes(len(rows))
+        undecided = rows[~self._open[rows]]
+        self.lose_rewards("undecided", int(np.count_nonzero(self._reward[undecided])))
         if len(seen := rows[self._open[rows]]):
             steps = self._steps(seen, interrupted=interrupted)
             if self.desk:

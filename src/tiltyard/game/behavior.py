@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, get_args
 
+from tiltyard.core import limits
 from tiltyard.core.errors import AgentError, listing
 from tiltyard.game.actuators import action_spec
 from tiltyard.game.rules import whole
@@ -40,6 +41,7 @@ class Behavior:
             raise AgentError(f"{owner}: the name must be some text without a question mark.")
         for name, least in [("observations", 0), ("stacks", 1), ("team", 0)]:
             object.__setattr__(self, name, whole(owner, name, getattr(self, name), least))
+        limits.check_shapes(owner, [(self.observations * self.stacks,)])
         actions = action_spec(owner, self.continuous, self.branches)
         object.__setattr__(self, "branches", actions.branches)
         if self.policy not in get_args(Policy):

@@ -13,6 +13,7 @@ class AgentGroup:
     def __init__(self, agents: Iterable[Agent] = ()) -> None:
         self._agents: list[Agent] = []
         self._id = 0
+        self._last_to_leave: Agent | None = None
         for agent in agents:
             self.add(agent)
 
@@ -36,13 +37,16 @@ class AgentGroup:
         if agent._member.group is self:
             self._agents = [other for other in self._agents if other is not agent]
             agent._member.group = None
+            self._last_to_leave = agent
 
     def add_reward(self, reward: float) -> None:
         """Each present member gets all of it, apart from its own rewards."""
+        self._note_if_lost(reward)
         for agent in self._agents:
             agent._member.group_reward += self._checked(agent, reward)
 
     def set_reward(self, reward: float) -> None:
+        self._note_if_lost(reward)
         for agent in self._agents:
             agent._member.group_reward = self._checked(agent, reward)
 
@@ -60,6 +64,10 @@ class AgentGroup:
         for member in members:
             if member.enabled:
                 member.restart()
+
+    def _note_if_lost(self, reward: float) -> None:
+        if reward and not self._agents and self._last_to_leave is not None:
+            self._last_to_leave._member.lose_rewards("empty group")
 
     def _checked(self, agent: Agent, reward: float) -> float:
         if not abs(reward) < FLOAT32_MAX:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tiltyard.core import limits
 from tiltyard.core.constants import FLOAT32_MAX
 from tiltyard.core.errors import AgentError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
@@ -63,11 +64,14 @@ class Lifecycle(Member):
         self._actuation = Actuation(self.label, agent, own, agent.actuators)
         specs = tuple(ObservationSpec(s.shape, s.name, s.goal, s.png) for s in self._sensors)
         self.spec, self.actions = BehaviorSpec(specs, self._actuation.spec), self._actuation.zeros()
+        limits.check_spec(behavior.name, self.spec)
         self._all_allowed = [True] * self.spec.actions.choices
 
     def add_reward(self, reward: float) -> None:
         if not -FLOAT32_MAX < (reward := float(reward)) < FLOAT32_MAX:
             reward = self.faulty_reward(reward)
+        if reward and not self.enabled:
+            self.lose_rewards("disabled")
         self._reward += reward
         self.cumulative_reward += reward
 
@@ -110,6 +114,8 @@ class Lifecycle(Member):
             self._close_episode(interrupted=False)
 
     def disable(self) -> None:
+        if self.enabled and not self._open:
+            self._close_episode(interrupted=False)
         super().disable()  # first, so that the last record still has the group
         self._forget_episode()
         if self.group:
@@ -129,10 +135,13 @@ class Lifecycle(Member):
         return {s.name: np.array(v) for s, v in zip(self._sensors, self._observed, strict=False)}
 
     def _close_episode(self, interrupted: bool) -> None:
+        self.count_episodes(1)
         if self._open:  # an episode without a decision has nothing to teach
             record = self._record(done=True, interrupted=interrupted)
             if self.desk:
                 self.desk.ended.append(record)
+        elif self._reward or self.group_reward:
+            self.lose_rewards("undecided")
         self._forget_episode()
 
     def _forget_episode(self) -> None:

@@ -16,9 +16,10 @@ from tiltyard.core.errors import AgentError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Actions
 from tiltyard.game.behavior import Behavior, DecisionRequester
-from tiltyard.game.policies import Desk
+from tiltyard.game.policies import Desk, wire_name
 from tiltyard.game.rules import whole
 from tiltyard.game.sensors.base import SensorError
+from tiltyard.game.unused import Loss
 
 if TYPE_CHECKING:
     from tiltyard.game.academy import Academy
@@ -105,6 +106,7 @@ class Member(ABC):
         self.id = stepper.new_ids(self.size)
         self.actor.initialize()
         self.build()
+        stepper.population.check(wire_name(self.behavior), self.spec, self.size)
         self.bind()
         self.enabled = True
         stepper.join(self)
@@ -171,6 +173,14 @@ class Member(ABC):
             f"{self.label} was given the reward {value}{where}. Rewards must be finite: "
             "look for a division by zero."
         )
+
+    def count_episodes(self, count: int) -> None:
+        self.home()._stepper.unused.episodes[self.behavior.name] += count
+
+    def lose_rewards(self, loss: Loss, count: int = 1) -> None:
+        """Counts rewards that no record will carry. That matters only to an agent in training."""
+        if count and self.academy and self.academy.connected and self.behavior.policy == "default":
+            self.academy._stepper.unused.lose_rewards(self.behavior.name, loss, count)
 
     def warn_of_no_heuristic(self) -> None:
         warned = self.home()._stepper.without_heuristic

@@ -42,9 +42,11 @@ class Parameters:
     def __init__(self) -> None:
         self._samplers: dict[str, tuple[Sampler, np.random.Generator]] = {}
         self._callbacks: dict[str, list[Callable[[float], object]]] = {}
+        self._read: set[str] = set()
 
     def get(self, key: str, default: float) -> float:
         """If the parameter is a sampler, every call draws anew."""
+        self._read.add(key)
         if key not in self._samplers:
             return default
         (kind, numbers, _), rng = self._samplers[key]
@@ -63,6 +65,7 @@ class Parameters:
 
     def on_change(self, key: str, callback: Callable[[float], object]) -> None:
         """Called with each constant that arrives, and at once if one has."""
+        self._read.add(key)
         self._callbacks.setdefault(key, []).append(callback)
         if key in self._samplers and (sampler := self._samplers[key][0]).kind == "constant":
             callback(sampler.numbers[0])

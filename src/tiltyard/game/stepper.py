@@ -13,8 +13,10 @@ from uuid import UUID
 from tiltyard.core.errors import AgentError
 from tiltyard.core.steps import Command, Report
 from tiltyard.game.member import Member
-from tiltyard.game.policies import Policies
+from tiltyard.game.policies import Policies, wire_name
+from tiltyard.game.population import Population
 from tiltyard.game.recorder import DemoRecorder
+from tiltyard.game.unused import Unused
 from tiltyard.wire import channels
 from tiltyard.wire.framing import frames
 
@@ -30,7 +32,8 @@ class Stepper:
         self.started = self.closed = False
         self.recorders: list[DemoRecorder] = []
         self.without_heuristic: set[str] = set()  # behaviors that have been warned about
-        self._members: dict[Member, None] = {}  # in the order of enabling
+        self.population, self.unused = Population(), Unused(academy.parameters)
+        self._members: dict[Member, str] = {}  # in the order of enabling, with its key at that time
         self._next_id, self._group_ids = 0, count(1)
         self._switchboard = channels.Switchboard()
         self._unclaimed: list[tuple[UUID, bytes]] = []  # of the last answer: their channel may come
@@ -51,10 +54,11 @@ class Stepper:
         return next(self._group_ids)
 
     def join(self, member: Member) -> None:
-        self._members[member] = None
+        self._members[member] = key = wire_name(member.behavior)
+        self.population.add(key, member.spec, member.size)
 
     def leave(self, member: Member) -> None:
-        del self._members[member]
+        self.population.remove(self._members.pop(member), member.spec, member.size)
 
     def observe(self) -> Report | None:
         """The first half. Returns what there is to tell the trainer."""
@@ -92,6 +96,7 @@ class Stepper:
             for member in self._each():
                 member.act()
             self._academy.on_post_step._fire()
+            self.unused.check_parameters(self.total_step_count)
 
     def reset(self) -> None:
         with self._half("reset"):
@@ -101,7 +106,9 @@ class Stepper:
         self._unclaimed = []
         for channel, payload in frames(messages):
             if channel == channels.PARAMETERS:
-                self._academy.parameters._put(*channels.read_parameter(payload))
+                name, sampler = channels.read_parameter(payload)
+                self._academy.parameters._put(name, sampler)
+                self.unused.expect_parameter(name)
             elif channel == channels.ENGINE:
                 self.time_scale = channels.read_time_scale(payload) or self.time_scale
             elif not self._switchboard.deliver(channel, payload):
@@ -119,6 +126,7 @@ class Stepper:
 
     def close(self) -> None:
         self.closed = True
+        self.unused.check_parameters(self.total_step_count, closing=True)
         for recorder in self.recorders:
             recorder.close()
         for member in self._members:

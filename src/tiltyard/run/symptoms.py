@@ -23,11 +23,16 @@ _LONG_EPISODE, _VERY_LONG_EPISODE = 1000, 5000  # decisions
 _HUGE, _AT_THE_LIMIT, _NEARLY_ALWAYS = 50, 0.98, 0.95
 _COLLAPSED_BRANCH, _COLLAPSED_GAUSSIAN = 0.02, -2.0  # entropies; the second is a deviation of 0.03
 _FIRST_EPISODES = 20
+_SEVERAL = 10  # episodes
+_OFTEN, _MUCH = 0.2, 0.25  # shares of the episodes, and of all reward
 
 _WORDS = {
     "unrewarded": "has had a reward of zero in all its {steps:,} steps, so it has nothing to learn "
     "from. Check that the game adds rewards. If they are only rare, add curiosity, a curriculum or "
     "demonstrations.",
+    "discarded": "has rewards that are discarded: {episodes:,} of its episodes had a reward before "
+    "their first decision. No action led to it, so learning cannot use it. Add the reward before "
+    "ending the episode, and not after that or while the next one begins.",
     "endless": "has episodes that never end: none has, after {decisions:,} decisions of one agent. "
     "Set the agent's Max Step, or end the episode when the task is won or lost.",
     "constant": "has a constant observation: the sensor '{sensor}' has not changed{where} in "
@@ -43,6 +48,33 @@ _WORDS = {
 Finding = tuple[str, dict[str, object]]  # a key of those, and what to fill in
 
 
+class _Rewards:
+    """Tells the rewards that follow a decision from those on an episode's first record."""
+
+    def __init__(self) -> None:
+        self.usable = self._largest_usable = self._unusable = 0.0
+        self._episodes = self.early_episodes = 0
+
+    def add(self, records: Records) -> None:
+        size = np.abs(records.steps.reward, dtype=float) + np.abs(records.steps.group_reward)
+        first = records.age == 0
+        self.usable += size[~first].sum()
+        self._largest_usable = size[~first].max(initial=self._largest_usable)
+        self._unusable += size[first].sum()
+        self._episodes += int(first.sum())
+        self.early_episodes += int(np.count_nonzero(size[first]))
+
+    @property
+    def discarded(self) -> bool:
+        """A little is normal: before a first turn, or while the first decision is not yet due."""
+        if self.early_episodes < _SEVERAL:
+            return False
+        if self._unusable / self.early_episodes > 2 * self._largest_usable:
+            return True
+        often = self.early_episodes > _OFTEN * self._episodes
+        return often and self._unusable > _MUCH * (self._unusable + self.usable)
+
+
 class Symptoms:
     """Each is named once. `fresh` is an untrained start, and `varied` a game with parameters."""
 
@@ -52,7 +84,8 @@ class Symptoms:
         self._name, self._spec, self._settings, self._varied = name, spec, settings, varied
         self._period = max(min(_PERIOD, settings.max_steps // 4), _SHORTEST_PERIOD)
         self._steps, self._clock, self._said = 0, 0, set[str]()
-        self._oldest, self._rewarded, self._ended, self._grouped = 0, False, False, False
+        self._oldest, self._ended, self._grouped = 0, False, False
+        self._rewards = _Rewards()
         self._senses: dict[int, list[Floats]] = {
             i: [] for i, sensor in enumerate(spec.observations) if sensor.size
         }
@@ -66,8 +99,8 @@ class Symptoms:
     def add(self, records: Records) -> None:
         steps, ended = records.steps, records.ended
         self._steps += len(ended)
-        if not self._rewarded:
-            self._rewarded = bool(steps.reward.any() or steps.group_reward.any())
+        self._rewards.add(records)
+        if not self._rewards.usable:
             self._grouped |= bool(steps.group.any())
         if not self._ended:
             self._ended, self._oldest = bool(ended.any()), max(self._oldest, records.age.max())
@@ -99,7 +132,9 @@ class Symptoms:
         guided = settings.reward_signals.active.keys() != {"extrinsic"} or settings.demos
         # A group's members share their chances of a reward, so a short run says little of them.
         long_enough = self._steps >= _UNREWARDED_STEPS or (halfway and not self._grouped)
-        if long_enough and not (self._rewarded or guided):
+        if self._rewards.discarded:
+            yield "discarded", {"episodes": self._rewards.early_episodes}
+        if long_enough and not (self._rewards.usable or guided):
             yield "unrewarded", {}
         if not self._ended and self._oldest > (_LONG_EPISODE if halfway else _VERY_LONG_EPISODE):
             yield "endless", {"decisions": self._oldest}

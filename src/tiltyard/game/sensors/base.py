@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tiltyard.core import limits
 from tiltyard.core.errors import AgentError
 from tiltyard.game.rules import whole
 
@@ -25,6 +26,7 @@ class Sensor:
             raise AgentError(
                 f"Sensor {name!r}: a shape has one to three sizes, and with png three."
             )
+        limits.check_shapes(f"Sensor {name!r}", [self.shape])
 
     def clear(self) -> None:
         """Called before each `collect_observations`."""

@@ -42,8 +42,8 @@ class RaySensor(Sensor):
         count = whole(f"Sensor {name!r}", "rays_per_direction", rays_per_direction, 0)
         if not (length > 0 and radius >= 0):
             raise AgentError(f"Sensor {name!r}: length must be above 0, and radius not below.")
-        self._tags = tag_indices(name, tags)
         super().__init__(name, ((len(tags) + 2) * (2 * count + 1),))
+        self._tags = tag_indices(name, tags)
         self._cast, self._pose, self._length, self._radius = cast, pose, length, radius
         turns = sorted(range(-count, count + 1), key=abs if alternating else int)
         self._angles = np.radians(max_degrees / max(count, 1)) * np.array(turns)

@@ -43,6 +43,8 @@ class VectorSensor(Sensor):
 
     def add_one_hot(self, index: int, size: int) -> None:
         """`size` numbers, of which the one at `index` is 1. All are 0 if there is no such index."""
+        if size > self.shape[0]:
+            raise wrong_count(self.name, len(self._values) + size, self.shape[0])
         self._values += [i == index for i in range(size)]
 
     def clear(self) -> None:
