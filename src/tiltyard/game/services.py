@@ -49,7 +49,8 @@ class Parameters:
         self._read.add(key)
         if key not in self._samplers:
             return default
-        (kind, numbers, _), rng = self._samplers[key]
+        sampler, rng = self._samplers[key]
+        kind, numbers = sampler.kind, sampler.numbers
         if kind == "constant":
             return numbers[0]
         if kind == "gaussian":
