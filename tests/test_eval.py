@@ -31,19 +31,21 @@ def evaluate(capsys):
     return run
 
 
-def records(agents):
+def records(agents, reward=1):
     n, spec = len(agents), BehaviorSpec((), ActionSpec())
-    return Steps.plain(spec, np.array(agents), (), np.ones(n), np.zeros(n, bool)) if n else None
+    rewards = np.broadcast_to(np.float32(reward), n)
+    return Steps.plain(spec, np.array(agents), (), rewards, np.zeros(n, bool)) if n else None
 
 
 def sampled(size, lengths, seats, new_ids=False, lives=np.inf):
-    """The returns, which are the lengths. All seats but the first empty after `lives` episodes."""
+    """The lengths. All seats but the first empty after `lives` episodes."""
     sample, left = Sample(size, 10**6), {seat: lengths(seat) for seat in range(seats)}
     sample.see(SOURCE, None, records(list(left)))
     played = dict.fromkeys(range(seats), 0)
     for _ in range(10**5):
         if sample.complete:
-            return [episode.reward for episode in sample.episodes]
+            assert all(each.reward == each.decisions + 1 for each in sample.episodes)
+            return [episode.decisions for episode in sample.episodes]
         left = {agent: steps - 1 for agent, steps in left.items()}
         for agent in (ended := [agent for agent, steps in left.items() if not steps]):
             del left[agent]
@@ -78,9 +80,26 @@ def test_episodes_lost_to_a_restart_are_played_again():
     sample.see(SOURCE, None, records([0, 1]))
     sample.see(SOURCE, None, records([0, 1]))
     sample.void(0)
-    sample.see(SOURCE, None, records([0, 1]))
+    sample.see(SOURCE, None, records([0, 1], reward=0))
     sample.see(SOURCE, records([0, 1]), None)
     assert [episode.reward for episode in sample.episodes] == [1, 1]
+
+
+def test_rewards_before_the_first_decision_count():
+    sample = Sample(9, 100)
+    sample.see(SOURCE, None, records([0], reward=2))
+    unasked = records([1, 2, 3], reward=[5, 0, 0])._replace(group_reward=np.float32([0, 0, 7]))
+    sample.see(SOURCE, Steps.join([records([0]), unasked]), None)
+    assert [(each.reward, each.decisions) for each in sample.episodes] == [(3, 1), (5, 0), (7, 0)]
+
+
+def test_the_rest_of_a_cut_episode_is_no_episode():
+    sample = Sample(2, longest=2)
+    for _ in range(4):
+        sample.see(SOURCE, None, records([0], reward=0))
+    sample.see(SOURCE, records([0], reward=9), records([0], reward=0))
+    sample.see(SOURCE, records([0]), None)
+    assert [(each.reward, each.cut_short) for each in sample.episodes] == [(0, True), (1, False)]
 
 
 def test_the_intervals_are_students_and_welchs():
@@ -114,6 +133,40 @@ def test_an_episode_that_never_ends_is_cut_short_and_said_to_be(evaluate):
     flags = "--episodes", 2, "--max-episode-steps", 50
     found = evaluate(constant_model("m.onnx", 1), "endless", *flags)
     assert (found["mean_return"], found["cut_short"]) == (50, 2)
+
+
+LATE = """
+from tiltyard.game import Agent, Behavior
+
+class Late(Agent):
+    def on_episode_begin(self):
+        self.pay = self.academy.parameters.get("pay", 0)
+    def collect_observations(self, sensor):
+        sensor.add(0)
+    def on_action_received(self, actions):
+        self.add_reward(self.pay + (self.step_count == self.max_step))
+
+def make(academy):
+    for steps in (3, 12):
+        academy.add(Late(Behavior("Late", observations=1, continuous=1), max_step=steps))
+"""
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_an_agent_whose_episodes_are_cut_has_its_share_of_whole_beginnings(evaluate, copies):
+    Path("late.py").write_text(LATE)
+    flags = "--env=late.py", "--episodes=20", "--max-episode-steps=10", "--num-envs", copies
+    found = evaluate(constant_model("m.onnx", 0), None, *flags)
+    assert (found["mean_return"], found["cut_short"], found["mean_length"]) == (0.5, 10, 6.5)
+
+
+def test_parameters_are_drawn_anew_after_a_cut_episode(evaluate):
+    Path("late.py").write_text(LATE.replace("(3, 12)", "(0,)"))
+    pay = {"sampler_type": "uniform", "sampler_parameters": {"min_value": 0, "max_value": 1}}
+    config = write({"environment_parameters": {"pay": pay}})
+    flags = "--env=late.py", "--episodes=60", "--max-episode-steps=1", "--config", config
+    found = evaluate(constant_model("m.onnx", 0), None, "--seed=1", *flags)
+    assert found["std"] == pytest.approx(12**-0.5, abs=0.08)
 
 
 def test_episodes_with_a_nan_are_left_out_unless_most_have_one(evaluate, capsys):

@@ -21,6 +21,7 @@ from tiltyard.run.match import Match
 log = logging.getLogger(__name__)
 
 VIDEO_SECONDS = 10.0
+_NO_LIMIT = 2**62
 _NO_CAMERA = (
     "A Unity player sends only what its agents' cameras see, and these have none. Leave out "
     "--video, and record the player's own window with a screen recorder."
@@ -39,7 +40,9 @@ def play(
         entrant, seed = Entrant(model, options, scratch / "model"), options.env_settings.seed
         show = stack.enter_context(closing(_Show(options, scratch, file, rate)))
         parameters = samplers(options.final_parameters, seed)
-        rules = options.evaluation.model_copy(update={"episodes": 2**62})
+        rules = options.evaluation.model_copy(
+            update={"episodes": _NO_LIMIT, "max_episode_steps": _NO_LIMIT}
+        )
         match = Match(show.stage.games, parameters, partial(cast, [entrant], 0), rules, seed)
         limit = seconds or (VIDEO_SECONDS if file else math.inf)
         with suppress(KeyboardInterrupt, GameQuit):

@@ -26,7 +26,10 @@ Cast = Callable[[str, Collection[str]], Role]  # of a key, and all that have app
 
 
 class Match:
-    """It begins by resetting the games, so they can serve one match after another."""
+    """It begins by resetting the games, so they can serve one match after another.
+
+    It also resets them to end episodes that were cut short, once no other that counts is under way.
+    """
 
     def __init__(
         self,
@@ -43,6 +46,7 @@ class Match:
         self._samples: dict[tuple[int, str], Sample] = {}
         self._begun: set[int] = set()  # games
         self._silence = 0  # exchanges since a record that counts
+        self._parameters, self._rng = parameters, np.random.default_rng(seed)
         games.configure(parameters, reset=True)
 
     @property
@@ -60,12 +64,25 @@ class Match:
         reports = self._games.receive()
         for report in reports:
             if report.after_reset:
-                self._start_over(report.game)
+                self._begun.add(report.game)
+                self._forget(report.game)
             self._games.send(report.game, self._play(report) if report.game in self._begun else {})
+        samples = self._samples.values()
+        if not any(s.under_way for s in samples) and any(s.needs_reset for s in samples):
+            self._reset_games()
         return reports
 
-    def _start_over(self, game: int) -> None:
-        self._begun.add(game)
+    def _reset_games(self) -> None:
+        for game in self._begun:
+            self._forget(game)
+        self._begun.clear()
+        reseeded = {  # or each reset would be followed by the same draws
+            name: sampler._replace(seed=int(self._rng.integers(2**31)))
+            for name, sampler in self._parameters.items()
+        }
+        self._games.configure(reseeded, reset=True)
+
+    def _forget(self, game: int) -> None:
         for sample in self._samples.values():
             sample.void(game)
         for source, runner in self._runners.items():

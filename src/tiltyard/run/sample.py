@@ -59,7 +59,8 @@ class Sample:
     """Whether an episode counts is settled when it begins, so its length has no say.
 
     Agents need not be alike, so each seat has an equal share. A new agent takes over the seat of
-    one that has gone.
+    one that has gone. An episode that is cut short counts as it stands, and its agent keeps the
+    seat until the episode really ends or the game is reset.
     """
 
     def __init__(self, size: int, longest: int) -> None:
@@ -75,31 +76,55 @@ class Sample:
     def complete(self) -> bool:
         return len(self.episodes) >= self._size
 
+    @property
+    def under_way(self) -> bool:
+        """Whether an episode that counts is being played."""
+        return self._begun > len(self.episodes)
+
+    @property
+    def needs_reset(self) -> bool:
+        """Episodes are lacking, and an agent is in one that may never end."""
+        return not self.complete and any(each.cut_short for each in self._playing.values())
+
     def see(self, source: Source, terminals: Steps | None, decisions: Steps | None) -> bool:
         """Returns whether any record was of an episode that counts."""
-        begun, counted, newcomers = self._begun, False, []
-        for steps in filter(None, [terminals, decisions]):
-            rewards = (steps.reward + steps.group_reward).tolist()
-            for number, reward in zip(steps.agent.tolist(), rewards, strict=True):
-                if episode := self._playing.get((source, number)):
-                    counted |= episode.counts
-                    self._extend((source, number), episode, reward, ended=steps is terminals)
-                elif steps is decisions:  # its reward follows no decision, as in training
-                    newcomers.append((source, number))
-        self._begin(newcomers)
-        return counted or self._begun > begun
+        counted = False
+        for agent, reward in _rewards(source, terminals):
+            is_first = agent not in self._playing
+            if is_first and reward == 0:  # it never took part, or its end is reported twice
+                continue
+            if is_first:
+                self._begin([agent])
+            counted |= self._add(agent, reward, is_first, ended=True)
+        deciding = dict(_rewards(source, decisions))
+        newcomers = dict.fromkeys(agent for agent in deciding if agent not in self._playing)
+        self._begin(list(newcomers))
+        for agent, reward in deciding.items():
+            counted |= self._add(agent, reward, agent in newcomers, ended=False)
+        return counted
 
     def void(self, game: int) -> None:
         """That game was reset, so its episodes will never end."""
         for agent in [agent for agent in self._playing if agent[0][0] == game]:
-            self._discount(self._leave(agent))
+            episode = self._leave(agent)
+            if not episode.cut_short:
+                self._discount(episode)
 
-    def _extend(self, agent: Agent, episode: Episode, reward: float, ended: bool) -> None:
-        episode.reward, episode.last_reward = episode.reward + reward, reward
-        episode.decisions += 1
+    def _add(self, agent: Agent, reward: float, is_first: bool, ended: bool) -> bool:
+        """Takes one record, and returns whether it counts."""
+        episode = self._leave(agent) if ended else self._playing[agent]
+        if episode.cut_short:
+            return False
+        episode.reward += reward
+        episode.last_reward = reward
+        if not is_first:
+            episode.decisions += 1
         episode.cut_short = not ended and episode.decisions >= self._longest
-        if not (ended or episode.cut_short) or not self._leave(agent).counts:
-            return
+        if episode.counts and (ended or episode.cut_short):
+            self._count(agent, episode)
+        return episode.counts
+
+    def _count(self, agent: Agent, episode: Episode) -> None:
         if math.isfinite(episode.reward):
             self.episodes.append(episode)
             return
@@ -122,7 +147,8 @@ class Sample:
             share = (self._size + self._seats - 1 - seat) // self._seats
             deserted = self._passed_over > 2 * self._seats  # the seats with a share left are empty
             counts = self._begun < self._size and (self._taken[seat] < share or deserted)
-            self._passed_over += not counts and self._begun == len(self.episodes)
+            if not (counts or self.complete or self.under_way or self.needs_reset):
+                self._passed_over += 1
             self._taken[seat] += counts
             self._begun += counts
             self._playing[agent] = Episode(seat, counts)
@@ -135,3 +161,11 @@ class Sample:
     def _discount(self, episode: Episode) -> None:
         self._taken[episode.seat] -= episode.counts
         self._begun -= episode.counts
+
+
+def _rewards(source: Source, steps: Steps | None) -> list[tuple[Agent, float]]:
+    """Of each record, with the group's."""
+    if not steps:
+        return []
+    agents = [(source, number) for number in steps.agent.tolist()]
+    return list(zip(agents, (steps.reward + steps.group_reward).tolist(), strict=True))
