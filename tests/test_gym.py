@@ -66,6 +66,59 @@ def test_actions_are_scaled_to_the_space(spy):
     assert Spy.taken.tolist() == [6, 2]
 
 
+def test_a_box_with_one_bound_has_a_range_of_actions(spy):
+    inf = np.inf
+    game = spy(spaces.Box(np.float32([0, 5, -inf, -inf, -7]), np.float32([inf, inf, -3, 0, inf])))
+    act(game, continuous=[-1] * 5)
+    assert Spy.taken.tolist() == [0, 5, -6, -2, -1]
+    act(game, continuous=[1] * 5)
+    assert Spy.taken.tolist() == [2, 10, -3, 0, 1]
+
+
+TWO, THREE, BOX = spaces.Discrete(2), spaces.Discrete(3), spaces.Box(0, 1, (1,))
+
+
+@pytest.mark.parametrize(
+    ("actions", "mask", "allowed"),
+    [
+        (spaces.Dict(a=TWO, b=THREE), {"b": [0, 1, 1], "a": [1, 0]}, "10011"),
+        (spaces.Dict(a=TWO, b=BOX, c=THREE), {"b": None, "c": np.int8([0, 0, 1])}, "11001"),
+        (spaces.Tuple([TWO, THREE]), (None, [1, 0, 0]), "11100"),
+        (spaces.Tuple([BOX, spaces.MultiDiscrete([2, 3])]), (None, ([0, 1], [1, 1, 0])), "01110"),
+        (spaces.Tuple([TWO, spaces.Dict(a=TWO, b=TWO)]), ([1, 0], {"b": [0, 1]}), "101101"),
+        (spaces.MultiDiscrete([[2], [3]]), (([0, 1],), ([1, 0, 1],)), "01101"),
+        (spaces.MultiDiscrete([2, 2]), np.array([[0, 1], [1, 0]]), "0110"),
+        (spaces.MultiDiscrete([2, 2]), (None, [1, 0]), "1110"),
+        (spaces.MultiBinary(3), np.int8([0, 1, 2]), "100111"),
+    ],
+)
+def test_a_mask_has_the_form_of_its_space_and_lies_at_any_depth(actions, mask, allowed):
+    translation = Translation(spaces.Dict(cue=TWO), actions)
+    plain, given = {"cue": 0}, {"action_mask": mask}
+    for obs, info in [
+        (plain | given, {}),
+        (plain | {"inner": given}, {}),
+        (plain, given),
+        (plain, {"lives": 3, "inner": {"more": given}}),
+    ]:
+        assert translation.record(0, obs, 0.0, info).allowed.tolist() == [c == "1" for c in allowed]
+
+
+def test_each_part_of_an_action_may_have_its_own_mask():
+    translation = Translation(TWO, spaces.Dict(a=TWO, b=TWO))
+    info = {"b": {"action_mask": [0, 1]}, "a": {"action_mask": [1, 0]}}
+    assert translation.record(0, 0, 0.0, info).allowed.tolist() == [True, False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("mask", "message"),
+    [({"c": [1, 0]}, r"the keys \['c'\]"), ({"a": [1, 0, 1]}, "3 entries, for 2 choices")],
+)
+def test_a_mask_that_does_not_fit_is_named(mask, message):
+    with pytest.raises(TiltyardError, match=message):
+        Translation(TWO, spaces.Dict(a=TWO, b=TWO)).record(0, 0, 0.0, {"action_mask": mask})
+
+
 def test_nested_spaces_images_and_masks():
     eye, board = spaces.Box(0, 255, (20, 30, 3), np.uint8), spaces.Box(0, 1, (3, 3, 2), np.int8)
     seen = spaces.Dict(eye=eye, rest=spaces.Tuple([board, spaces.MultiDiscrete([2, 3])]))

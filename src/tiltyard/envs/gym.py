@@ -8,7 +8,7 @@ import gymnasium
 from tiltyard.core.errors import GameError
 from tiltyard.core.steps import Actions, Report
 from tiltyard.envs.foreign import ForeignGame
-from tiltyard.envs.spaces import Translation
+from tiltyard.envs.spaces import Row, Translation
 
 
 class GymGame(ForeignGame):
@@ -41,7 +41,7 @@ class GymGame(ForeignGame):
         for env in self._envs:
             env.close()
 
-    def _begin(self, agent: int, seed: int | None) -> tuple[Any, ...]:
+    def _begin(self, agent: int, seed: int | None) -> Row:
         obs, info = self._envs[agent].reset(seed=seed)
         return self._as.record(agent, obs, 0.0, info)
 

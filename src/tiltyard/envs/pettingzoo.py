@@ -2,17 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from tiltyard.core.errors import GameError
 from tiltyard.core.steps import Actions, Report
 from tiltyard.core.user_code import blaming, import_module
 from tiltyard.envs.foreign import ForeignGame
-from tiltyard.envs.spaces import Translation
+from tiltyard.envs.spaces import Row, Translation
 
 
 class _Seen(NamedTuple):
+    """What the environment says of an agent. It may overwrite `obs` and `info` at its next call."""
+
     agent: Any
     obs: Any
     reward: float
@@ -21,11 +24,23 @@ class _Seen(NamedTuple):
     truncated: bool = False
 
 
-_Play = Generator[list[_Seen], dict[Any, Any], None]  # gives records, and is sent actions
+class _Record(NamedTuple):
+    """A lasting copy of that."""
+
+    agent: Any
+    row: Row
+    ended: bool
+
+
+_Keep = Callable[[_Seen], _Record]
+_Play = Generator[list[_Record], dict[Any, Any], None]  # gives records, and is sent actions
 
 
 class PettingZooGame(ForeignGame):
-    """`player_0` and `player_1` are two teams of the behavior `player`, if their spaces agree."""
+    """`player_0` and `player_1` are two teams of the behavior `player`, if their spaces agree.
+
+    PettingZoo does not say who co-operates, so evaluation goes by the rewards (`run/rivalry.py`).
+    """
 
     def __init__(self, name: str, copies: int, seed: int, **keywords: Any) -> None:
         with blaming():
@@ -44,7 +59,8 @@ class PettingZooGame(ForeignGame):
     def reset(self) -> Report:
         seed, self._seed = self._seed, None
         self._plays = [
-            self._play(env, None if seed is None else seed + i) for i, env in enumerate(self._envs)
+            self._play(env, None if seed is None else seed + i, partial(self._keep, i))
+            for i, env in enumerate(self._envs)
         ]
         with blaming():
             return self._report([next(play) for play in self._plays])
@@ -63,16 +79,23 @@ class PettingZooGame(ForeignGame):
         for env in self._envs:
             env.close()
 
-    def _report(self, seen: list[list[_Seen]]) -> Report:
+    def _keep(self, copy: int, seen: _Seen) -> _Record:
+        key = self._keys.get(seen.agent) or self._admit(seen.agent, self._envs[copy])
+        interrupted = seen.truncated and not seen.terminated
+        row = self._as[key].record(copy, seen.obs, seen.reward, seen.info, interrupted)
+        return _Record(seen.agent, row, seen.terminated or seen.truncated)
+
+    def _report(self, by_copy: list[list[_Record]]) -> Report:
         deciding, ended = defaultdict[str, list[Any]](list), defaultdict[str, list[Any]](list)
         self._asking = defaultdict(list)
-        for copy, records in enumerate(seen):
-            for agent, obs, reward, info, terminated, truncated in records:
-                key = self._keys.get(agent) or self._admit(agent, self._envs[copy])
-                row = self._as[key].record(copy, obs, reward, info, truncated and not terminated)
-                (ended if terminated or truncated else deciding)[key].append(row)
-                if not (terminated or truncated):
-                    self._asking[key].append((copy, agent))
+        for copy, records in enumerate(by_copy):
+            for record in records:
+                key = self._keys[record.agent]
+                if record.ended:
+                    ended[key].append(record.row)
+                else:
+                    deciding[key].append(record.row)
+                    self._asking[key].append((copy, record.agent))
         decisions, terminals = (
             {k: self._as[k].steps(v) for k, v in rows.items()} for rows in (deciding, ended)
         )
@@ -90,35 +113,43 @@ class PettingZooGame(ForeignGame):
         return key
 
 
-def _together(env: Any, seed: int | None) -> _Play:
-    records: list[_Seen] = []
+def _together(env: Any, seed: int | None, keep: _Keep) -> _Play:
+    records: list[_Record] = []
     while True:
         obs, infos = env.reset(seed=seed)
-        records += [_Seen(agent, obs[agent], 0.0, infos.get(agent)) for agent in env.agents]
         seed = None
-        while env.agents:
-            obs, rewards, terminated, truncated, infos = env.step((yield records))
-            records = [
-                _Seen(
-                    a,
-                    obs[a],
-                    rewards.get(a, 0.0),
-                    infos.get(a),
-                    terminated.get(a, False),
-                    truncated.get(a, False),
-                )
-                for a in obs
-            ]
+        latest = {a: keep(_Seen(a, obs[a], 0.0, infos.get(a))) for a in env.agents}
+        records += latest.values()
+        while not all(record.ended for record in latest.values()) or set(env.agents) - set(latest):
+            obs, rewards, terminations, truncations, infos = env.step((yield records))
+            records, present = [], set(env.agents)
+            for agent in dict.fromkeys([*obs, *latest]):
+                reward, truncated = rewards.get(agent, 0.0), truncations.get(agent, False)
+                terminated = terminations.get(agent, False) or not (truncated or agent in present)
+                ended = terminated or truncated
+                if ended and agent in latest and latest[agent].ended:
+                    continue  # some environments go on listing an agent after its end
+                if agent in obs:
+                    seen = _Seen(agent, obs[agent], reward, infos.get(agent), terminated, truncated)
+                    latest[agent] = keep(seen)
+                elif ended:
+                    row = latest[agent].row._replace(
+                        reward=float(reward), interrupted=not terminated
+                    )
+                    latest[agent] = _Record(agent, row, ended=True)
+                else:
+                    continue
+                records.append(latest[agent])
 
 
-def _in_turns(env: Any, seed: int | None) -> _Play:
-    records: list[_Seen] = []
+def _in_turns(env: Any, seed: int | None, keep: _Keep) -> _Play:
+    records: list[_Record] = []
     while True:
         env.reset(seed=seed)
         seed = None
         for agent in env.agent_iter():
             obs, reward, terminated, truncated, info = env.last()
-            records.append(_Seen(agent, obs, reward, info, terminated, truncated))
+            records.append(keep(_Seen(agent, obs, reward, info, terminated, truncated)))
             if terminated or truncated:
                 env.step(None)
             else:

@@ -1,7 +1,7 @@
 """Gymnasium's spaces as sensors and actions."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -15,6 +15,16 @@ Space = spaces.Space[Any]
 Path = tuple[Any, ...]  # through dicts and tuples
 _SMALLEST_IMAGE = 20  # that the default encoder takes; a smaller board is a vector
 _MASK = "action_mask"
+
+
+class Row(NamedTuple):
+    """One agent's record."""
+
+    agent: int
+    obs: list[NDArray[Any]]
+    reward: float
+    interrupted: bool
+    allowed: Bools
 
 
 class Translation:
@@ -42,7 +52,7 @@ class Translation:
 
     def record(
         self, agent: int, obs: Any, reward: Any, info: Any, interrupted: bool = False
-    ) -> tuple[Any, ...]:
+    ) -> Row:
         """A row for `steps`. It holds copies, because an environment may reuse its arrays."""
         columns: list[NDArray[Any]] = []
         sensors = self.spec.observations
@@ -59,9 +69,9 @@ class Translation:
         reward = reward if isinstance(reward, float) else np.asarray(reward).item()
         unmasked = not info and isinstance(obs, np.ndarray)
         allowed = self._anything if unmasked else self._allowed(obs, info)
-        return agent, columns, reward, interrupted, allowed
+        return Row(agent, columns, reward, interrupted, allowed)
 
-    def steps(self, records: Sequence[tuple[Any, ...]]) -> Steps:
+    def steps(self, records: Sequence[Row]) -> Steps:
         agent, obs, reward, interrupted, allowed = zip(*records, strict=True)
         columns = tuple(map(np.array, zip(*obs, strict=True)))
         steps = Steps.plain(
@@ -75,17 +85,78 @@ class Translation:
 
     def _allowed(self, obs: Any, info: Any) -> Bools:
         """By PettingZoo's convention, in the observation or in the info."""
-        given = next(
-            (each[_MASK] for each in (obs, info) if isinstance(each, Mapping) and _MASK in each),
-            None,
-        )
-        choices = self.spec.actions.choices
-        if given is None:
-            return self._anything
-        mask: Bools = np.hstack([part for part in given if part is not None]) != 0
-        if mask.shape != (choices,):
-            raise GameError(f"An action_mask has {mask.size} entries, for {choices} choices.")
-        return mask
+        for holder in (obs, info):
+            if isinstance(holder, Mapping) and _MASK in holder:
+                return _mask(self._action_space, holder[_MASK])
+        for holder in (obs, info):
+            nested = _nested_mask(holder)
+            if nested is not None:
+                return _mask(self._action_space, nested)
+        return self._anything
+
+
+def _nested_mask(holder: Any) -> Any:
+    """The `action_mask` at any depth, or None. Several are those of the action's parts."""
+    if isinstance(holder, tuple):
+        holder = dict(enumerate(holder))
+    if not isinstance(holder, Mapping):
+        return None
+    if _MASK in holder:
+        return holder[_MASK]
+    masks = {key: _nested_mask(value) for key, value in holder.items()}
+    found = {key: mask for key, mask in masks.items() if mask is not None}
+    return found if len(found) > 1 else next(iter(found.values()), None)
+
+
+def _mask(space: Any, given: Any) -> Bools:
+    """From the form that the space's `sample` takes, or from all its choices side by side."""
+    choices = sum(_action_part(leaf).choices for _, leaf in _leaves(space))
+    if given is None or not choices:
+        return np.ones(choices, bool)
+    if isinstance(given, Mapping):
+        parts = _parts(space)
+        if not given.keys() <= parts.keys():
+            raise GameError(f"An action_mask has the keys {list(given)}, for the actions {space}.")
+        return np.concatenate([_mask(part, given.get(key)) for key, part in parts.items()])
+    entries = _entries(given)
+    if entries is not None and entries.size == choices:
+        allowed: Bools = entries != 0
+        return allowed
+    if (
+        entries is not None
+        and isinstance(space, spaces.MultiBinary)
+        and 2 * entries.size == choices
+    ):
+        return np.stack([entries != 1, entries != 0], axis=1).ravel()  # 2 leaves the bit free
+    if isinstance(given, list | tuple) and len(given) == len(_parts(space)):
+        return _mask(space, dict(zip(_parts(space), given, strict=True)))
+    size = "no" if entries is None else entries.size
+    raise GameError(f"An action_mask has {size} entries, for {choices} choices.")
+
+
+def _entries(given: Any) -> NDArray[Any] | None:
+    """The numbers of a mask in a row. None if it has keys, for their order means nothing."""
+    if isinstance(given, Mapping):
+        return None
+    if not isinstance(given, list | tuple) and np.asarray(given).dtype != object:
+        return np.ravel(given)
+    rows = [np.zeros(0)]
+    for part in given:
+        row = np.zeros(0) if part is None else _entries(part)
+        if row is None:
+            return None
+        rows.append(row)
+    return np.concatenate(rows)
+
+
+def _parts(space: Any) -> dict[Any, Space]:
+    if isinstance(space, spaces.Dict):
+        return dict(space.items())
+    if isinstance(space, spaces.Tuple):
+        return dict(enumerate(space))
+    if isinstance(space, spaces.MultiDiscrete):
+        return {index: space[index] for index in range(len(space.nvec))}
+    return {}
 
 
 def _leaves(space: Space, path: Path = ()) -> Iterator[tuple[Path, Space]]:
@@ -156,7 +227,21 @@ def _converter(space: Any, used: list[int]) -> Callable[[NDArray[Any], NDArray[A
 
     if not isinstance(space, spaces.Box):
         return lambda c, d: (shaped(d) + getattr(space, "start", 0)).astype(space.dtype)
-    bounded = space.bounded_below & space.bounded_above  # elsewhere there is nothing to scale to
-    low, high = np.where(bounded, space.low, -1.0), np.where(bounded, space.high, 1.0)
+    low, high = _range(space)
     middle, half = high / 2 + low / 2, high / 2 - low / 2
     return lambda c, d: (middle + half * shaped(c)).astype(space.dtype).clip(space.low, space.high)
+
+
+def _range(box: spaces.Box) -> tuple[NDArray[Any], NDArray[Any]]:
+    """What [-1, 1] is scaled to: the bounds, where there are two.
+
+    Elsewhere it stays as it is, unless one bound cuts into it. Then the range starts at that bound,
+    and is as wide as the bound is far from 0, and at least 2.
+    """
+    both = box.bounded_below & box.bounded_above
+    low, high = np.where(both, box.low, -1.0), np.where(both, box.high, 1.0)
+    raised, lowered = ~both & (box.low > -1), ~both & (box.high < 1)
+    low[raised], high[lowered] = box.low[raised], box.high[lowered]
+    high[raised] = low[raised] + np.maximum(low[raised], 2)
+    low[lowered] = high[lowered] - np.maximum(-high[lowered], 2)
+    return low, high
