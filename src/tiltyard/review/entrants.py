@@ -50,10 +50,20 @@ class Entrant:
         return path if (path := folder / f"{_stem(name)}.onnx").is_file() else None
 
 
-def cast(entrants: Sequence[Entrant], home: int, key: str, keys: Collection[str]) -> Role:
-    """`home` plays the first team to appear, and the other entrant, if any, all other teams."""
+def cast(
+    entrants: Sequence[Entrant],
+    home: int,
+    key: str,
+    keys: Collection[str],
+    away: Collection[str] | None = None,
+) -> Role:
+    """The other entrant, if any, plays the keys in `away`, and `home` plays the rest.
+
+    By default those are all teams but the first to appear.
+    """
     name, behaviors = behavior_name(key), set(map(behavior_name, keys))
-    first = (home + (team_of(key) != team_of(next(iter(keys))))) % len(entrants)
+    is_away = team_of(key) != team_of(next(iter(keys))) if away is None else key in away
+    first = (home + is_away) % len(entrants)
     for side in (first, (first + 1) % len(entrants)):
         if model := entrants[side].own(name, behaviors):
             return Role(model, side)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from tiltyard.core.errors import GameError
 from tiltyard.core.games import GameQuit, Games
 from tiltyard.envs.turns import InTurns
 from tiltyard.review.entrants import Entrant, cast
-from tiltyard.run import sources
+from tiltyard.run import rivalry, sources
 from tiltyard.run.curriculum import samplers
 from tiltyard.run.match import Match
 from tiltyard.run.sample import Episode, estimate
@@ -61,28 +61,60 @@ class _Tournament:
         self._games, self._entrants, self._options = games, entrants, options
         self.played: list[Played] = [defaultdict(list) for _ in entrants]
         self.met, self._legs = False, 0
+        self._keys: dict[str, None] = {}  # in order of appearance
+        self._joint: list[rivalry.JointReturns] = []  # of each leg; empty if teams are declared
 
     def play(self, rules: EvaluationSettings) -> None:
-        """Two change sides halfway. In a game without teams each plays both halves alone."""
+        """Two change sides halfway. In a game without opponents each plays both halves alone."""
         halves = (rules.episodes + 1) // 2, rules.episodes // 2
         if len(self._entrants) == 1:
             self._leg(0, rules.episodes, rules)
+            return
+        if not rivalry.declares_teams(self._options):
+            self._play_both_ways(halves, rules)
             return
         for home, episodes in enumerate(halves):
             self._leg(home, episodes, rules)
         for home, episodes in enumerate(() if self.met else reversed(halves)):
             self._leg(home, episodes, rules)
 
-    def _leg(self, home: int, episodes: int, rules: EvaluationSettings) -> None:
+    def _play_both_ways(self, halves: Sequence[int], rules: EvaluationSettings) -> None:
+        """Each alone, and then against each other. The rewards show which of the two counts."""
+        for home in range(2):
+            self._leg(home, rules.episodes, rules, away=())
+        keys, alone = list(self._keys), self.played
+        self.met = False
+        if len(keys) < 2:
+            return
+        allies = rivalry.allies_of_first(np.concatenate([leg.table(keys) for leg in self._joint]))
+        away = [key for key, is_ally in zip(keys, allies, strict=True) if not is_ally]
+        self.played = [defaultdict(list) for _ in self._entrants]
+        for home, episodes in enumerate(halves):
+            self._leg(home, episodes, rules, away or None)
+        if not rivalry.are_opposed([leg.table(keys) for leg in self._joint]):
+            self.played, self.met = alone, False
+
+    def _leg(
+        self,
+        home: int,
+        episodes: int,
+        rules: EvaluationSettings,
+        away: Collection[str] | None = None,
+    ) -> None:
         if not episodes:
             return
         self._legs += 1
         seed = self._options.env_settings.seed + 2**16 * self._legs
         parameters = samplers(self._options.final_parameters, seed)
         rules = rules.model_copy(update={"episodes": episodes})
-        match = Match(self._games, parameters, partial(cast, self._entrants, home), rules, seed)
+        roles = partial(cast, self._entrants, home, away=away)
+        match, joint = Match(self._games, parameters, roles, rules, seed), rivalry.JointReturns()
         while not match.over:
-            match.step()
+            reports = match.step()
+            if not rivalry.declares_teams(self._options):
+                joint.see(reports)
+        self._keys |= match.keys
+        self._joint.append(joint)
         self.met |= len({side for side, _ in match.episodes}) > 1
         for (side, name), each in match.episodes.items():
             self.played[side][name] += each
@@ -92,7 +124,8 @@ def _findings(path: Path, played: Played) -> Findings:
     if cut := sum(episode.cut_short for episode in _pooled(played)):
         log.warning(
             "%d episodes of %s had not ended after --max-episode-steps, and count as they stood.",
-            *(cut, path),
+            cut,
+            path,
         )
     by_behavior = {name: _figures(episodes) for name, episodes in played.items()}
     return {"model": str(path), **_figures(_pooled(played)), "behaviors": by_behavior}

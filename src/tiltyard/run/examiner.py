@@ -18,6 +18,7 @@ from tiltyard.nets.export import export
 from tiltyard.run import sources
 from tiltyard.run.curriculum import samplers
 from tiltyard.run.match import Match, Role
+from tiltyard.run.rivalry import JointReturns, are_opposed, declares_teams
 from tiltyard.run.sample import Episode
 
 _SEED_OFFSET = 2**20  # beyond the seeds of the games that are trained on
@@ -25,7 +26,7 @@ _SEED_OFFSET = 2**20  # beyond the seeds of the games that are trained on
 
 class Result(NamedTuple):
     episodes: list[Episode]
-    teams: int  # that the model has played
+    teams: int  # that the model has played; agents that co-operate are one
 
 
 Candidates = Mapping[str, tuple[Weights, BehaviorSpec]]
@@ -51,6 +52,8 @@ class Examiner:
         }
         self._options = options.model_copy(update={"env_settings": env.model_copy(update=own)})
         self._thread, self._closing = ThreadPoolExecutor(1, "tiltyard-examiner"), threading.Event()
+        self._opposed = declares_teams(self._options)
+        self._rewarded = False  # until then, nothing shows that agents co-operate
         self._games: Games | None = self._open()
 
     def submit(self, candidates: Candidates) -> Future[dict[str, Result]]:
@@ -93,9 +96,18 @@ class Examiner:
         seed = self._options.env_settings.seed
         parameters = samplers(self._options.final_parameters, seed)
         match = Match(self._games, parameters, cast, self._rules, seed)
+        joint = JointReturns()
         while not (match.over or self._closing.is_set()):
-            match.step()
+            reports = match.step()
+            if not self._opposed:
+                joint.see(reports)
         teams = Counter(map(behavior_name, match.keys))
+        if not self._opposed:  # once seen it holds, so that the scores of a run stay comparable
+            returns = joint.table(list(match.keys))
+            self._opposed = are_opposed([returns])
+            self._rewarded |= bool(returns.any())
+        if self._rewarded and not self._opposed:
+            teams = Counter(teams.keys())
         return {name: Result(each, teams[name]) for (_, name), each in match.episodes.items()}
 
 
