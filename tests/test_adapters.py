@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
@@ -14,6 +15,7 @@ from tiltyard import TiltyardError
 from tiltyard.adapters import GymnasiumEnv, GymnasiumVectorEnv, PettingZooEnv
 
 from support import SCRIPT, free_ports, small
+from support.client import agent, brain
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # their advice on names and bounds
 
@@ -79,6 +81,45 @@ def test_the_slot_of_a_dead_agent_waits_for_it():
     assert waited > 100
     assert info["deciding"].sum() >= 16
     envs.close()
+
+
+def early_rewards(client):
+    """Agent 0 earns 3 before it decides. Agent 1 earns 5 and never does, and agent 2 nothing."""
+    ends = [agent(i, [0], reward=reward, done=True) for i, reward in enumerate([1, 5, 0])]
+    brains, first = [brain("One", branches=[2])], agent(0, [0], reward=3)
+    client.step({"One": [first]}, brains)
+    while True:
+        client.step({"One": [*ends, first]}, brains)
+
+
+def test_a_reward_before_the_first_decision_comes_with_the_first_step(editor):
+    editor(early_rewards)
+    with GymnasiumEnv() as env:
+        for _ in range(2):
+            env.reset()
+            assert env.step(0)[1:3] == (4, True)
+
+
+def test_the_end_of_an_agent_that_never_decided_is_shown_if_it_earned(editor):
+    editor(early_rewards)
+    env = PettingZooEnv()
+    _, rewards, terminated, *_ = env.step({})
+    env.close()
+    assert rewards == {"One?agent_id=0": 4, "One?agent_id=1": 5}
+    assert all(terminated.values())
+
+
+def test_a_player_that_restarts_truncates_the_episode():
+    before = psutil.Process().children()
+    with GymnasiumEnv(SCRIPT, env_args=["host", "hallway"], base_port=free_ports()) as env:
+        env.reset()
+        (player,) = [
+            p for p in psutil.Process().children() if p not in before and "hallway" in p.cmdline()
+        ]
+        player.kill()
+        assert env.step(0)[1:4] == (0, False, True)
+        env.reset()
+        assert env.step(0)[2:4] == (False, False)
 
 
 def test_a_game_with_several_behaviors_asks_which():

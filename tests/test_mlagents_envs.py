@@ -262,6 +262,42 @@ def test_the_pettingzoo_wrappers(connect):
         parallel.step({"Old?agent_id=3": [5, 5]})
 
 
+def one_move_scene(seen):
+    """Its agent ends each episode with a reward of 2, and at once begins the next with 0.5."""
+
+    def scene(client):
+        records = [agent(0, [0])]
+        while True:
+            actions = client.step({"One": records}, [brain("One", branches=[3])])
+            seen.extend(action.discrete_actions[0] for action in (actions or {}).get("One", ()))
+            records = [agent(0, [9], reward=2, done=True), agent(0, [1], reward=0.5)]
+
+    return scene
+
+
+def test_the_parallel_wrapper_shows_an_end_that_a_decision_follows(connect):
+    seen, name = [], "One?agent_id=0"
+    env = UnityParallelEnv(connect(one_move_scene(seen))[1])
+    for action, reward in [(1, 2), (2, 2.5)]:
+        obs, rewards, dones, infos = env.step({name: action})
+        assert (rewards, dones, env.agents) == ({name: reward}, {name: True}, [name])
+        assert (obs[name]["observation"], infos[name]["final_observation"]) == ([1], 9)
+    assert seen == [1, 2]
+    assert env.reset()[name]["observation"] == [1]
+    assert env.dones == {name: False}
+
+
+def test_the_aec_wrapper_gives_an_end_and_the_next_decision_a_turn_each(connect):
+    seen, turns = [], []
+    env = UnityAECEnv(connect(one_move_scene(seen))[1])
+    for _ in env.agent_iter(5):
+        _, reward, done, _ = env.last()
+        turns.append((reward, done))
+        env.step(None if done else 2)
+    assert turns == [(0, False), (2, True), (0.5, False), (2, True), (0.5, False)]
+    assert seen == [2, 2, 2]
+
+
 def test_timers_nest_and_gauges_keep_their_range():
     timers.reset_timers()
 

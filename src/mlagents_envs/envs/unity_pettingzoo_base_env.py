@@ -1,11 +1,22 @@
 """What the two PettingZoo wrappers share. They have the style of its release 1.15."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlagents_envs.base_env import ActionTuple, BaseEnv, DecisionSteps, TerminalSteps
 from mlagents_envs.envs._gym import action_space, gym
+
+
+class Record(NamedTuple):
+    """A decision of one agent, or the end of its episode."""
+
+    agent: str
+    observation: Any
+    reward: float
+    done: bool
+    info: dict[str, Any]
 
 
 class UnityPettingzooBaseEnv:
@@ -21,7 +32,7 @@ class UnityPettingzooBaseEnv:
         if not env.behavior_specs:
             env.step()
         self._forget()
-        self._read()
+        self._show(self._read())
 
     @property
     def agents(self) -> list[str]:
@@ -61,8 +72,8 @@ class UnityPettingzooBaseEnv:
     def reset(self) -> Any:
         self._env.reset()
         self._forget()
-        self._read()
-        self.rewards = dict.fromkeys(self.rewards, 0.0)
+        latest = {record.agent: record for record in self._read()}  # not the end that it caused
+        self._show([record._replace(reward=0.0) for record in latest.values()])
 
     def seed(self, seed: int | None = None) -> None:
         """Of the action spaces."""
@@ -83,9 +94,6 @@ class UnityPettingzooBaseEnv:
         self._live: list[str] = []
 
     def _act(self, agent: str, action: Any) -> None:
-        if self.dones[agent]:
-            self._live = [each for each in self._live if each != agent]
-            return
         if action is None:
             return
         (behavior, number), space = self._known[agent], self.action_space(agent)
@@ -105,14 +113,22 @@ class UnityPettingzooBaseEnv:
 
     def _advance(self) -> None:
         self._env.step()
-        self._read()
+        self._show(self._read())
 
-    def _read(self) -> None:
-        """An agent that has ended and already decides again shows as deciding."""
-        self._observations: dict[str, Any] = {}
-        self.rewards = {}
-        self.dones: dict[str, bool] = {}
-        self.infos: dict[str, dict[str, Any]] = {}
+    def _show(self, records: list[Record]) -> None:
+        """Of an agent that has ended and already decides again, the end is shown."""
+        first: dict[str, Record] = {}
+        for record in records:
+            first.setdefault(record.agent, record)
+        self._live = list(first)
+        self._observations = {agent: record.observation for agent, record in first.items()}
+        self.rewards = {agent: record.reward for agent, record in first.items()}
+        self.dones = {agent: record.done for agent, record in first.items()}
+        self.infos = {agent: record.info for agent, record in first.items()}
+
+    def _read(self) -> list[Record]:
+        """An agent's end comes before its next decision."""
+        records: list[Record] = []
         for behavior, spec in self._env.behavior_specs.items():
             if behavior not in self._spaces:
                 parts = [
@@ -125,19 +141,15 @@ class UnityPettingzooBaseEnv:
                 )
                 self._spaces[behavior][1].seed(self._seed)
             for steps in reversed(self._env.get_steps(behavior)):
-                self._take(behavior, steps)
-        self._live = list(self._observations)
+                records += self._take(behavior, steps)
+        return records
 
-    def _take(self, behavior: str, steps: DecisionSteps | TerminalSteps) -> None:
+    def _take(self, behavior: str, steps: DecisionSteps | TerminalSteps) -> Iterator[Record]:
         for row, number in enumerate(steps.agent_id):
             agent, obs = f"{behavior}?agent_id={number}", [column[row] for column in steps.obs]
             self._known[agent] = behavior, number
-            self._observations[agent] = obs if obs[1:] else obs[0]
-            self.rewards[agent], self.dones[agent] = (
-                steps.reward[row],
-                isinstance(steps, TerminalSteps),
-            )
-            self.infos[agent] = info = {
+            observation: Any = obs if obs[1:] else obs[0]
+            info = {
                 "behavior_name": behavior,
                 "group_id": steps.group_id[row],
                 "group_reward": steps.group_reward[row],
@@ -146,4 +158,6 @@ class UnityPettingzooBaseEnv:
                 info["interrupted"] = steps.interrupted[row]
             elif steps.action_mask:
                 masks = [mask[row] for mask in steps.action_mask]
-                self._observations[agent] = {"observation": obs, "action_mask": masks}
+                observation = {"observation": obs, "action_mask": masks}
+            done = isinstance(steps, TerminalSteps)
+            yield Record(agent, observation, steps.reward[row], done, info)

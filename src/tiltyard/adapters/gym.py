@@ -64,7 +64,8 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         records = self._scene.step({agent: self._spaces.act(action)})
         while not (own := [record for record in records if record.agent == agent]):
             records = self._scene.step({})
-        self._record, self._next_episode = record, _ = own[0], own[1] if own[1:] else None
+        self._record = record = own[0]
+        self._next_episode = next((each for each in own[1:] if not each.ended), None)
         obs, info = self._spaces.observe(record.obs), self._spaces.info(record.allowed)
         return obs, record.reward, record.terminated, record.truncated, info
 

@@ -59,7 +59,8 @@ class PettingZooEnv(ParallelEnv):  # type: ignore[misc]
         while True:
             for record in records:
                 name = self._name(record.agent)
-                if (name in latest and latest[name].ended) or (record.first and record.ended):
+                took_no_part = record.first and record.ended and record.reward == 0
+                if took_no_part or (name in latest and latest[name].ended):
                     continue
                 latest[name], rewards[name] = record, rewards.get(name, 0.0) + record.reward
                 self._deciding |= set() if record.ended else {name}

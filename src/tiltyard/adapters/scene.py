@@ -23,7 +23,7 @@ Agent = tuple[str, int]  # its behavior's key, and its id
 class Record(NamedTuple):
     agent: Agent
     obs: Observations
-    reward: float  # its own and its group's; 0 in the first record of an episode
+    reward: float  # its own and its group's; that of a first decision comes with the next record
     allowed: Bools
     first: bool
     terminated: bool
@@ -85,7 +85,7 @@ class Scene:
             raise
 
     def _until_a_decision(self) -> list[Record]:
-        self._playing: set[Agent] = set()
+        self._playing: dict[Agent, Record] = {}  # the latest, with the reward not yet given
         records = self._receive()
         while not self._asking:
             records = self._step({})
@@ -107,26 +107,38 @@ class Scene:
                 reports = self._games.receive()
         except GameQuit:
             raise GameError("The game has quit.") from None
-        (report,), records = reports, []
+        (report,) = reports
+        records = []
+        if report.after_reset:  # as after a crash, which cuts all episodes short
+            records = [r._replace(first=False, truncated=True) for r in self._playing.values()]
+            self._playing.clear()
         self.specs |= report.specs
         self._asking: dict[str, Steps] = report.decisions
         for ended, by_key in [(True, report.terminals), (False, report.decisions)]:
             for key, steps in by_key.items():
-                rewards, cut = (
-                    (steps.reward + steps.group_reward).tolist(),
-                    steps.interrupted.tolist(),
-                )
-                for row, number in enumerate(steps.agent.tolist()):
-                    first, obs = (
-                        (agent := (key, number)) not in self._playing,
-                        tuple(c[row] for c in steps.obs),
-                    )
-                    reward, allowed = 0.0 if first else rewards[row], steps.allowed[row]
-                    records.append(
-                        Record(agent, obs, reward, allowed, first, ended and not cut[row], cut[row])
-                    )
-                    (self._playing.discard if ended else self._playing.add)(agent)
+                records += [self._record(key, steps, row, ended) for row in range(len(steps.agent))]
         return records
+
+    def _record(self, key: str, steps: Steps, row: int, ended: bool) -> Record:
+        agent, truncated = (key, int(steps.agent[row])), bool(steps.interrupted[row])
+        earlier = self._playing.pop(agent, None)
+        reward = float(steps.reward[row] + steps.group_reward[row])
+        record = Record(
+            agent,
+            tuple(column[row] for column in steps.obs),
+            reward + earlier.reward if earlier else reward,
+            steps.allowed[row],
+            first=earlier is None,
+            terminated=ended and not truncated,
+            truncated=truncated,
+        )
+        if ended:
+            return record
+        if record.first:  # a reset has no place for a reward
+            self._playing[agent] = record
+            return record._replace(reward=0.0)
+        self._playing[agent] = record._replace(reward=0.0)
+        return record
 
 
 def _idle(spec: BehaviorSpec, steps: Steps) -> Actions:
