@@ -1,16 +1,21 @@
 """`tiltyard sweep`."""
 
+import json
 import math
 from pathlib import Path
 from typing import ClassVar
 
 import pytest
+from tensorboardX import SummaryWriter
+from tensorboardX.proto.summary_pb2 import Summary
 
 import tiltyard
 from tiltyard.cli.main import main
 from tiltyard.config.load import load
 from tiltyard.review import sweep
 from tiltyard.review.space import Space
+from tiltyard.review.trial import Scores
+from tiltyard.run.stats import ELO, EVALUATED, GROUP_REWARD, LENGTH, REWARD
 
 from support import small, write
 from support.scenes import HERE
@@ -50,10 +55,15 @@ class Scripted:
     end = ask_to_end
 
 
-def test_poor_trials_are_pruned_and_an_interrupted_sweep_goes_on(monkeypatch):
+@pytest.fixture
+def scripted(monkeypatch):
+    monkeypatch.setattr(Scripted, "started", [])
     monkeypatch.setattr(sweep, "TrialRun", Scripted)
     monkeypatch.setattr(sweep, "Scores", lambda *_: Scripted.started[-1])
     monkeypatch.setattr(sweep, "_POLL_S", 0)
+
+
+def test_poor_trials_are_pruned_and_an_interrupted_sweep_goes_on(scripted, monkeypatch):
     monkeypatch.setattr(Scripted, "interrupt_at", "trial-5")
     assert run(RATE, trials=16, parallel=2) == 130
     before, Scripted.started, Scripted.interrupt_at = Scripted.started, [], None
@@ -71,6 +81,58 @@ def test_poor_trials_are_pruned_and_an_interrupted_sweep_goes_on(monkeypatch):
         best.rate,
         None,
     )
+
+
+@pytest.mark.parametrize(
+    ("tear", "trials_again"),
+    [
+        (lambda log: log[:-1], 0),
+        (lambda log: log[:-20], 1),
+        (lambda log: log + b'{"op_code":4,"wor', 0),
+        (lambda log: log + bytes(50), 0),
+        (lambda log: log + b'{"op_code":4,"wor' + log.splitlines(keepends=True)[0], 0),
+    ],
+    ids=["newline", "result", "entry", "zeros", "appended to"],
+)
+def test_a_sweep_goes_on_after_a_torn_line(scripted, tear, trials_again):
+    assert run(RATE, trials=2) == 0
+    journal = Path("results/sweep/study.log")
+    journal.write_bytes(tear(journal.read_bytes()))
+    assert run(RATE, "--resume", trials=3) == 0
+    assert run(RATE, "--resume", trials=4) == 0
+    assert len(Scripted.started) == 4 + trials_again
+    assert len({trial.name for trial in Scripted.started}) == 4
+    assert all(json.loads(line) for line in journal.read_bytes().splitlines())
+
+
+def test_a_journal_that_is_damaged_further_up_is_named_and_kept(scripted, capsys):
+    assert run(RATE, trials=1) == 0
+    journal = Path("results/sweep/study.log")
+    damaged = journal.read_bytes().replace(b"\n", b"\n?\n", 1)
+    journal.write_bytes(damaged)
+    assert run(RATE, "--resume", trials=2) == 1
+    assert "Line 2 of" in capsys.readouterr().err
+    assert journal.read_bytes() == damaged
+
+
+@pytest.mark.parametrize(
+    ("curves", "evaluated", "scores"),
+    [
+        ({LENGTH: {1: 5}}, False, {}),
+        ({LENGTH: {1: 5, 2: 5}, REWARD: {2: 3}}, False, {2: 3}),
+        ({REWARD: {1: 1, 2: 3}, GROUP_REWARD: {2: 4}}, False, {2: 7}),
+        ({REWARD: {1: 1}, ELO: {1: 1200}}, False, {1: 1200}),
+        ({REWARD: {1: 1}, ELO: {1: 1200}}, True, {}),
+        ({REWARD: {1: 1}, EVALUATED: {1: 2}}, True, {1: 2}),
+    ],
+)
+def test_a_trial_has_one_kind_of_score_or_none_yet(curves, evaluated, scores):
+    with SummaryWriter("trial/A") as writer:
+        for tag, curve in curves.items():
+            for step, value in curve.items():
+                summary = Summary(value=[Summary.Value(tag=tag, simple_value=value)])
+                writer.file_writer.add_summary(summary, step)
+    assert Scores(Path("trial"), None, evaluated).read() == scores
 
 
 @pytest.mark.learning

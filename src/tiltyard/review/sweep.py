@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import optuna
-from optuna.storages import JournalStorage
-from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna.trial import TrialState
 
 from tiltyard.cluster.crew import Crew
@@ -20,6 +18,7 @@ from tiltyard.core import files, names
 from tiltyard.core.errors import ConfigError, GameError
 from tiltyard.envs.warden import Warden
 from tiltyard.review.far_trials import FarTrial, FarTrials
+from tiltyard.review.journal import open_journal
 from tiltyard.review.space import Space
 from tiltyard.review.trial import Scores, TrialRun, value
 from tiltyard.run.interrupts import Interrupts
@@ -92,10 +91,9 @@ class _Sweep:
         self._settings, self._space, self._folder, self._far = settings, space, folder, far
         self._running: dict[int, _Running] = {}  # by slot
         self._warden, self._failures = Warden(), 0
-        journal = str(folder / _JOURNAL)
-        Path(f"{journal}.lock").unlink(missing_ok=True)  # left by a kill; the folder is ours
+        storage = open_journal(folder / _JOURNAL)
         self._study = study = optuna.create_study(
-            storage=JournalStorage(JournalFileBackend(journal, JournalFileOpenLock(journal))),
+            storage=storage,
             pruner=optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, _SPARED_MARKS),
             study_name="sweep",
             direction="maximize",
@@ -112,14 +110,18 @@ class _Sweep:
         seed = None if given == -1 else (given + len(study.trials)) % 2**32
         study.sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
         for unfinished in study.get_trials(states=[TrialState.RUNNING]):
-            study.enqueue_trial(unfinished.params, unfinished.user_attrs)
+            study.enqueue_trial(unfinished.params, unfinished.user_attrs | {"ended": False})
+            trial_id = storage.get_trial_id_from_study_id_trial_number(
+                storage.get_study_id_from_name(study.study_name), unfinished.number
+            )
+            storage.set_trial_user_attr(trial_id, "ended", False)  # if only its result was lost
             study.tell(unfinished.number, state=TrialState.FAIL)
 
     @property
     def _ended(self) -> list[optuna.trial.FrozenTrial]:
         """Without those that were interrupted, or failed before any had worked."""
         trials = self._study.get_trials(deepcopy=False)
-        return [t for t in trials if t.state.is_finished() and "ended" in t.user_attrs]
+        return [t for t in trials if t.state.is_finished() and t.user_attrs.get("ended")]
 
     def run(self, stop: threading.Event) -> None:
         wanted = self._settings
@@ -163,10 +165,8 @@ class _Sweep:
         behavior = self._settings.behavior or min(options.behaviors, default="")
         folder, far = self._folder / _name(trial), self._far
         run = far.start(folder, tree, slot) if far else TrialRun(folder, tree, slot, self._warden)
-        scores, steps = (
-            Scores(folder, self._settings.behavior),
-            options.settings_for(behavior).max_steps,
-        )
+        scores = Scores(folder, self._settings.behavior, options.evaluation is not None)
+        steps = options.settings_for(behavior).max_steps
         self._running[slot] = _Running(trial, run, scores, steps)
 
     def _follow(self, slot: int) -> None:
@@ -188,7 +188,7 @@ class _Sweep:
             self._tell(trial, None, TrialState.PRUNED)
             log.info("%s was pruned at step %d, at %.3f.", _name(trial), max(scores), value(scores))
         elif status or not scores:
-            nothing = "No episode of that behavior ended, so it has no score."
+            nothing = "Too few episodes of that behavior ended, so it has no score."
             self._fail(trial, f"{each.run.last_words if status else nothing} See {each.run.log}")
         else:
             self._tell(trial, value(scores), TrialState.COMPLETE)

@@ -80,21 +80,34 @@ class TrialRun:
 class Scores:
     """What a trial's folder has in it so far."""
 
-    def __init__(self, folder: Path, behavior: str | None) -> None:
-        self._folder, self._behavior = folder, behavior
+    def __init__(self, folder: Path, behavior: str | None, evaluated: bool) -> None:
+        self._folder, self._behavior, self._evaluated = folder, behavior, evaluated
         self._sizes: dict[Path, int] = {}
         self._scores: history.Curve = {}
 
     def read(self) -> history.Curve:
-        """Evaluations, or else the rating, or else the reward with the group's."""
+        """Evaluations if the run has them, or else the rating, or else the reward with the group's.
+
+        It is empty until there is one of those.
+        """
         sizes = {path: path.stat().st_size for path in self._folder.glob("*/events.out.tfevents.*")}
         if sizes and sizes != self._sizes:
             named = self._behavior and names.behavior_folder(self._folder, self._behavior)
             curves = history.curves(named or min(sizes).parent)
-            group = curves.get(GROUP_REWARD, {})
-            rewards = {step: x + group.get(step, 0) for step, x in curves.get(REWARD, {}).items()}
-            self._sizes, self._scores = sizes, curves.get(EVALUATED) or curves.get(ELO) or rewards
+            self._sizes = sizes
+            if self._evaluated:
+                self._scores = curves.get(EVALUATED, {})
+            else:
+                self._scores = curves.get(ELO) or _rewards(curves)
         return self._scores
+
+
+def _rewards(curves: history.Curves) -> history.Curve:
+    """Only POCA logs the group's reward apart."""
+    own, group = curves.get(REWARD, {}), curves.get(GROUP_REWARD)
+    if group is None:
+        return own
+    return {step: reward + group[step] for step, reward in own.items() if step in group}
 
 
 def log_of(folder: Path) -> Path:
