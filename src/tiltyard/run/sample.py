@@ -70,7 +70,7 @@ class Sample:
         self._vacant: dict[Agent, int] = {}
         self._taken, self._seats, self._begun = Counter[int](), 0, 0
         self._dropped = 0
-        self._passed_over = 0  # episodes that began while none that counts was under way
+        self._passed_over = 0  # episodes in a row that began while none that counts was under way
 
     @property
     def complete(self) -> bool:
@@ -147,7 +147,9 @@ class Sample:
             share = (self._size + self._seats - 1 - seat) // self._seats
             deserted = self._passed_over > 2 * self._seats  # the seats with a share left are empty
             counts = self._begun < self._size and (self._taken[seat] < share or deserted)
-            if not (counts or self.complete or self.under_way or self.needs_reset):
+            if self._taken[seat] < share:
+                self._passed_over = 0
+            elif not (counts or self.complete or self.under_way or self.needs_reset):
                 self._passed_over += 1
             self._taken[seat] += counts
             self._begun += counts
