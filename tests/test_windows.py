@@ -28,6 +28,15 @@ for change in (lambda: files.write(path, b"new"), lambda: files.remove(path)):
     change()
     print([each.read_text() for each in pathlib.Path().glob("Ball*")])
 """
+MANY_PIPES = """\
+import multiprocessing
+from tiltyard.envs.waiting import ready_pipes
+
+ours, theirs = zip(*[multiprocessing.Pipe() for _ in range(130)])
+for index in (0, 64, 129):
+    theirs[index].send(index)
+print(*[pipe.recv() for pipe in ready_pipes(ours, 5)], ready_pipes(ours, 0.1))
+"""
 MANY_WORKERS = """\
 import contextlib
 from tiltyard.config.run import EnvSettings
@@ -98,5 +107,10 @@ def test_redirected_output_is_utf_8(windows):
     assert "é歩.yaml" in windows("-m", "tiltyard", "check", "é歩.yaml", status=1)
 
 
+def test_more_pipes_than_windows_can_wait_for_at_once(windows):
+    assert windows("-c", MANY_PIPES).split() == ["0", "64", "129", "[]"]
+
+
+@pytest.mark.exhaustive
 def test_more_workers_than_windows_can_wait_for_at_once(windows):
     assert windows("-c", MANY_WORKERS).split()[-1] == "66"
