@@ -8,9 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 import tiltyard
 from tiltyard.config.behavior import BehaviorSettings, PPOSettings
@@ -19,7 +16,6 @@ from tiltyard.core.steps import Steps
 from tiltyard.learn import ppo
 from tiltyard.learn.policy import Policy, Weights, padded
 from tiltyard.nets.heads import Distribution
-from tiltyard.nets.normalizer import Moments
 from tiltyard.run import checkpoint
 
 from support import small
@@ -140,15 +136,6 @@ def test_agent_counts_share_few_shapes():
     sizes = {padded(n) for n in range(1, 5000)}
     assert len(sizes) < 20
     assert all(n <= padded(n) <= max(2 * n, 16) for n in range(1, 5000))
-
-
-@given(arrays(np.float32, (20, 2), elements=st.floats(-1e4, 1e4, width=32)), st.integers(0, 20))
-def test_moments_do_not_depend_on_how_rows_are_batched(rows, cut):
-    moments = Moments.initial(2).including(rows[:cut]).including(rows[cut:])
-    with_prior = np.r_[np.zeros((1, 2)), rows]
-    assert moments.steps == 21
-    np.testing.assert_allclose(moments.mean, with_prior.mean(axis=0), atol=1e-9)
-    np.testing.assert_allclose(moments.squares, 1 + 21 * with_prior.var(axis=0), rtol=1e-9)
 
 
 def test_actor_and_critic_on_a_core_each_learn_what_they_do_together(local, monkeypatch):

@@ -19,6 +19,7 @@ from tiltyard.learn.signals.base import Constants
 from tiltyard.learn.signals.rnd import RND
 from tiltyard.learn.table import Table
 from tiltyard.nets.models import Actor
+from tiltyard.nets.normalizer import Scaling
 
 SPEC = BehaviorSpec((ObservationSpec((1,)),), ActionSpec(1, (2, 4)))
 NARROW = {"network_settings": {"hidden_units": 1, "num_layers": 1}}
@@ -49,6 +50,15 @@ def made(kind, name, *demos, **settings):
 def setting(tree, where, *values):
     arrays = [jnp.full_like(old, new) for old, new in zip(where(tree), values, strict=True)]
     return eqx.tree_at(where, tree, arrays)
+
+
+def test_a_value_that_hardly_varies_does_not_blow_up_the_slope_penalty():
+    signal, _ = made(gail.GAIL, "gail", table(), demo_path="unused")
+    judge = signal.model(np.random.default_rng(0)).networks
+    batch = signal.minibatches(table(), np.zeros((1, 4), int), np.random.default_rng(0))
+    batch = jax.tree.map(lambda column: column[0], batch)
+    scaling = Scaling(np.float32([1]), np.float32([1e-6]))
+    assert 0 < gail.slope_penalty(judge, batch, (scaling,)) < 10  # a flat discriminator pays 10
 
 
 def test_curiosity_rewards_its_forward_error_up_to_a_limit_once_it_has_learned():
@@ -127,7 +137,7 @@ def test_gail_compares_actions_as_the_game_received_them_and_scales_by_the_demos
     assert np.unique(batch.expert.deed[0], axis=0).tolist() == [
         [0.5, 0, 1, 0, 0, 0, 1, d] for d in (0, 1)
     ]
-    assert signal.initial(RNG).normalizers[0].mean == pytest.approx((0 + 1 + 2) / 3)
+    assert signal.initial(RNG).normalizers[0].mean == pytest.approx((1 + 2) / 2)
 
 
 @pytest.mark.parametrize(("trainer", "received"), [("ppo", 1.2 / 3), ("sac", math.tanh(1.2))])

@@ -10,6 +10,7 @@ from jax import Array
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.nets.body import Body
+from tiltyard.nets.counting import Counter, count_actor
 from tiltyard.nets.heads import ActionHead, Distribution
 from tiltyard.nets.layers import Linear
 from tiltyard.nets.memory import Memory
@@ -20,12 +21,16 @@ _NOISE_IN_PLAY = 0.1  # of what `auto` explores with
 
 
 class Actor(eqx.Module):
+    """One that is too large is refused before any of its weights is made."""
+
     body: Body | NormedBody
     head: ActionHead
 
     def __init__(
         self, rng: np.random.Generator, spec: BehaviorSpec, settings: BehaviorSettings
     ) -> None:
+        if not isinstance(rng, Counter):
+            count_actor(lambda counter: Actor(counter, spec, settings), settings.network_settings)
         kind = NormedBody if settings.trainer_type == "auto" else Body
         self.body = kind(rng, spec.observations, settings.network_settings)
         self.head = ActionHead(rng, self.body.width, spec.actions, settings.off_policy)
@@ -55,7 +60,7 @@ class Actor(eqx.Module):
 
 def actor_normalizers(spec: BehaviorSpec, settings: BehaviorSettings) -> Normalizers:
     wanted = settings.network_settings.normalize
-    return normalizers(spec.observations, wanted, any_scale=settings.trainer_type == "auto")
+    return normalizers(spec.observations, wanted, auto=settings.trainer_type == "auto")
 
 
 class Critic(eqx.Module):

@@ -14,8 +14,7 @@ from tiltyard.nets.graph import Graph
 
 CLIP = 5.0
 ABSENT_BELOW = 0.01  # of an entity's sum of squares: games pad a buffer with zeros
-_NO_PRIOR = 1e-18  # samples
-_LEAST_STD, _LEAST_SHARE = 1e-9, 1e-6  # of the mean, below which a deviation is only rounding
+_LEAST_STD = 1e-9
 
 
 class Scaling(NamedTuple):
@@ -39,7 +38,7 @@ Scalings = tuple[Scaling | None, ...]  # one for each sensor
 class Moments(NamedTuple):
     """One sensor's statistics. They stay in float64 on the host, to last billions of steps.
 
-    They start as if `prior` samples of variance 1 had been seen. ML-Agents has one.
+    Those that ML-Agents began also hold a made-up sample at 0, which stays in them.
     """
 
     steps: NDArray[np.float64]  # []
@@ -47,22 +46,42 @@ class Moments(NamedTuple):
     squares: NDArray[np.float64]  # the sum of squared deviations
 
     @classmethod
-    def initial(cls, size: int, prior: float = 1) -> Self:
-        return cls(np.full((), prior, float), np.zeros(size), np.full(size, prior, float))
+    def initial(cls, size: int) -> Self:
+        return cls(np.zeros(()), np.zeros(size), np.zeros(size))
 
     def including(self, rows: NDArray[Any]) -> Self:
-        """Welford's update, for many rows at once."""
-        steps = np.asarray(self.steps + len(rows))
-        deviation = rows - self.mean
-        total = deviation.sum(axis=0)
-        squares = np.einsum("ij,ij->j", deviation, deviation) - total**2 / steps
-        return type(self)(steps, self.mean + total / steps, self.squares + squares)
+        """The update of Chan et al., which loses no digits however far the rows are from 0."""
+        if not len(rows):
+            return self
+        steps, mean = np.asarray(self.steps + len(rows)), rows.mean(axis=0, dtype=np.float64)
+        deviation, shift, share = rows - mean, mean - self.mean, len(rows) / steps
+        squares = np.einsum("ij,ij->j", deviation, deviation) + shift**2 * self.steps * share
+        return type(self)(steps, self.mean + shift * share, self.squares + squares)
+
+    @property
+    def variance(self) -> NDArray[np.float64]:
+        variance: NDArray[np.float64] = np.maximum(self.squares, 0) / np.maximum(self.steps, 1)
+        return variance
+
+    @property
+    def resolution(self) -> float:
+        """The share of the mean below which a deviation is only rounding."""
+        return 2.0**-24
 
     @property
     def scaling(self) -> Scaling:
-        std = np.sqrt(np.maximum(self.squares, 0) / self.steps)
-        std = np.maximum(std, _LEAST_STD + _LEAST_SHARE * np.abs(self.mean))
+        # A value that has never varied is only centred, or its least change would count in full.
+        std = np.where(self.squares == 0, 1, np.sqrt(self.variance))
+        std = np.maximum(std, _LEAST_STD + self.resolution * np.abs(self.mean))
         return Scaling(self.mean.astype(np.float32), std.astype(np.float32))
+
+
+class AutoMoments(Moments):
+    """Of a vector, for `auto`, whose stored policies depend on this resolution."""
+
+    @property
+    def resolution(self) -> float:
+        return 1e-6
 
 
 class EntityMoments(Moments):
@@ -73,7 +92,7 @@ class EntityMoments(Moments):
 
     @property
     def scaling(self) -> Scaling:
-        size = np.sqrt(np.maximum(self.squares, 0) / self.steps + self.mean**2).astype(np.float32)
+        size = np.sqrt(self.variance + self.mean**2).astype(np.float32)
         return Scaling(np.zeros_like(size), np.where(size > _LEAST_STD, size, np.float32(1)))
 
 
@@ -81,12 +100,12 @@ Normalizers = tuple[Moments | None, ...]  # one for each sensor
 
 
 def normalizers(
-    sensors: Sequence[ObservationSpec], wanted: bool, any_scale: bool = False
+    sensors: Sequence[ObservationSpec], wanted: bool, auto: bool = False
 ) -> Normalizers:
-    """For vectors. With `any_scale` also for entities, and with no prior to hide small values."""
-    kinds = {1: Moments, 2: EntityMoments} if any_scale else {1: Moments}
+    """For vectors. With `auto` also for entities."""
+    kinds = {1: AutoMoments, 2: EntityMoments} if auto else {1: Moments}
     return tuple(
-        kinds[len(sensor.shape)].initial(sensor.shape[-1], _NO_PRIOR if any_scale else 1)
+        kinds[len(sensor.shape)].initial(sensor.shape[-1])
         if wanted and sensor.size and len(sensor.shape) in kinds
         else None
         for sensor in sensors

@@ -27,6 +27,7 @@ from tiltyard.nets.vision import as_floats
 _EPSILON = 1e-7
 _PENALTY = 10.0  # on the discriminator's slope
 _CODE, _INFORMATION, _BETA_RATE = 128, 0.5, 0.0005  # VAIL's bottleneck: width, limit, and tuning
+_SMALL_STD = 0.01
 
 
 class Seen(NamedTuple):
@@ -71,7 +72,11 @@ def slope_penalty(judge: Discriminator, batch: Minibatch, scalings: Scalings) ->
         seen = Seen((*obs[:first], column, *obs[first + 1 :]), deed)
         return jax.nn.sigmoid(judge(seen, scalings, batch.noise[2])[0]).sum()
 
-    slope = jnp.sqrt((jax.grad(verdict)(obs[first]) ** 2).sum(1) + _EPSILON)
+    gradient = jax.grad(verdict)(obs[first])
+    if scaling := scalings[first]:
+        # In its own units, the slope along a value that hardly varies would outweigh all else.
+        gradient *= jnp.where(scaling.std < _SMALL_STD, scaling.std, 1)
+    slope = jnp.sqrt((gradient**2).sum(1) + _EPSILON)
     return _PENALTY * ((slope - 1) ** 2).mean()
 
 
