@@ -32,9 +32,10 @@ def value_of(tag):
 class Real:
     """Each record is recognised by its tag, which is its observation and its action."""
 
-    def __init__(self, horizon):
-        self.roster, self.experience = Roster(SPEC.actions), Rollouts(Table.empty(SPEC, 8), horizon)
-        self.episodes = []
+    def __init__(self, horizon, length=1):
+        self.roster = Roster(SPEC.actions)
+        self.experience = Rollouts(Table.empty(SPEC, 8), horizon, length)
+        self.episodes, self.sequences = [], []
 
     def record(self, kind, game, agents, tags):
         column = np.float32(tags)[:, None]
@@ -60,12 +61,19 @@ class Real:
         self.settle()
         self.experience.discard(self.roster.drop((game, "A"), agents))
 
-    def take(self):
+    def take(self, cut=False):
         self.settle()
-        ready, rollout = self.experience.ready, self.experience.take()
+        ready, unfinished = self.experience.ready, self.experience.unfinished_lengths().sum()
+        rollout = self.experience.take(cut)
         table, rows, _ = rollout
         tags = table.obs[0][:, 0]
-        assert ready == len(rows)
+        sequences = self.experience.sequences(table, rows)
+        self.sequences = [tags[each[each != NO_ROW]].tolist() for each in sequences.T]
+        assert sorted(sequences[sequences != NO_ROW]) == rows.tolist()
+        if not cut:
+            assert ready == sequences.size
+        if len(sequences) == 1:
+            assert len(rows) == (ready + unfinished if cut else ready)
         assert (table.action[rows, 0] == tags[rows]).all()
         assert (table.log_prob[rows, 0] == -tags[rows]).all()
         found = advantages(
@@ -86,7 +94,7 @@ class Plain:
             self.steps += bool(trajectory)
             trajectory.append(tag)
             episode.append(tag)
-            if kind != "decide" or len(trajectory) > self.horizon:
+            if kind != "decide" or (len(episode) - 1) % self.horizon == 0:
                 self.finish(trajectory, died=kind == "die")
                 self.open[game, agent] = [tag]
             if kind != "decide":
@@ -103,6 +111,9 @@ class Plain:
             self.finished[tag] = sum(s * (GAMMA * LAMBDA) ** k for k, s in enumerate(surprises[i:]))
 
     def reset(self, game):
+        for key, trajectory in self.open.items():
+            if key[0] == game:
+                self.finish(trajectory, died=False)
         for store in (self.open, self.whole):
             for key in [key for key in store if key[0] == game]:
                 del store[key]
@@ -113,7 +124,11 @@ class Plain:
             for tag in self.whole.pop((game, agent), ()):
                 self.finished.pop(tag, None)
 
-    def take(self):
+    def take(self, cut=False):
+        if cut:
+            for key, trajectory in self.open.items():
+                self.finish(trajectory, died=False)
+                self.open[key] = trajectory[-1:]
         finished, self.finished = self.finished, {}
         return finished
 
@@ -121,18 +136,19 @@ class Plain:
 KINDS = ["decide"] * 6 + ["die", "interrupt", "settle", "settle", "take", "reset"]
 WHO = st.integers(0, 1), st.lists(st.integers(0, 3), min_size=1, max_size=4, unique=True)
 EVENTS = st.tuples(st.sampled_from(KINDS), *WHO)
-WITH_FAULTS = st.tuples(st.sampled_from([*KINDS, "drop"]), *WHO)
+WITH_FAULTS = st.tuples(st.sampled_from([*KINDS, "drop", "cut"]), *WHO)
 
 
 @settings(max_examples=300)
-@given(st.integers(1, 5), st.lists(WITH_FAULTS, min_size=15, max_size=60))
-def test_agents_that_come_go_and_pause_give_the_advantages_of_plain_lists(horizon, events):
-    real, plain, tag = Real(horizon), Plain(horizon), 0
+@given(st.integers(1, 8), st.integers(1, 3), st.lists(WITH_FAULTS, min_size=15, max_size=60))
+def test_agents_that_come_go_and_pause_give_the_advantages_of_plain_lists(horizon, length, events):
+    real, plain, tag = Real(horizon, length), Plain(horizon), 0
     for kind, game, agents in [*events, ("take", 0, [])]:
         if kind == "settle":
             real.settle()
-        elif kind == "take":
-            assert real.take() == pytest.approx(plain.take(), abs=1e-4)
+        elif kind in ("take", "cut"):
+            cut = kind == "cut"
+            assert real.take(cut) == pytest.approx(plain.take(cut), abs=1e-4)
         elif kind == "reset":
             real.reset(game)
             plain.reset(game)
@@ -273,6 +289,18 @@ def test_a_time_limit_keeps_future_value_but_death_does_not():
     real.record("die", 0, [0], [4])  # reward 1, and worth 4 if it were alive
     real.record("interrupt", 0, [1], [39])  # the same
     assert real.take() == pytest.approx({0: 1, 5: 1 + GAMMA * 4})
+
+
+def test_after_a_cut_sequences_begin_where_they_would_have_without_it():
+    real = Real(horizon=100, length=4)
+    for tag in range(7):
+        real.record("decide", 0, [0], [tag])
+    real.take(cut=True)
+    assert real.sequences == [[0, 1, 2, 3], [4, 5]]
+    for tag in range(7, 11):
+        real.record("die" if tag == 10 else "decide", 0, [0], [tag])
+    real.take()
+    assert real.sequences == [[6, 7], [8, 9]]
 
 
 def test_the_table_grows_and_ever_new_ids_reuse_slots():

@@ -18,6 +18,7 @@ from tiltyard.learn.compiling import compiled
 from tiltyard.learn.descent import Descent, Losses, State, Stats, Step, mean_of_real
 from tiltyard.learn.estimates import Estimates, estimate
 from tiltyard.learn.experience import Rollout, Rollouts
+from tiltyard.learn.footprint import check_rollout
 from tiltyard.learn.roster import NO_ROW, ordered
 from tiltyard.learn.table import Table
 from tiltyard.nets.body import Body
@@ -27,6 +28,9 @@ from tiltyard.nets.normalizer import Scalings
 
 _JUDGED_ROWS = 1024  # in one call of the critic
 _MOST_CHANGE = math.log(3)
+_MOST_UNFINISHED = 0.25  # of a rollout: more steps than this do not wait for their trajectories
+_CUT_LENGTH = 32  # of the trajectories that are cut, on average, at least
+_LEAST_ROLLOUTS = 4  # in a run that would otherwise end in its first
 
 BySignal = Mapping[str, Any]
 
@@ -57,6 +61,12 @@ def scheduled(s: OnPolicySettings, progress: float) -> Coefficients:
         descent.scheduled(s.epsilon_schedule, s.epsilon, 0.1, progress),
         descent.scheduled(s.beta_schedule, s.beta, 1e-5, progress),
     )
+
+
+def rollout_size(s: OnPolicySettings, max_steps: int) -> int:
+    """`buffer_size`, unless the run would be over, or nearly, by the time that it is full."""
+    fits = s.buffer_size * (1 + _MOST_UNFINISHED) < max_steps
+    return max(s.buffer_size if fits else max_steps // _LEAST_ROLLOUTS, s.batch_size)
 
 
 def advantages(
@@ -152,8 +162,9 @@ class PPO:
         self._spec, self._settings, self._hyper = spec, settings, settings.hyperparameters
         self._signals, network = settings.reward_signals.active, settings.network_settings
         self._length, self._critic_memory = network.sequence_length, network.memory_size
-        self._rollout_size = max(self._hyper.buffer_size, self._hyper.batch_size)
-        table = Table.empty(spec, 1024, network.memory_size)
+        check_rollout(spec, settings)
+        self._rollout_size = rollout_size(self._hyper, settings.max_steps)
+        table = Table.empty(spec, min(self._rollout_size, 1024), network.memory_size)
         self.experience = Rollouts(table, settings.time_horizon, self._length, self.grouped)
         self.backlog = self._rollout_size // 16 // self._length
         self._carried: dict[int, Floats] = {}
@@ -176,13 +187,12 @@ class PPO:
 
     def take(self, step: int, rng: np.random.Generator) -> Work | None:
         """`num_epoch` shuffles of the rollout's sequences, each cut into whole minibatches."""
-        if self.experience.ready <= self._rollout_size:
+        cut = self._should_cut()
+        if not cut and self.experience.ready <= self._rollout_size:
             return None
-        table, rows, place = self.experience.take()
+        table, rows, _ = self.experience.take(cut)
         length, size = self._length, self._hyper.batch_size
-        first = place % length == 0
-        room = np.minimum(self._settings.time_horizon - place[first], length)
-        sequences = table.sequences(rows[first], length, room)
+        sequences = self.experience.sequences(table, rows)
         count, per_batch = sequences.shape[1], size // length
         whole = count - count % per_batch
         order = np.concatenate(
@@ -191,6 +201,22 @@ class PPO:
         batches = sequences[:, order.reshape(-1, per_batch)].transpose(1, 0, 2)
         unordered = rng.choice(rows, (len(batches), size)) if length > 1 else batches[:, 0]
         return Work(table, rows, batches, unordered, cloning_runs=1)
+
+    def _should_cut(self) -> bool:
+        """Whether the buffer is full, and much of it is in trajectories that have not finished.
+
+        With many agents or a long horizon those would outlast several updates, or the run. They
+        are cut, and the critic values the rest, once they are long enough to show what an action
+        leads to.
+        """
+        experience, size = self.experience, self._rollout_size
+        if experience.ready + experience.size <= size:  # the usual case, which is quick to see
+            return False
+        lengths = experience.unfinished_lengths()
+        unfinished = int(lengths.sum())
+        long_enough = len(lengths) * max(_CUT_LENGTH, 2 * self._length)
+        needed = max(size, min(long_enough, self._settings.max_steps // _LEAST_ROLLOUTS))
+        return unfinished > _MOST_UNFINISHED * size and experience.ready + unfinished > needed
 
     def update(
         self, state: State, work: Work, rewards: Mapping[str, Floats], occasion: Occasion

@@ -23,12 +23,15 @@ class Replay(Experience):
     """New rows overwrite the oldest. Links lead only to newer rows, so none crosses the seam."""
 
     def __init__(self, spec: BehaviorSpec, capacity: int, memory_size: int = 0) -> None:
-        row_bytes = sum(column.nbytes for column in Table.empty(spec, 1, memory_size).columns)
+        row_bytes = Table.row_bytes(spec, memory_size)
         if capacity * row_bytes > (free := psutil.virtual_memory().available):
+            remedy = f"Lower buffer_size to {free // 2 // row_bytes:,} or less"
+            if memory_size:
+                remedy += f", or lower memory_size ({memory_size})"
             raise ConfigError(
                 f"its replay buffer needs {capacity * row_bytes / 1e9:,.1f} GB, for {capacity:,} "
                 f"steps of {row_bytes:,} bytes, and {free / 1e9:,.1f} GB of memory are free. "
-                f"Lower buffer_size to {free // 2 // row_bytes:,} or less"
+                f"{remedy}"
             )
         super().__init__(Table.empty(spec, capacity, memory_size))
         self._head = 0  # where the next row goes

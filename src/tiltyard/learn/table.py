@@ -48,6 +48,10 @@ class Table(NamedTuple):
         )
 
     @classmethod
+    def row_bytes(cls, spec: BehaviorSpec, memory_size: int) -> int:
+        return sum(column.nbytes for column in cls.empty(spec, 1).columns) + 4 * memory_size
+
+    @classmethod
     def of_demonstration(cls, spec: BehaviorSpec, demo: Demonstration) -> Self:
         """Its continuous actions are those that the game received."""
         index = np.arange(len(demo.last))

@@ -14,6 +14,7 @@ from tiltyard.learn.algorithm import Algorithm, Networks, Occasion, Work
 from tiltyard.learn.auto.algorithm import Auto
 from tiltyard.learn.cloning import Cloning
 from tiltyard.learn.descent import NotFiniteError, State, Stats
+from tiltyard.learn.footprint import check_networks
 from tiltyard.learn.poca import POCA
 from tiltyard.learn.ppo import PPO
 from tiltyard.learn.sac import SAC
@@ -69,6 +70,11 @@ class Updater:
             self.algorithm.show(shown or tables["gail"])
 
     def initial(self, rng: np.random.Generator) -> Knowledge:
+        """Untrained. Networks that are too large are refused before any is made."""
+        check_networks(self._initial, self._spec, self._settings)
+        return self._initial(rng)
+
+    def _initial(self, rng: np.random.Generator) -> Knowledge:
         state, signals = self.algorithm.initial(rng), {}
         for name, signal in self._signals.items():
             with _within(f"the settings of `{name}`"):
