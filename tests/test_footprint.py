@@ -48,7 +48,7 @@ def test_the_count_is_that_of_the_real_networks_but_for_biases(trainer):
     ("settings", "sensor", "named"),
     [
         ({"network_settings": DEEP}, VECTOR, r"num_layers \(100\)"),
-        ({"network_settings": {"hidden_units": 200, "num_layers": 1024}}, VECTOR, "num_layers"),
+        ({"network_settings": {"hidden_units": 4, "num_layers": 1024}}, VECTOR, "num_layers"),
         ({"network_settings": {"hidden_units": 4000}, "trainer_type": "sac"}, VECTOR, "hidden_u"),
         ({"network_settings": {"hidden_units": 4000}, "trainer_type": "poca"}, VECTOR, "hidden_u"),
         ({"network_settings": {"memory": {"memory_size": 10**4}}}, VECTOR, "memory_size"),

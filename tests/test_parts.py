@@ -97,7 +97,7 @@ def test_parts_may_come_and_go_around_the_actor(local, capsys):
     )
     capsys.readouterr()
 
-    config = small(50, reward_signals={"extrinsic": {}, "rnd": {}})
+    config = small(20, reward_signals={"extrinsic": {}, "rnd": {}})
     (second,) = tiltyard.train(config, env=env, run_id="b", initialize_from="a").behaviors.values()
     said = "".join(capsys.readouterr())
     assert "starts untrained: networks.critic.heads.rnd, signals.rnd." in said

@@ -121,7 +121,8 @@ class Rollouts(Experience):
         """The decisions with an outcome in each unfinished trajectory that has any."""
         playing = self._open != _CLOSED
         lengths = self.table.age[self._latest[playing]] - self.table.age[self._open[playing]]
-        return lengths[lengths > 0]
+        result: Ints = lengths[lengths > 0]
+        return result
 
     def abandon(self, slots: Ints) -> None:
         """Their trajectories end at their latest observations, and are still learned from."""
@@ -139,7 +140,9 @@ class Rollouts(Experience):
 
     def _sequence_starts(self, table: Table, decisions: Ints) -> Ints:
         follows = np.isin(decisions, table.next[decisions])
-        return decisions[~follows | (table.age[decisions] % self._horizon % self._length == 0)]
+        on_time = table.age[decisions] % self._horizon % self._length == 0
+        starts: Ints = decisions[on_time | ~follows]
+        return starts
 
     def _padded_count(self, decisions: Ints) -> int:
         return len(self._sequence_starts(self.table, decisions)) * self._length

@@ -16,6 +16,7 @@ from tiltyard.nets.models import Actor
 _COPIES_STORED = 4  # of a weight in a checkpoint: itself, Adam's two moments, and at most a target
 _COPIES_TO_LEARN = 12  # those before an update, after it, and for its gradients or for a save
 _VALUES_A_UNIT = 3  # that a gradient needs, for each unit and each row of a minibatch
+_LAYER_BYTES = 3 * 10**6  # to compile the update of a layer, however small it is
 _ORDER_BYTES = 24  # for each step and epoch, while the order of the minibatches is made
 
 
@@ -39,7 +40,8 @@ def check_networks(
     units = network.hidden_units * max(network.num_layers, 1)
     values = _COPIES_TO_LEARN * weights + _VALUES_A_UNIT * batch_size * units
     remedy = f"Lower batch_size ({batch_size}), or {sizes(network)}"
-    _check_memory("an update", WEIGHT_BYTES * values, remedy)
+    compiling = _LAYER_BYTES * network.num_layers
+    _check_memory("an update", WEIGHT_BYTES * values + compiling, remedy)
 
     if rules := settings.self_play:
         snapshots = min(rules.window, settings.max_steps // rules.save_steps + 1)
