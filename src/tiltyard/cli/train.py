@@ -37,12 +37,11 @@ def add_flag(add: Callable[..., object], name: str) -> None:
 
 def execute(arguments: argparse.Namespace, usual: str = "auto") -> None:
     """`usual` is the trainer when there is no configuration."""
-    from tiltyard.config.load import load
-    from tiltyard.games import CONFIGS
     from tiltyard.run import console, train
+    from tiltyard.run.launch import launch_options
 
     with console.messages() as terminal:
         flags = {name: getattr(arguments, name) for name in FLAGS}
-        options = load(arguments.config, flags, CONFIGS, usual)
+        options = launch_options(arguments.config, flags, usual)
         arguments.debug = options.debug  # the file can ask for tracebacks too
         train.run(options, arguments.host, (), terminal)

@@ -10,7 +10,7 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from tiltyard.config import document, old_flags, upgrade
+from tiltyard.config import document, old_flags, record, upgrade
 from tiltyard.config.document import Key
 from tiltyard.config.flags import FLAGS, spelling
 from tiltyard.config.run import RunOptions
@@ -35,25 +35,41 @@ def load(
     `game_configs` holds the built-in games' own files, which apply if no behavior is configured.
     `usual` is the trainer when there is no configuration at all.
     """
+    return resolve(read_config(config), flags, game_configs, usual if config is None else "ppo")
+
+
+def read_config(config: Config) -> dict[str, Any]:
+    """In today's form, and checked without the flags, so that none hides a fault in the file."""
     if isinstance(config, Mapping | None):
         written, source = dict(config or {}), "Settings"
     else:
         written, source = document.read(Path(config)), str(config)
-    written = upgrade.modernise(written)
+    written = record.without_launch_switches(upgrade.modernise(written), source)
+    validate(written, source)
+    return written
+
+
+def resolve(
+    written: dict[str, Any],
+    flags: Mapping[str, Any],
+    game_configs: Mapping[str, Path] | None = None,
+    usual: str = "ppo",
+) -> RunOptions:
+    """Apply the flags to what `read_config` gave. The other arguments are as for `load`."""
     flags = {name: value for name, value in flags.items() if value is not None}
     overrides = _overrides(flags)
-    alone = _validate(written, source)  # first, so that no flag hides a fault in the file
+    alone = validate(written, "Settings")
     own = (game_configs or {}).get(str(flags.get("env", alone.env_settings.env_path)))
     if own and not alone.behaviors and not alone.default_settings:
         given = {key: value for key, value in written.items() if value or key == "evaluation"}
         written = document.read(own) | given
-    elif config is None and usual != "ppo":
+    elif usual != "ppo":
         flags = {"trainer": usual} | flags
     if "trainer" in flags:
         written = switched(written, str(flags["trainer"]).lower())
     written = old_flags.apply(written, flags)
     warnings: list[str] = []
-    options = _validate(merge(written, overrides), source, warnings)
+    options = validate(merge(written, overrides), "Settings", warnings)
     for warning in dict.fromkeys(warnings):
         log.warning("%s", warning)
     return _settle(options, flags)
@@ -62,13 +78,20 @@ def load(
 def upgraded(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
     """A file in today's form, checked, and with no more in it than it had."""
     written = old_flags.apply(upgrade.modernise(document.read(path)), flags)
-    _validate(written, str(path))
+    validate(written, str(path))
     return {key: value for key, value in written.items() if value is not None}
 
 
 def dump(options: RunOptions) -> str:
-    """YAML that `load` and mlagents-learn both read back."""
-    return yaml.safe_dump(options.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+    """YAML that `load` and mlagents-learn both read back, without what was meant for one launch."""
+    tree = options.model_dump(mode="json")
+    tree["checkpoint_settings"] |= dict.fromkeys(record.LAUNCH_SWITCHES, False)
+    return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
+
+
+def with_flags(written: Mapping[str, Any], flags: Mapping[str, Any]) -> RunOptions:
+    """Only the flags that stand for one key each, and with no warnings."""
+    return validate(merge(written, _overrides(flags)), "Settings")
 
 
 def _overrides(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -87,9 +110,7 @@ def _overrides(flags: Mapping[str, Any]) -> dict[str, Any]:
     return sections
 
 
-def _validate(
-    data: Mapping[str, Any], source: str, warnings: list[str] | None = None
-) -> RunOptions:
+def validate(data: Mapping[str, Any], source: str, warnings: list[str] | None = None) -> RunOptions:
     try:
         return RunOptions.model_validate(data, context=warnings)
     except ValidationError as invalid:

@@ -17,14 +17,17 @@ def switched(written: dict[str, Any], trainer: str) -> dict[str, Any]:
     defaults, behaviors = written.get("default_settings"), written.get("behaviors") or {}
     usual = (defaults or {}).get("trainer_type") or "ppo"
     result = written | {
-        "behaviors": {name: _one(own or {}, usual, trainer) for name, own in behaviors.items()}
+        "behaviors": {
+            name: with_trainer(own or {}, usual, trainer) for name, own in behaviors.items()
+        }
     }
     if defaults or not behaviors:
-        result["default_settings"] = _one(defaults or {}, usual, trainer)
+        result["default_settings"] = with_trainer(defaults or {}, usual, trainer)
     return result
 
 
-def _one(behavior: Mapping[str, Any], usual: str, trainer: str) -> dict[str, Any]:
+def with_trainer(behavior: Mapping[str, Any], usual: str, trainer: str) -> dict[str, Any]:
+    """One behavior, whose trainer is `usual` unless it names one."""
     result = {**behavior, "trainer_type": trainer}
     both = {behavior.get("trainer_type") or usual, trainer}
     if len(both) > 1 and "auto" in both:

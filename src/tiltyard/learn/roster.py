@@ -32,7 +32,7 @@ class Records(NamedTuple):
     slot: Ints
     age: Ints  # the row's place in its episode, from 0
     previous: Ints  # the same agent's row before, or NO_ROW if that is not among these
-    score: NDArray[np.float64]  # at a terminal record, the agent's own return
+    score: NDArray[np.float64]  # the agent's own return, up to its last record among these
     group_score: NDArray[np.float64]  # ...and its group's while it took part
     # As in `Company`. If groups are not followed, everyone is alone and `members` has no columns.
     members: Ints  # [n, most members] padded with NO_ROW
@@ -97,9 +97,8 @@ class Roster:
         age[order] = self._age[slot[order]] + 1 + index - np.maximum.accumulate(index * first)
         previous[order] = np.where(first, NO_ROW, np.roll(order, 1))
         self._age[slot] = age  # of repeated indices the last one counts
-        # The reward of an episode's first record follows no decision, and is not counted.
         for score, reward in zip(self._scores.T, (steps.reward, steps.group_reward), strict=True):
-            score += np.bincount(slot, reward * (age > 0), len(score))
+            score += np.bincount(slot, reward, len(score))
         self._free += dict.fromkeys(slot[ended].tolist())
         self._settled += len(slot)
         return Records(

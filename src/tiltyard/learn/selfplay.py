@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -186,11 +186,15 @@ class League:
             for rival in rivals:
                 rival -= change / len(rivals)
 
-    def change_team(self) -> bool:
-        """Pass the turn on if it is over, or its team has finished learning. True if it passed."""
+    def change_team(self, absent: Collection[int] = ()) -> bool:
+        """Pass the turn on if it is over, or its team has finished learning or has left the scene.
+
+        Returns whether it passed.
+        """
         if not self._teams:
             return False
-        if self._can_learn(self._teams[0]) and not any(c.turn_is_over for c in self._contenders):
+        can_go_on = self._can_learn(self._teams[0], absent)
+        if can_go_on and not any(each.turn_is_over for each in self._contenders):
             return False
         if len(self._teams) == 1 and not self._warned:
             self._warned = True
@@ -199,7 +203,7 @@ class League:
                 "own Team Id in Behavior Parameters.",
                 self._teams[0],
             )
-        waiting = [i for i, team in enumerate(self._teams) if i and self._can_learn(team)]
+        waiting = [i for i, team in enumerate(self._teams) if i and self._can_learn(team, absent)]
         if waiting:
             self._teams.rotate(-waiting[0])
             self._places.clear()
@@ -207,5 +211,7 @@ class League:
                 contender.new_turn()
         return bool(waiting)
 
-    def _can_learn(self, team: int) -> bool:
-        return any(team in each.opponents and not each.retired for each in self._contenders)
+    def _can_learn(self, team: int, absent: Collection[int]) -> bool:
+        return team not in absent and any(
+            team in each.opponents and not each.retired for each in self._contenders
+        )

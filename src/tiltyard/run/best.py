@@ -2,7 +2,9 @@
 
 import logging
 import math
-from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
 
 from tiltyard.core.errors import CheckpointError
 from tiltyard.run import checkpoint
@@ -10,6 +12,13 @@ from tiltyard.run.result import Ending
 from tiltyard.run.saving import Save, Saver, Shelf
 
 log = logging.getLogger(__name__)
+
+
+class _Note(BaseModel):
+    """What a best checkpoint stores under `best`."""
+
+    score: float | None
+    yardstick: str
 
 
 class Best:
@@ -22,20 +31,30 @@ class Best:
         self._yardstick, self._improved_at = "", step
         self._unsaved: Save | None = None
         self._inherited = True  # from before a resume
-        if (path := shelf.folder.best_checkpoint(shelf.name)).exists():
-            with suppress(CheckpointError, KeyError, TypeError, ValueError):  # then any is better
-                stored = checkpoint.read(path)
-                self.step, best = stored.step, stored.header["best"]
-                self.score, self._yardstick = float(best["score"]), str(best["yardstick"])
+        path = shelf.folder.best_checkpoint(shelf.name)
+        if shelf.folder.resumes and path.exists():
+            self._restore(path)
+
+    def _restore(self, path: Path) -> None:
+        try:
+            stored = checkpoint.read(path)
+            note = _Note.model_validate(stored.header.get("best"))
+        except (CheckpointError, ValidationError):
+            log.warning("%s is damaged, so the best model is chosen anew.", path)
+            self._shelf.best_to_keep = 0
+            return
+        self.step, self.score, self._yardstick = stored.step, note.score, note.yardstick
 
     def offer(self, save: Save, score: float | None, yardstick: str) -> bool:
         """Whether it is the new best. Of two that tie, the one with more training is."""
         known = self.score if yardstick == self._yardstick else None
         if known is None and self.score is not None and self._inherited:
             log.warning(
-                "The best model of '%s', of step %d, was scored another way, and is replaced.",
-                *(self._shelf.name, self.step),
+                "The best model of '%s', of step %d, was scored another way. It is chosen anew.",
+                self._shelf.name,
+                self.step,
             )
+            self._shelf.best_to_keep = self.step
         self._inherited = False
         new, old = (-math.inf if each is None else each for each in (score, known))
         if new > old:

@@ -45,7 +45,10 @@ class Context:
             curriculum.recall(shared.curriculum)
         # Past any save that was lost, so that its status is never taken for a new one's.
         serial = max(shared.serial if shared else 0, status.serial or 0)
-        league, saver = League(shared.teams if shared else ()), Saver(serial, interrupts.hurry)
+        league, saver = (
+            League(shared.teams if shared else ()),
+            Saver(folder, serial, interrupts.hurry),
+        )
         rest = timers, Writers(options), interrupts.stop
         return cls(options, folder, status, past, curriculum, league, saver, *rest)
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count, starmap
 from statistics import fmean
@@ -10,8 +10,12 @@ from typing import NamedTuple
 
 from tiltyard.config.parameters import CompletionCriteria, ParameterSettings, SamplerSettings
 from tiltyard.core.steps import Sampler
+from tiltyard.run.returns import MeanReturn
 
 log = logging.getLogger(__name__)
+
+
+Estimator = Callable[[str, int], MeanReturn | None]  # of a behavior, over so many episodes
 
 
 class Change(NamedTuple):
@@ -49,7 +53,7 @@ class Curriculum:
             for name, plan in self._plans.items()
         }
         self.listening = True  # False while episodes of an earlier lesson are counted
-        self._smoothed = dict.fromkeys(self._plans, 0.0)
+        self._smoothed: dict[str, float] = {}  # from the first measure of a lesson on
         sizes: dict[str, int] = {}
         for plan in self._plans.values():
             for criteria in filter(None, (lesson.completion_criteria for lesson in plan)):
@@ -67,12 +71,15 @@ class Curriculum:
     @property
     def schooling(self) -> Schooling:
         episodes = {name: [(a, b) for a, b in window] for name, window in self._windows.items()}
-        return Schooling(dict(self.lessons), dict(self._smoothed), episodes)
+        return Schooling(
+            dict(self.lessons), {k: v for k, v in self._smoothed.items() if v}, episodes
+        )
 
     def recall(self, earlier: Schooling) -> None:
         """What was measured before a resume, unless that was in other lessons."""
         if earlier.lessons == self.lessons:
-            self._smoothed |= earlier.smoothed
+            # A stored 0 stands for no measure yet.
+            self._smoothed = {name: value for name, value in earlier.smoothed.items() if value}
             for behavior, window in self._windows.items():
                 window.extend(starmap(_Episode, earlier.episodes.get(behavior, ())))
 
@@ -88,13 +95,26 @@ class Curriculum:
         if behavior in self._windows and self.listening:
             self._windows[behavior].extend(map(_Episode, own, group))
 
-    def advance(self, progress: Mapping[str, float], ratings: Mapping[str, float]) -> Change | None:
+    def waiting(self) -> Iterator[tuple[str, CompletionCriteria]]:
+        """The present lessons that have another after them: a description, and the criteria."""
+        for name, plan in self._plans.items():
+            lesson = plan[self.lessons[name]]
+            if lesson.completion_criteria and lesson is not plan[-1]:
+                yield f"Lesson '{lesson.name}' of '{name}'", lesson.completion_criteria
+
+    def advance(
+        self, progress: Mapping[str, float], ratings: Mapping[str, float], estimate: Estimator
+    ) -> Change | None:
         """Move each parameter on by at most one lesson. The arguments are by behavior."""
         resets = []
         for name, plan in self._plans.items():
             criteria = plan[self.lessons[name]].completion_criteria
             is_last = self.lessons[name] == len(plan) - 1
-            if criteria and not is_last and self._is_met(name, criteria, progress, ratings):
+            if (
+                criteria
+                and not is_last
+                and self._is_met(name, criteria, progress, ratings, estimate)
+            ):
                 self.lessons[name] += 1
                 resets.append(criteria.require_reset)
                 self._announce(name)
@@ -102,6 +122,7 @@ class Curriculum:
             return None
         for window in self._windows.values():
             window.clear()
+        self._smoothed.clear()
         return Change(reset=any(resets))
 
     def _is_met(
@@ -110,6 +131,7 @@ class Curriculum:
         criteria: CompletionCriteria,
         progress: Mapping[str, float],
         ratings: Mapping[str, float],
+        estimate: Estimator,
     ) -> bool:
         window = self._windows[criteria.behavior]
         if criteria.behavior not in progress or len(window) < criteria.min_lesson_length:
@@ -122,8 +144,17 @@ class Curriculum:
             return False
         measure = fmean(getattr(episode, criteria.measure) for episode in window)
         if criteria.signal_smoothing:
-            measure = self._smoothed[name] = 0.25 * self._smoothed[name] + 0.75 * measure
-        return measure > criteria.threshold
+            measure = 0.25 * self._smoothed.get(name, measure) + 0.75 * measure
+            self._smoothed[name] = measure
+        if measure <= criteria.threshold:
+            return False
+        # The episodes that have ended may be only the short ones.
+        unbiased = estimate(criteria.behavior, len(window))
+        if unbiased is None:
+            return False
+        if criteria.measure == "reward":
+            return unbiased.reward > criteria.threshold
+        return unbiased.group_reward > criteria.threshold
 
     def _announce(self, name: str) -> None:
         lesson, sampler = self._plans[name][self.lessons[name]], self.parameters[name]

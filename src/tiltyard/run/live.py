@@ -56,7 +56,7 @@ class LiveView:
         levels = _ASCII_LEVELS if options.ascii_only or options.legacy_windows else _LEVELS
         total_rate, left = 0.0, 0.0
         for trainer in trainers:
-            step, reward = min(trainer.step, trainer.last_step), trainer.summaries.shown
+            step, history = min(trainer.step, trainer.last_step), trainer.summaries.trend.points
             rate = (trainer.step - trainer.first_step) / playing
             total_rate += rate
             left = max(left, (trainer.last_step - step) / rate if rate else 0)
@@ -69,8 +69,8 @@ class LiveView:
             points = min(_WIDTH, options.max_width // 3)
             grid.add_row(
                 Text("  reward", "dim"),
-                Text(sparkline(reward.history, points, levels), "green"),
-                _reward(reward.mean, reward.history) + rating,
+                Text(sparkline(history, points, levels), "green"),
+                _reward(history) + rating,
             )
         shares = "   ".join(f"{phase} {spent / playing:.0%}" for phase, spent in seconds.items())
         yield Text()
@@ -87,10 +87,11 @@ def sparkline(values: Sequence[float], width: int, levels: str) -> str:
     return "".join(levels[round(height)] for height in heights.tolist())
 
 
-def _reward(mean: float | None, history: Sequence[float]) -> Text:
+def _reward(history: Sequence[float]) -> Text:
     """The trend compares with a fifth of the history ago."""
-    if mean is None:
-        return Text("no episode has ended yet", "dim")
+    if not history:
+        return Text("too few episodes have ended", "dim")
+    mean = history[-1]
     text = Text(f"{mean:.3f}", "bold")
     if len(history) > 1:
         change = mean - history[-2 - len(history) // 5]

@@ -4,17 +4,20 @@ import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+from tiltyard.config.parameters import CompletionCriteria
 from tiltyard.core import files
 from tiltyard.core.errors import CheckpointError, GameError, listing
 from tiltyard.core.games import GameQuit, Intermission
-from tiltyard.core.specs import BehaviorSpec, behavior_name
+from tiltyard.core.specs import BehaviorSpec, behavior_name, team_of
 from tiltyard.core.steps import Aggregation, Report, Source
 from tiltyard.run import advice, backend
 from tiltyard.run.acting import Played
 from tiltyard.run.arena import Arena
 from tiltyard.run.context import Context
+from tiltyard.run.presence import Presence
 from tiltyard.run.referee import Referee
 from tiltyard.run.result import Ending
+from tiltyard.run.returns import MeanReturn
 from tiltyard.run.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -30,14 +33,15 @@ class Loop:
         self._teams: dict[str, Trainer] = {}  # by key
         self._known: dict[Source, BehaviorSpec] = {}
         self._save_at = self._roll_call_at = float("inf")
-        self._exchanges = 0
+        self._presence = Presence(context.options.env_settings.num_envs)
+        self._stuck_lessons: set[str] = set()
         self._time_limit = context.options.checkpoint_settings.stop_after or float("inf")
         self.referee = Referee(context)
 
     def run(self) -> Ending:
         context, timers = self._context, self._context.timers
         self._arena.configure(context.curriculum.parameters, reset=True)
-        while not (self.trainers and all(trainer.done for trainer in self.trainers.values())):
+        while not self._is_over():
             if context.stop.is_set():
                 return "interrupted"
             if timers.elapsed > self._time_limit:
@@ -64,6 +68,13 @@ class Loop:
             self._follow_up()
             self._save_by_the_clock()
             timers.enter("game" if self.trainers else "starting")
+        for trainer in self.trainers.values():
+            if not trainer.done:
+                log.warning(
+                    "'%s' has left the scene at step %d, so the run ends without it.",
+                    trainer.name,
+                    trainer.step,
+                )
         self.referee.conclude()
         return self.referee.ending
 
@@ -72,8 +83,7 @@ class Loop:
         context = self._context
         context.timers.enter("saving")
         with ExitStack() as stack:
-            if context.folder.begun:
-                stack.callback(self._write_timers)
+            stack.callback(self._write_timers)
             stack.callback(context.saver.close)
             stack.callback(self.referee.close)
             for trainer in reversed(self.trainers.values()):
@@ -88,6 +98,15 @@ class Loop:
                 *(listing(absent), verdict, listing(self.trainers)),
             )
 
+    def name_stuck_lessons(self, at_the_end: bool = False) -> None:
+        if not self.trainers or self._context.options.checkpoint_settings.inference:
+            return
+        for lesson, criteria in self._context.curriculum.waiting():
+            reason = self._why_stuck(criteria, at_the_end)
+            if reason and lesson not in self._stuck_lessons:
+                self._stuck_lessons.add(lesson)
+                log.warning("%s cannot end: %s.", lesson, reason)
+
     def advise(self) -> None:
         trainers, options = self.trainers.values(), self._context.options
         if steps := sum(trainer.step - trainer.first_step for trainer in trainers):
@@ -96,12 +115,51 @@ class Loop:
             if account := self._arena.account():
                 log.info("%s", account)
             remedies = advice.remedies(
-                seconds, steps / self._exchanges, options.env_settings, trained
+                seconds, steps / self._presence.exchanges, options.env_settings, trained
             )
             if remedies and not options.checkpoint_settings.inference:
                 log.info("To go faster, %s.", "; or ".join(remedies))
 
+    def _is_over(self) -> bool:
+        """A behavior that has left the scene does not hold up those that have finished."""
+        trainers = self.trainers.values()
+        return any(trainer.done for trainer in trainers) and all(
+            trainer.done or self._has_left(trainer) for trainer in trainers
+        )
+
+    def _has_left(self, trainer: Trainer) -> bool:
+        return all(map(self._presence.has_left, trainer.keys))
+
+    def _absent_teams(self) -> set[int]:
+        rated = [key for key, trainer in self._teams.items() if trainer.elo is not None]
+        present = {team_of(key) for key in rated if not self._presence.has_left(key)}
+        return set(map(team_of, rated)) - present
+
+    def _why_stuck(self, criteria: CompletionCriteria, at_the_end: bool) -> str | None:
+        name = criteria.behavior
+        if not (trainer := self.trainers.get(name)):
+            return f"it waits for '{name}', and the game has only {listing(self.trainers)}"
+        if criteria.measure == "progress" and criteria.threshold >= 1:
+            return "it waits for a progress of 1, which is the end of the run"
+        if self._has_left(trainer):
+            return f"it waits for '{name}', which has left the scene"
+        if not (at_the_end and trainer.done and trainer.has_played):
+            return None
+        returns = trainer.summaries.returns
+        needed = max(criteria.min_lesson_length, criteria.measure in ("reward", "group_reward"))
+        if returns.ended < needed:
+            return f"it needs {needed:,} episodes, and '{name}' has ended {returns.ended:,}"
+        mean = returns.latest()
+        if criteria.measure == "group_reward" and mean and not mean.group_reward:
+            return f"it waits for a group reward, and '{name}' has earned none"
+        return None
+
+    def _estimate(self, behavior: str, window: int) -> MeanReturn | None:
+        return self.trainers[behavior].summaries.returns.of_lesson(window)
+
     def _write_timers(self) -> None:
+        if not self._context.folder.begun or self._context.folder.replacing:
+            return
         try:
             files.write(self._context.folder.timers_file, self._context.timers.as_json())
         except CheckpointError as error:
@@ -115,6 +173,7 @@ class Loop:
     def _save_interim(self) -> None:
         for trainer in self.trainers.values():
             trainer.save_interim()
+        self.name_stuck_lessons()
         self.referee.follow()
         self._wind_the_clock()
 
@@ -143,19 +202,17 @@ class Loop:
                     )
                 self._known[report.game, key], self._teams[key] = spec, trainers[name]
                 trainers[name].admit(key)
-        if newcomers:  # all fit, so the folder may now be written to
+        if newcomers:
             if not self.trainers:
                 self._roll_call_at = self._context.timers.elapsed + _LATE_S
                 self._wind_the_clock()
-            self._context.folder.begin(trainer.name for trainer in newcomers)
             self.trainers = trainers
-            for trainer in newcomers:
-                trainer.summaries.open()
             self.referee.admit(newcomers)
 
     def _record(self, played: Sequence[Played]) -> None:
         for report, choices in played:
-            self._exchanges += bool(choices)
+            if choices:
+                self._presence.see(choices)
             for trainer in self.trainers.values():
                 if report.after_reset:
                     trainer.forget(report.game)
@@ -174,15 +231,16 @@ class Loop:
         if curriculum.lessons and not context.options.checkpoint_settings.inference:
             progress = {name: t.step / t.settings.max_steps for name, t in self.trainers.items()}
             ratings = {name: t.elo for name, t in self.trainers.items() if t.elo is not None}
-            if change := curriculum.advance(progress, ratings):
+            if change := curriculum.advance(progress, ratings, self._estimate):
                 self._arena.configure(curriculum.parameters, change.reset)
                 for trainer in self.trainers.values():
                     trainer.begin_lesson()
-        if context.league.change_team():
+        if context.league.order and context.league.change_team(self._absent_teams()):
             self._arena.configure(curriculum.parameters, reset=True)
         if context.timers.elapsed > self._roll_call_at:
             self._roll_call_at = float("inf")
             self.roll_call("has not appeared so far")
+            self.name_stuck_lessons()
 
 
 def _in_groups(name: str, reports: Sequence[Report]) -> bool:

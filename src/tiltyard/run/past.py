@@ -6,7 +6,7 @@ from pathlib import Path
 from tiltyard.core.errors import DamagedError
 from tiltyard.run import checkpoint
 from tiltyard.run.checkpoint import Checkpoint
-from tiltyard.run.folder import RunFolder, checkpoints
+from tiltyard.run.folder import RunFolder, newest_first
 from tiltyard.run.status import Status
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,8 @@ class Past:
     def __init__(self, folder: RunFolder, status: Status) -> None:
         self._folder = folder
         self._resumed = {
-            path.parent: _newest_whole(path, folder.damaged) for path in folder.resume_points()
+            path.parent: _newest_whole(newest_first(path.parent), folder.damaged)
+            for path in folder.resume_points()
         }
         saves = [stored.progress.shared for stored in self._resumed.values() if stored.progress]
         self.shared = max(saves, key=lambda shared: shared.serial, default=None)
@@ -35,19 +36,19 @@ class Past:
         """Each is handed out once."""
         if stored := self._resumed.pop(self._folder.behavior(behavior), None):
             return stored
-        theirs = self._folder.resume_point(behavior)
-        return checkpoint.read(theirs) if theirs else None
+        theirs = self._folder.mlagents_checkpoints(behavior)
+        return _newest_whole(theirs, []) if theirs else None
 
     def initial_weights(self, behavior: str, init_path: str | None) -> Checkpoint | None:
-        if not (path := self._folder.initial_weights(behavior, init_path)):
+        if not (paths := self._folder.initial_weights(behavior, init_path)):
             return None
-        return checkpoint.read(path) if init_path else _newest_whole(path, [])
+        return checkpoint.read(paths[0]) if init_path else _newest_whole(paths, [])
 
 
-def _newest_whole(newest: Path, damaged: list[Path]) -> Checkpoint:
+def _newest_whole(newest_first: list[Path], damaged: list[Path]) -> Checkpoint:
     """Adds those that it passes over to `damaged`."""
-    oldest, *newer = checkpoints(newest.parent) or [newest]
-    for path in reversed(newer):
+    *newer, oldest = newest_first
+    for path in newer:
         try:
             return checkpoint.read(path)
         except DamagedError as error:

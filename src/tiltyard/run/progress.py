@@ -1,6 +1,6 @@
 """What a checkpoint keeps beside its tensors. The field names are part of the stored format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Self
 
 import numpy as np
@@ -8,6 +8,7 @@ from pydantic import Field
 
 from tiltyard.learn.selfplay import Standing
 from tiltyard.run.curriculum import Schooling
+from tiltyard.run.returns import StoredEpisode
 
 
 @dataclass(frozen=True)
@@ -51,3 +52,4 @@ class Progress:
     paid: list[float]
     self_play: Standing | None
     interim: list[int]  # the steps of its checkpoints that were saved by the clock
+    episodes: list[StoredEpisode] = field(default_factory=list)

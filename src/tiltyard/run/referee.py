@@ -32,7 +32,6 @@ class _Entry:
     examined_at: float = -1
     earlier: Save | None = None  # at the last look
     episodes: int = 0  # that had ended by then
-    lesson: tuple[str, int] = ("", 0)  # its yardstick, and the episodes before it
     ending: Ending | None = None
 
 
@@ -79,8 +78,7 @@ class Referee:
         """Once the trainers have finished. A run too short for a score has only its last model."""
         for entry in self._entries.values():
             trainer = entry.trainer
-            has_trained = trainer.step > trainer.first_step and entry.ending != "max_steps"
-            if entry.best.step is None and has_trained:
+            if entry.best.step is None and trainer.has_played:
                 entry.best.offer(trainer.snapshot(), None, "")
             entry.best.write()
         if self._examiner:
@@ -91,7 +89,7 @@ class Referee:
             self._entries.get(trainer.name),
             self._context.folder.best_model(trainer.name),
         )
-        if not (entry and model.exists()):
+        if not (entry and entry.best.step is not None and model.exists()):
             return trainer.result
         best = entry.best
         return replace(trainer.result, best_model=model, best_score=best.score, best_step=best.step)
@@ -111,14 +109,12 @@ class Referee:
     def _go_by_training(self, entry: _Entry) -> None:
         """The model of the look before gets the credit: the present one has not played yet."""
         trainer, curriculum = entry.trainer, self._context.curriculum
-        recent, rated = trainer.summaries.shown, trainer.elo is not None
-        yardstick = json.dumps(["elo" if rated else "reward", curriculum.lessons])
-        if yardstick != entry.lesson[0]:
-            entry.lesson = yardstick, recent.count if entry.earlier else 0
+        returns, rated = trainer.summaries.returns, trainer.elo is not None
+        yardstick = json.dumps(["elo" if rated else "return", curriculum.lessons])
         earlier, entry.earlier = entry.earlier, trainer.snapshot()
-        news, entry.episodes = recent.count > entry.episodes, recent.count
-        if earlier and news and (reward := recent.smoothed(entry.lesson[1])) is not None:
-            score = reward if earlier.elo is None else earlier.elo
+        news, entry.episodes = returns.ended > entry.episodes, returns.ended
+        if earlier and news and (mean := returns.score()):
+            score = mean.total if earlier.elo is None else earlier.elo
             entry.best.offer(earlier, score, yardstick)
             if curriculum.finished:
                 self._judge(entry, trainer.step, score)
@@ -170,7 +166,9 @@ class Referee:
         )
         # Against itself a model earns the same however good it is.
         rating = save.elo if result.teams > 1 else None
-        terms = self._rules.model_dump(include={"deterministic", "env_path", "env_args"})
+        terms = self._rules.model_dump(
+            include={"deterministic", "max_episode_steps", "env_path", "env_args"}
+        )
         parameters = {name: each.model_dump() for name, each in options.final_parameters.items()}
         yardstick = json.dumps(["evaluation" if rating is None else "elo", terms, parameters])
         score = returns.mean if rating is None else rating

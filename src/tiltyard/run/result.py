@@ -13,7 +13,7 @@ class BehaviorResult:
     steps: int
     """Including those before a resume."""
     mean_reward: float | None
-    """Of the latest episodes: at most 100, within `summary_freq` steps. None if none ended."""
+    """Of the episodes that began last. None if too few have ended."""
     model: Path | None
     """The `.onnx` file. None if the run saved nothing, as with `inference`."""
     checkpoint: Path | None
@@ -23,7 +23,7 @@ class BehaviorResult:
     """With self-play."""
     best_model: Path | None = None
     best_score: float | None = None
-    """Its evaluation, smoothed reward or rating. None if too few episodes have ended."""
+    """Its evaluation, training reward or rating. None if too few episodes have ended."""
     best_step: int | None = None
 
 

@@ -52,6 +52,7 @@ class Shelf:
     interim: set[int]  # the steps of those that do not count against `keep_checkpoints`
     replay_step: int | None  # of the last replay file, if its checkpoint was written too
     newest: Path | None = None
+    best_to_keep: int | None = None  # the step of a best model that was scored another way
 
     def write(self, save: Save, interim: bool, hurried: bool) -> None:
         """The checkpoint commits a save, so it follows its buffer, unless time is running out."""
@@ -65,8 +66,28 @@ class Shelf:
                 save.replay.released = True
         self.replay_step = save.step
 
+    def has_saved(self, step: int) -> bool:
+        """Whether the save of this step is complete. A kill may have cut it short."""
+        path, latest = self.folder.checkpoint(self.name, step), self.folder.model(self.name)
+        model = path.with_suffix(".onnx")
+        whole = path.exists() and model.exists() and latest.exists()
+        return whole and model.read_bytes() == latest.read_bytes()
+
+    def stage(self, save: Save, staged: Callable[[Path], Path]) -> None:
+        """The checkpoint and the models of the first save of a run that replaces another."""
+        path, model = self.folder.checkpoint(self.name, save.step), self._model(save)
+        progress = replace(save.progress, interim=[save.step])
+        self._write_checkpoint(staged(path), save, progress=asdict(progress))
+        files.write(staged(path.with_suffix(".onnx")), model)
+        files.write(staged(self.folder.model(self.name)), model)
+        self.interim = {save.step}
+
     def write_best(self, save: Save, note: dict[str, Any]) -> None:
         """The model first, so that no score is on record without it."""
+        if self.best_to_keep is not None:
+            kept = self.folder.keep_best(self.name, self.best_to_keep)
+            self.best_to_keep = None
+            log.info("The earlier best model of '%s' is kept as %s.", self.name, kept)
         files.write(self.folder.best_model(self.name), self._model(save))
         path = self.folder.best_checkpoint(self.name)
         self._write_checkpoint(path, save, progress=asdict(save.progress), best=note)
@@ -76,7 +97,7 @@ class Shelf:
             last, previous = self.folder.replays(self.name)
             if self.replay_step not in (None, save.step):
                 with suppress(FileNotFoundError):
-                    last.replace(previous)
+                    files.move(last, previous)
             self.replay_step = None
             replay_file.write(last, save.replay, save.step)
 
@@ -110,44 +131,75 @@ class Shelf:
 class Saver:
     """A save that fails, as on a full disk, ends the run only if it is a behavior's last."""
 
-    def __init__(self, serial: int, hurried: threading.Event) -> None:
-        self.serial, self._hurried = serial, hurried  # that of the latest save
+    def __init__(self, folder: RunFolder, serial: int, hurried: threading.Event) -> None:
+        self._folder, self._hurried = folder, hurried
+        self.serial = serial  # of the latest save
         self._thread = ThreadPoolExecutor(1, "tiltyard-saver")
         self._waiting = deque[Future[None]]()
-        self._owed: list[tuple[Shelf, Save]] = []
+        self._owed: list[Callable[[], None]] = []
+        self._behaviors: list[tuple[Shelf, Callable[[], Save]]] = []
+        self._unwritten_best: dict[str, tuple[Shelf, Save, dict[str, Any]]] = {}
 
     @property
     def busy(self) -> bool:
         return bool(self._waiting) and not self._waiting[-1].done()
 
+    def register(self, shelf: Shelf, snapshot: Callable[[], Save]) -> None:
+        """An earlier run is replaced only by a save of all the behaviors that have begun."""
+        self._behaviors.append((shelf, snapshot))
+
     def submit(self, shelf: Shelf, save: Save, *, interim: bool, last: bool) -> None:
+        behaviors = self._behaviors if self._folder.replacing else []
+        first_saves = [(each, snapshot()) for each, snapshot in behaviors]
         self.serial = save.progress.shared.serial
-        self._queue(partial(self._write, shelf, save, interim, last))
+        write = partial(self._write, shelf, save, interim, first_saves)
+        self._queue(partial(self._attempt, write, f"'{shelf.name}' at step {save.step}", last))
 
     def submit_best(self, shelf: Shelf, save: Save, note: dict[str, Any]) -> None:
-        self._queue(partial(self._write_best, shelf, save, note))
+        self._queue(partial(self._offer_best, shelf, save, note))
 
     def close(self) -> None:
         """Wait for all saves, and try each last one again that has failed."""
         self._thread.shutdown()
         with ExitStack() as stack:
-            for shelf, save in self._owed:
-                stack.callback(shelf.write, save, False, self._hurried.is_set())
+            for write in self._owed:
+                stack.callback(write)
 
     def _queue(self, task: Callable[[], None]) -> None:
         if len(self._waiting) >= _MOST_WAITING:
             self._waiting.popleft().result()
         self._waiting.append(self._thread.submit(task))
 
-    def _write_best(self, shelf: Shelf, save: Save, note: dict[str, Any]) -> None:
+    def _attempt(self, write: Callable[[], None], what: str, last: bool) -> None:
         try:
-            shelf.write_best(save, note)
+            write()
         except Exception as error:
-            log.warning("The best model of '%s' was not saved. %s", shelf.name, error)
+            log.warning("Saving %s failed. %s", what, error)
+            if last:
+                self._owed.append(write)
 
-    def _write(self, shelf: Shelf, save: Save, interim: bool, last: bool) -> None:
-        try:
-            shelf.write(save, interim, self._hurried.is_set())
-        except Exception as error:
-            log.warning("Saving '%s' at step %d failed. %s", shelf.name, save.step, error)
-            self._owed += [(shelf, save)] * last
+    def _write(
+        self, shelf: Shelf, save: Save, interim: bool, first_saves: list[tuple[Shelf, Save]]
+    ) -> None:
+        def stage_all(staged: Callable[[Path], Path]) -> None:
+            for each, first_save in first_saves:
+                each.stage(first_save, staged)
+
+        if self._folder.replacing:
+            self._folder.replace_earlier_run(stage_all)
+        shelf.write(save, interim, self._hurried.is_set())
+        self._write_best_models()
+
+    def _offer_best(self, shelf: Shelf, save: Save, note: dict[str, Any]) -> None:
+        self._unwritten_best[shelf.name] = shelf, save, note
+        if not self._folder.replacing:
+            self._write_best_models()
+
+    def _write_best_models(self) -> None:
+        """One that fails is tried again after the next save."""
+        for name, (shelf, save, note) in list(self._unwritten_best.items()):
+            try:
+                shelf.write_best(save, note)
+                del self._unwritten_best[name]
+            except Exception as error:
+                log.warning("The best model of '%s' was not saved. %s", name, error)

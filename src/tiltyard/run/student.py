@@ -22,6 +22,7 @@ from tiltyard.run.backend import Placement
 from tiltyard.run.checkpoint import Checkpoint
 from tiltyard.run.context import Context
 from tiltyard.run.progress import Chance, Progress
+from tiltyard.run.returns import EpisodeReturns
 from tiltyard.run.saving import Save, Shelf
 
 _GENERATORS = ("acting", "drawing", "sampling", "updating")
@@ -96,7 +97,7 @@ class Student:
         if self._replay and self._settings.trainer_type == "auto":
             self._replay.outdate()
 
-    def freeze(self, step: int, reward: float | None, with_replay: bool = True) -> Save:
+    def freeze(self, step: int, returns: EpisodeReturns, with_replay: bool = True) -> Save:
         """Quick, because weights are never changed in place and so need no copy."""
         learner, contender = self.learner, self.contender
         progress = Progress(
@@ -105,14 +106,16 @@ class Student:
             paid=list(learner.algorithm.paid),
             self_play=contender.standing if contender else None,
             interim=[],
+            episodes=returns.snapshot(),
         )
+        latest = returns.latest()
         return Save(
             step,
             _tree(learner.knowledge, learner.seen, contender.pool if contender else None),
             learner.weights,
             progress,
             self._replay.freeze() if self._replay and with_replay else None,
-            reward,
+            latest.reward if latest else None,
             float(contender.elo) if contender else None,
         )
 

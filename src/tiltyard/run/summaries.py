@@ -12,7 +12,8 @@ from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.steps import Aggregation, Floats, Ints
 from tiltyard.learn.update import SKIPPED, reward_tag
 from tiltyard.run.context import Context
-from tiltyard.run.stats import ELO, GROUP_REWARD, LENGTH, LESSON, REWARD, Period, RecentReward
+from tiltyard.run.returns import EpisodeReturns
+from tiltyard.run.stats import ELO, GROUP_REWARD, LENGTH, LESSON, REWARD, Period, Trend
 from tiltyard.run.tensorboard import Board
 
 log = logging.getLogger(__name__)
@@ -26,26 +27,18 @@ class Summaries:
         self._listener = partial(context.writers.add, name) if context.writers else None
         self.period = Period(self._listener)
         self.entropies: list[Floats] = []  # of the decisions not yet in `period`
-        self.recent = RecentReward(self._every)
-        in_groups = settings.trainer_type == "poca"
-        self.shown = RecentReward(self._every) if in_groups else self.recent  # with the group's
-        self._since_update = Period()
+        # The other trainers take a group's reward as each agent's own.
+        self.groups_apart = settings.trainer_type == "poca"
+        self.returns = EpisodeReturns(self._every, self.groups_apart)
+        self.trend = Trend()
         self._board: Board | None = None
-
-    @property
-    def reward_since_update(self) -> float | None:
-        return self._since_update[REWARD].value if self._since_update else None
-
-    @property
-    def mean_group_reward(self) -> float | None:
-        own, both = self.recent.mean, self.shown.mean
-        return None if self.shown is self.recent or own is None or both is None else both - own
 
     def open(self) -> None:
         self._context.writers.introduce(self._name, self._settings)
         if not self._context.folder.read_only:
             text = yaml.safe_dump(self._settings.model_dump(mode="json"), sort_keys=False)
-            self._board = Board(self._context.folder.behavior(self._name), self._first_step, text)
+            folder = self._context.folder
+            self._board = Board(folder.behavior(self._name), folder.launch, self._first_step, text)
 
     def tally_entropies(self) -> None:
         if self.entropies:
@@ -55,21 +48,19 @@ class Summaries:
     def add_episodes(
         self, step: int, own: NDArray[np.float64], group: NDArray[np.float64], decisions: Ints
     ) -> None:
-        self.period.add(REWARD, own, Aggregation.HISTOGRAM)
-        self.period.add(LENGTH, decisions - 1)  # as ML-Agents counts
+        self.period.add(REWARD, own if self.groups_apart else own + group, Aggregation.HISTOGRAM)
+        self.period.add(LENGTH, np.maximum(decisions - 1, 0))  # as ML-Agents counts
         if extrinsic := self._settings.reward_signals.extrinsic:
             self.period.add(reward_tag("extrinsic"), extrinsic.strength * (own + group))
-        self._since_update.add(REWARD, own)
-        self.recent.add(step, own)
-        if self.shown is not self.recent:
+        if self.groups_apart:
             self.period.add(GROUP_REWARD, group, Aggregation.HISTOGRAM)
-            self.shown.add(step, own + group)
+        if step >= self.trend.next_step:
+            latest = self.returns.latest()
+            self.trend.add(step, latest.total if latest else None)
 
     def add_update(self, stats: Mapping[str, float]) -> None:
         for tag, value in stats.items():
             self.period.add(tag, value, Aggregation.SUM if tag == SKIPPED else Aggregation.AVERAGE)
-        if stats:
-            self._since_update.clear()
 
     def write(
         self, step: int, values: Callable[[], Mapping[str, float]] | None, elo: float | None
@@ -81,6 +72,7 @@ class Summaries:
             Period(self._listener),
             step + self._every,
         )
+        outcome = self._summarize_episodes(period)
         if values and "Losses/Value Loss" not in period:
             for tag, value in values().items():
                 period.add(tag, value)
@@ -96,12 +88,6 @@ class Summaries:
         self._context.writers.write(self._name, period, step)
         self._context.timers.record(self._name, step, period)
 
-        outcome = "No episode was completed since last summary"
-        if rewards := period.get(REWARD):
-            second = f"Std of Reward: {np.std(rewards.values) if rewards.values else 0.0:.3f}"
-            if group := period.get(GROUP_REWARD):
-                second = f"Mean Group Reward: {group.value:.3f}"
-            outcome = f"Mean Reward: {rewards.value:.3f}. {second}"
         log.info(
             "%s. Step: %d. Time Elapsed: %.3f s. %s. %s.%s",
             *(self._name, step, self._context.timers.elapsed, outcome),
@@ -109,6 +95,27 @@ class Summaries:
             "" if elo is None else f" ELO: {elo:.3f}.",
             extra={"summary": True},
         )
+
+    def _summarize_episodes(self, period: Period) -> str:
+        """Replace the plain means, which favour short episodes, and describe the result."""
+        if LENGTH not in period:
+            return "No episode was completed since last summary"
+        mean = self.returns.latest(window=period[LENGTH].count)
+        self.returns.prune()
+        tags = [REWARD, GROUP_REWARD, LENGTH, reward_tag("extrinsic")]
+        if mean is None:
+            for tag in tags:
+                period.pop(tag, None)
+            return "Too few episodes have ended for a mean reward"
+        extrinsic = self._settings.reward_signals.extrinsic
+        strength = extrinsic.strength if extrinsic else 0
+        means = [mean.reward, mean.group_reward, max(mean.length - 1, 0), strength * mean.total]
+        for tag, value in zip(tags, means, strict=True):
+            if tag in period:
+                period[tag].set_mean(value)
+        if GROUP_REWARD in period:
+            return f"Mean Reward: {mean.reward:.3f}. Mean Group Reward: {mean.group_reward:.3f}"
+        return f"Mean Reward: {mean.reward:.3f}. Std of Reward: {mean.std:.3f}"
 
     def write_apart(self, step: int, values: Mapping[str, float]) -> None:
         """Figures that belong to one step, and not to a period."""

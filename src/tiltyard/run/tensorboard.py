@@ -5,7 +5,6 @@ underscores, and the tags must be those of ML-Agents for runs of both to share a
 """
 
 import logging
-import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -26,8 +25,8 @@ log = logging.getLogger(__name__)
 class Board:
     """What cannot be written is left out. It must not cost the run."""
 
-    def __init__(self, folder: Path, first_step: int, settings: str) -> None:
-        self._folder, self._failing = folder, False
+    def __init__(self, folder: Path, launch: str, first_step: int, settings: str) -> None:
+        self._folder, self._launch, self._failing = folder, launch, False
         self._writer: Any = None
         # Makes TensorBoard forget what a run logged between its last checkpoint and a crash.
         self._write(first_step + 1, session_log=SessionLog(status=SessionLog.START))
@@ -54,7 +53,7 @@ class Board:
             if not self._writer:
                 self._folder.mkdir(parents=True, exist_ok=True)
                 prefix = str(self._folder.absolute() / "events")
-                self._writer = EventsWriter(prefix, f".{os.getpid()}.{step}")
+                self._writer = EventsWriter(prefix, f".{self._launch}.{step}")
             self._writer.write_event(Event(wall_time=time.time(), step=step, **content))
             self._writer.flush()
             self._failing = False

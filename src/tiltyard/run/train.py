@@ -10,15 +10,15 @@ from rich.console import Console
 from rich.live import Live
 
 from tiltyard.cluster.crew import Crew
-from tiltyard.config.load import Config, dump, load
+from tiltyard.config.load import Config, dump
 from tiltyard.config.run import RunOptions
 from tiltyard.core.errors import ConfigError
 from tiltyard.core.games import Games
 from tiltyard.envs.turns import InTurns
-from tiltyard.games import CONFIGS
 from tiltyard.run import console, demos
 from tiltyard.run.folder import RunFolder
 from tiltyard.run.interrupts import Interrupts
+from tiltyard.run.launch import launch_options
 from tiltyard.run.result import Ending, TrainResult
 from tiltyard.run.sources import check_for_a_cluster, open_games
 from tiltyard.run.status import Status
@@ -54,7 +54,7 @@ def train(
     the user can fix, after saving what has been learned.
     """
     with console.messages() as terminal:
-        return run(load(config, flags, CONFIGS, "auto"), host, side_channels, terminal)
+        return run(launch_options(config, flags, "auto"), host, side_channels, terminal)
 
 
 def run(
@@ -71,7 +71,7 @@ def run(
         _refuse_if_no_demo_is_there(options)
     if options.env_settings.ray_address:
         check_for_a_cluster(options, host)
-    folder, timers = RunFolder(options), Timers()
+    folder, timers = RunFolder(options, seed_was_drawn=not seeded), Timers()
     with Interrupts() as interrupts, folder.claimed():
         status = Status(folder.status_file, options.checkpoint_settings.resume)
         with closing(_open(options, host, folder, side_channels)) as source:
@@ -93,6 +93,8 @@ def run(
             "ELO": behavior.elo,
         }
         reward = "".join(f", {label} {x:.3f}" for label, x in figures.items() if x is not None)
+        if behavior.mean_reward is None:
+            reward += ". Too few episodes have ended for a mean reward"
         model = f" The model is {behavior.model}" if behavior.model else ""
         log.info("%s ended at step %d%s.%s", name, behavior.steps, reward, model)
     return result
@@ -148,6 +150,7 @@ def _play(
     if ending in _ENDINGS:
         log.info("%s", _ENDINGS[ending])
     loop.roll_call("never appeared, and was not trained")
+    loop.name_stuck_lessons(at_the_end=True)
     loop.advise()
     results = {name: loop.referee.result(trainer) for name, trainer in loop.trainers.items()}
     return TrainResult(folder=context.folder.path, behaviors=results, ended_by=ending)

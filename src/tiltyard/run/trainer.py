@@ -16,6 +16,7 @@ from tiltyard.run import backend, checkpoint, checks, choice
 from tiltyard.run.acting import Pilot
 from tiltyard.run.context import Context
 from tiltyard.run.result import BehaviorResult
+from tiltyard.run.returns import is_episode
 from tiltyard.run.saving import Save
 from tiltyard.run.screen import Screen
 from tiltyard.run.student import Student
@@ -81,8 +82,19 @@ class Trainer:
         self._next_save = _next_multiple(self.step, settings.steps_between_checkpoints)
         self.shelf = self._student.shelf if self._student else None
         self.saved_at = self.step
-        # At the step that ML-Agents stopped at, a save would replace its model.
-        self._saved_before = self.first_step if stored and not stored.header else 0
+        self.was_finished = self.done  # before this resume, so it only plays along
+        self._has_begun = False
+        progress = resumed.progress if resumed else None
+        if (
+            progress
+            and self.shelf
+            and progress.shared.curriculum.lessons == context.curriculum.lessons
+        ):
+            self.summaries.returns.restore(progress.episodes)
+        self._save_is_incomplete = False
+        if self.shelf and resumed and resumed.header:
+            self.shelf.newest = resumed.path
+            self._save_is_incomplete = not self.shelf.has_saved(self.first_step)
 
     @property
     def step(self) -> int:
@@ -91,6 +103,11 @@ class Trainer:
     @property
     def done(self) -> bool:
         return self.step > self.last_step
+
+    @property
+    def has_played(self) -> bool:
+        """Until it has, it changes nothing in the run's folder."""
+        return self.step > self.first_step and not self.was_finished
 
     @property
     def elo(self) -> float | None:
@@ -107,6 +124,11 @@ class Trainer:
         if self._contender:
             self._league.join(self._contender, self._teams[key])
 
+    @property
+    def keys(self) -> list[str]:
+        """Of its teams."""
+        return list(self._teams)
+
     def policy_for(self, key: str) -> Policy:
         if self._contender and not self._league.is_learning(self._teams[key]):
             return self._contender.opponents[self._teams[key]].policy
@@ -119,6 +141,7 @@ class Trainer:
         if dropped:
             self._settle()
             slots = self._roster.drop(source, dropped)
+            self.summaries.returns.abandon(slots)
             if self._student:
                 self._student.learner.discard(slots)
         if self.policy_for(source[1]) is self._policy:
@@ -130,14 +153,16 @@ class Trainer:
         """Drop the episodes of a game that was reset."""
         self._settle()
         slots = self._roster.clear(game)
+        self.summaries.returns.abandon(slots)
         self._screen.clear(game)
         if self._student:
             self._student.learner.algorithm.experience.abandon(slots)
 
     def begin_lesson(self) -> None:
         """The game's parameters have changed."""
+        self._settle()
+        self.summaries.returns.begin_lesson()
         if self._student:
-            self._settle()
             self._student.begin_lesson()
 
     def do_what_is_due(self) -> None:
@@ -164,13 +189,14 @@ class Trainer:
 
     def save_interim(self) -> None:
         """Between the saves that are due by steps. It has no effect on what is learned."""
-        if self._student and self.step > self.saved_at:
+        if self._student and self.step > self.saved_at and not self.was_finished:
+            self._begin()
             self._save(self._student, interim=True)
 
     def snapshot(self) -> Save:
         """Without the replay buffer. It has no effect on what is learned."""
         if self._student:
-            return self._student.freeze(self.step, None, with_replay=False)
+            return self._student.freeze(self.step, self.summaries.returns, with_replay=False)
         assert self._final
         return self._final
 
@@ -184,7 +210,7 @@ class Trainer:
         """Stop learning, and save. The agents can go on acting."""
         student, self.pilot.detours = self._student, None
         with ExitStack() as last_first:  # each is done even if the one before it fails
-            if student and self.step > self._saved_before:
+            if student and (self.has_played or self._save_is_incomplete):
                 last_first.callback(self._save, student, last=True)
             if student:
                 last_first.callback(self._keep_final, student)
@@ -195,24 +221,34 @@ class Trainer:
     @property
     def result(self) -> BehaviorResult:
         saved = self.shelf.newest if self.shelf else None
+        mean = self.summaries.returns.latest()
         return BehaviorResult(
             steps=self.step,
-            mean_reward=self.summaries.recent.mean,
-            mean_group_reward=self.summaries.mean_group_reward,
+            mean_reward=mean.reward if mean else None,
+            mean_group_reward=mean.group_reward if mean and self.summaries.groups_apart else None,
             elo=self.elo,
             model=self._context.folder.model(self.name) if saved else None,
             checkpoint=saved,
         )
 
     def _keep_final(self, student: Student) -> None:
-        self._final = student.freeze(self.step, None, with_replay=False)
+        self._final = student.freeze(self.step, self.summaries.returns, with_replay=False)
+
+    def _begin(self) -> None:
+        if self.has_played and not self._has_begun:
+            self._context.folder.begin(self.name)
+            self._has_begun = True
+            self.summaries.open()
+            if self.shelf:
+                self._context.saver.register(self.shelf, self.snapshot)
 
     def _settle(self) -> None:
         if not self._roster.backlog:
             return
+        self._begin()
         self.summaries.tally_entropies()
         records = self._roster.settle()
-        if self._student and self.first_step <= self.last_step:  # a finished run stays as it is
+        if self._student and not self.was_finished:
             self._student.learner.add(records)
             self._symptoms.add(records)
         if self._groups_are_news and records.steps.group.any():
@@ -225,12 +261,15 @@ class Trainer:
         self._count_episodes(records)
 
     def _count_episodes(self, records: Records) -> None:
-        played = records.ended & (records.age > 0)  # an agent can end without ever deciding
+        own, group = records.score, records.group_score
+        self.summaries.returns.add(self.step, records.slot, records.age, records.ended, own, group)
+        played = records.ended & is_episode(records.age, own, group)
         if not played.any():
             return
-        own, group = records.score[played], records.group_score[played]
+        own, group = own[played], group[played]
         self.summaries.add_episodes(self.step, own, group, records.age[played])
-        self._context.curriculum.add_episodes(self.name, own.tolist(), group.tolist())
+        reward = own if self.summaries.groups_apart else own + group
+        self._context.curriculum.add_episodes(self.name, reward.tolist(), group.tolist())
         if self._contender:
             last_rewards = (records.steps.reward + records.steps.group_reward)[
                 played & records.over
@@ -240,7 +279,7 @@ class Trainer:
 
     def _save(self, student: Student, *, interim: bool = False, last: bool = False) -> None:
         self._context.timers.enter("saving")
-        save = student.freeze(self.step, self.summaries.reward_since_update)
+        save = student.freeze(self.step, self.summaries.returns)
         self._context.saver.submit(student.shelf, save, interim=interim, last=last)
         self.saved_at = self.step
 
