@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 Order = Literal["recorder", "aligned"]
 _AT_ONCE = 4096
+_LONGEST_HEADER = 69  # with 16 letters of four bytes
 _UNREADABLE = (DecodeError, OverflowError, ValueError)
 
 
@@ -140,9 +141,8 @@ def read(path: Path, release: Release = None) -> DemoFile:
 def _parse(path: Path, data: io.BytesIO, release: Release) -> DemoFile:
     classes = messages.classes(raw=True)
     meta = proto.parse_length_prefixed(classes.DemonstrationMeta, data)
-    data.seek(HEADER_BYTES)
-    brain = proto.parse_length_prefixed(classes.DemoBrainParameters, data)
-    if not meta or not brain or not brain.brain_name:
+    brain = _read_behavior(data)
+    if not meta or not brain:
         raise ValueError("no header")
     if meta.api_version > API_VERSION:
         raise ConfigError(
@@ -176,6 +176,22 @@ def _parse(path: Path, data: io.BytesIO, release: Release) -> DemoFile:
     if not meta.number_steps:
         log.warning("%s was never finished. It has %d whole records.", path, len(pairs))
     return DemoFile(path, meta.demonstration_name, brain.brain_name, spec, pairs, by_recorder)
+
+
+def _read_behavior(data: io.BytesIO) -> Message | None:
+    """Tiltyard once let a name that is not ASCII run past the header, which moved all the rest."""
+    for start in range(HEADER_BYTES, _LONGEST_HEADER + 1):
+        data.seek(start)
+        try:
+            brain = proto.parse_length_prefixed(
+                messages.classes(raw=True).DemoBrainParameters, data
+            )
+        except _UNREADABLE:
+            continue
+        # Elsewhere than in its place, text could pass for it. Ours always names the team.
+        if brain and brain.brain_name and (start == HEADER_BYTES or "?team=" in brain.brain_name):
+            return brain
+    return None
 
 
 def _is_bare(data: io.BytesIO) -> bool:
