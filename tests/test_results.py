@@ -188,7 +188,11 @@ def test_force_replaces_only_what_a_run_wrote(train):
             {"resume": True},
             r"body\.stack\.layers\.0\.bias is \[16\] in the checkpoint and \[8\] in this run",
         ),
-        (small(network={"normalize": False}), {"resume": True}, r"normalizers\.0\.mean is \[3\] in the checkpoint and absent"),
+        (
+            small(network={"normalize": False}),
+            {"resume": True},
+            r"normalizers\.0\.mean is \[3\] in the checkpoint and absent",
+        ),
     ],
 )
 def test_a_refused_start_loses_nothing(train, config, flags, message):

@@ -78,7 +78,8 @@ class Parameters:
         if sampler is None or not sampler.numbers:
             log.warning("Ignoring the parameter '%s', whose kind is unknown.", key)
             return
-        self._samplers[key] = sampler, np.random.default_rng(sampler.seed % 2**32)
+        # A stream apart from that of `academy.rng`, which may have the same seed.
+        self._samplers[key] = sampler, np.random.default_rng([sampler.seed % 2**32, 1])
         for callback in self._callbacks.get(key, []) if sampler.kind == "constant" else []:
             callback(sampler.numbers[0])
 

@@ -31,8 +31,8 @@ class TrialRun:
             often = max(each["max_steps"] // _LEAST_SUMMARIES, 1)
             each["summary_freq"] = min(each["summary_freq"], often)
         resume = any(folder.glob("*/*-[0-9]*.safetensors"))
-        flags = {"results_dir": folder.parent, "run_id": folder.name, "resume": resume}
-        flags |= {"force": not resume, "base_port": env.base_port + slot * ports}
+        flags = {"results_dir": folder.parent, "run_id": folder.name}
+        flags |= {"base_port": env.base_port + slot * ports}
         self.log = log_of(folder)
         settings = self.log.with_suffix(".yaml")
         files.write(settings, dump(load(tree, flags)).encode())
@@ -47,6 +47,7 @@ class TrialRun:
                     "tiltyard",
                     "train",
                     settings.absolute(),
+                    "--resume" if resume else "--force",
                 ],
                 stdin=subprocess.DEVNULL,
                 stdout=output,

@@ -12,6 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from tiltyard.core.output import printable
 from tiltyard.run.timers import Timers
 from tiltyard.run.trainer import Trainer
 
@@ -61,7 +62,7 @@ class LiveView:
             total_rate += rate
             left = max(left, (trainer.last_step - step) / rate if rate else 0)
             grid.add_row(
-                Text(trainer.name, "bold"),
+                Text(printable(trainer.name), "bold"),
                 ProgressBar(trainer.last_step, step, complete_style="cyan"),
                 f"{step / trainer.last_step:.0%}  {step:,} of {trainer.last_step:,} steps",
             )

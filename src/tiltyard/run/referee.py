@@ -160,7 +160,7 @@ class Referee:
         assert self._rules
         entry.examined_at, options = save.step, self._context.options
         returns = estimate([episode.reward for episode in result.episodes])
-        length = fmean(episode.decisions - 1 for episode in result.episodes)
+        length = fmean(max(episode.decisions - 1, 0) for episode in result.episodes)
         entry.trainer.summaries.write_apart(
             save.step, {EVALUATED: returns.mean, EVALUATED_LENGTH: length}
         )
