@@ -9,13 +9,12 @@ import sysconfig
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 from rich.console import Console
 
 from tiltyard.config.flags import FLAGS, spelling
 from tiltyard.run.live import LiveView
-from tiltyard.run.stats import RecentReward
+from tiltyard.run.stats import Trend
 
 from support import ROOT, TILTYARD, command, posix_only, small, write
 from support.client import Editor, walk
@@ -94,10 +93,10 @@ def test_a_terminal_gets_the_live_view_instead_of_lines():
 
 @pytest.mark.parametrize(("encoding", "trend"), [("utf-8", "▁▅█"), ("cp1252", "_-#")])
 def test_the_live_view_shows_progress_reward_speed_and_time(encoding, trend):
-    recent = RecentReward(span=100)
+    history = Trend()
     for step, value in [(0, 1.0), (128, 2.0), (256, 3.0)]:
-        recent.add(step, np.array([value]))
-    summaries = SimpleNamespace(shown=recent)
+        history.add(step, value)
+    summaries = SimpleNamespace(trend=history)
     trainer = SimpleNamespace(
         name="[red]A", step=3000, first_step=1000, last_step=12000, summaries=summaries, elo=None
     )
@@ -114,8 +113,8 @@ def test_the_live_view_shows_progress_reward_speed_and_time(encoding, trend):
 
 
 def test_the_rewards_history_stays_short():
-    recent = RecentReward(span=1)
+    trend = Trend()
     for step in range(0, 10**7, 5000):
-        recent.add(step, np.array([step], float))
-    assert 64 <= len(recent.history) <= 128
-    assert recent.history[len(recent.history) // 2] == pytest.approx(5e6, rel=0.1)
+        trend.add(step, step)
+    assert 64 <= len(trend.points) <= 128
+    assert trend.points[len(trend.points) // 2] == pytest.approx(5e6, rel=0.1)

@@ -41,9 +41,12 @@ def test_a_short_game_names_it_on_closing(drive, caplog):
     assert "'gravity'" in caplog.text
 
 
-def test_a_run_names_a_misspelt_parameter_once(capsys):
-    tiltyard.train(small(300) | {"environment_parameters": {"pays": 2}}, env=f"{HERE}:even")
-    said = capsys.readouterr().out
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_run_names_a_misspelt_parameter_once(capfd, copies):
+    config = small(300) | {"environment_parameters": {"pays": 2}}
+    tiltyard.train(config, env=f"{HERE}:even", num_envs=copies)
+    said, errors = capfd.readouterr()
+    assert "pays" not in errors
     assert said.count("parameter 'pays', so it has had no effect. Did you mean 'pay'?") == 1
 
 

@@ -32,6 +32,7 @@ from mlagents_envs.side_channel.side_channel import SideChannel
 from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
 from tiltyard.core.constants import EDITOR_PORT
 from tiltyard.core.errors import GameError, listing
+from tiltyard.core.specs import ImageOrder
 from tiltyard.core.steps import Actions
 from tiltyard.envs.session import Session
 from tiltyard.wire import messages, replies, requests
@@ -65,7 +66,9 @@ class UnityEnvironment(BaseEnv):
         *,
         args: Sequence[str] | None = None,
         docker_training: bool = False,
+        image_order: ImageOrder = "auto",
     ) -> None:
+        self._image_order = image_order
         if file_name is None and worker_id:
             raise UnityEnvironmentException("The Editor is one game, so its worker_id must be 0.")
         if docker_training:
@@ -160,7 +163,10 @@ class UnityEnvironment(BaseEnv):
             _classes().UnityMessageProto.FromString(request).unity_output.rl_initialization_output
         )
         self.academy_capabilities = init.capabilities
-        self._decoder = requests.Decoder(greeting)
+        self._decoder = requests.Decoder(greeting, self._image_order)
+        if greeting.release == requests.RELEASE_OF_BOTH_ORDERS:
+            order = "chw" if self._image_order == "chw" else "hwc"
+            logger.info("Reading uncompressed images as %s. See `image_order`.", order)
         session.exchange(replies.welcome(seed, num_areas), self._timeout)
         logger.info(
             "Connected to Unity environment with package version %s and communication version %s",

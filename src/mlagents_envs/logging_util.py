@@ -4,6 +4,8 @@ import logging
 import sys
 from logging import CRITICAL, DEBUG, ERROR, FATAL, INFO, NOTSET, WARNING
 
+from tiltyard.core.output import PrintableFormatter
+
 __all__ = [
     "CRITICAL",
     "DEBUG",
@@ -21,7 +23,7 @@ LOG_FORMAT = "[%(levelname)s] %(message)s"
 DEBUG_LOG_FORMAT = "%(asctime)s %(levelname)s [%(filename)s:%(lineno)d] %(message)s"
 
 _handler = logging.StreamHandler(sys.stdout)
-_handler.setFormatter(logging.Formatter(LOG_FORMAT))
+_handler.setFormatter(PrintableFormatter(LOG_FORMAT))
 _loggers: set[logging.Logger] = set()
 
 
@@ -37,6 +39,6 @@ def set_log_level(log_level: int) -> None:
     """For the loggers from `get_logger`, both earlier and later ones."""
     _handler.setLevel(log_level)
     form = DEBUG_LOG_FORMAT if log_level == DEBUG else LOG_FORMAT
-    _handler.setFormatter(logging.Formatter(form, DATE_FORMAT))
+    _handler.setFormatter(PrintableFormatter(form, DATE_FORMAT))
     for logger in _loggers:
         logger.setLevel(log_level)

@@ -2,13 +2,16 @@
 
 import contextlib
 import faulthandler
+import logging
 import multiprocessing
 import signal
 import time
 import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from logging.handlers import QueueHandler
 from multiprocessing.process import BaseProcess
+from queue import SimpleQueue
 from typing import Any
 
 import psutil
@@ -113,6 +116,9 @@ class Workers:
             advice = _GUARD * (not worker.has_played)
             self._fail(game, f"ended with status {worker.process.exitcode}.{advice}")
             return []
+        if isinstance(message, logging.LogRecord):  # its report follows
+            logging.getLogger(message.name).handle(message)
+            return []
         if isinstance(message, Exception):
             if isinstance(message, GameQuit) or not worker.has_played:
                 raise message
@@ -142,6 +148,10 @@ def _work(pipe: Any, name: str, env: EnvSettings, copy: int) -> None:
     with contextlib.suppress(RuntimeError):  # there is no stderr to tell of a crash
         faulthandler.enable()
     told: set[str] = set()
+    warnings = SimpleQueue[logging.LogRecord]()  # of the runtime, for the trainer to show
+    logger = logging.getLogger("tiltyard")
+    logger.addHandler(QueueHandler(warnings))
+    logger.propagate = False
     with contextlib.suppress(EOFError, OSError):
         try:
             with contextlib.closing(open_game(name, env, copy)) as game:
@@ -149,6 +159,8 @@ def _work(pipe: Any, name: str, env: EnvSettings, copy: int) -> None:
                     report = obey(game, pipe.recv())
                     report.specs = {k: spec for k, spec in report.specs.items() if k not in told}
                     told.update(report.specs)
+                    while not warnings.empty():
+                        pipe.send(warnings.get())
                     pipe.send(report)
         except (TiltyardError, GameQuit) as error:
             error.add_note("In the worker:\n" + traceback.format_exc())  # for --debug

@@ -48,7 +48,6 @@ def prepare(device: str | None) -> Any:
 
 def place(name: str, spec: BehaviorSpec, settings: BehaviorSettings, asked: Any) -> Placement:
     """By the size of the work and not by timing it, so that a seed gives the same run again."""
-    settings.check_trainer(name)
     cpu, best, cost = jax.devices("cpu")[0], jax.devices()[0], _multiplications(spec, settings)
     batch_size = settings.hyperparameters.batch_size or budget.batch_size(spec, settings)
     learning = asked or (best if cost * batch_size >= _FOR_A_MINIBATCH else cpu)

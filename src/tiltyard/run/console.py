@@ -33,6 +33,21 @@ class _Terminal(logging.Handler):
             self._console.print(line, soft_wrap=True)
 
 
+class _OnceForAllGames(logging.Filter):
+    """Every copy of a Python game gives the same warnings."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not record.name.startswith("tiltyard.game."):
+            return True
+        is_new = record.getMessage() not in self._said
+        self._said.add(record.getMessage())
+        return is_new
+
+
 @contextmanager
 def messages(stream: TextIO | None = None) -> Iterator[Console | None]:
     """Show the log, by default on standard output. Yields the console if that can be redrawn."""
@@ -40,6 +55,7 @@ def messages(stream: TextIO | None = None) -> Iterator[Console | None]:
     live = not stream and sys.stdout is not None and sys.stdout.isatty() and console.is_interactive
     handler = _Terminal(console) if live else _Lines(stream or sys.stdout)
     handler.setFormatter(PrintableFormatter("[%(levelname)s] %(message)s"))
+    handler.addFilter(_OnceForAllGames())
     logger = logging.getLogger("tiltyard")
     level, propagate = logger.level, logger.propagate
     logger.addHandler(handler)

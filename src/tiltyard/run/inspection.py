@@ -107,7 +107,7 @@ def _saves(home: Path) -> Findings:
     """Of one behavior. Those of ML-Agents are only listed, as reading them needs PyTorch."""
     from tiltyard.run import checkpoint, folder
 
-    ours, theirs = folder.checkpoints(home), folder.checkpoints(home, ".pt")
+    ours = folder.checkpoints(home)
     for path in reversed(ours):
         try:
             stored = checkpoint.read(path)
@@ -123,14 +123,14 @@ def _saves(home: Path) -> Findings:
             "checkpoint": path.name,
             "checkpoints": len(ours),
         }
-    newest = folder._newest(home)
-    if not newest:
+    if not (theirs := folder.newest_first(home)):
         return {}
+    numbered = [path for path in theirs if path.name != "checkpoint.pt"]
     return {
         "written_by": "mlagents",
-        "step": int(newest.stem.rpartition("-")[2]) if newest in theirs else None,
-        "checkpoint": newest.name,
-        "checkpoints": len(theirs) or 1,
+        "step": int(numbered[0].stem.rpartition("-")[2]) if numbered else None,
+        "checkpoint": (numbered or theirs)[0].name,
+        "checkpoints": len(numbered) or 1,
     }
 
 

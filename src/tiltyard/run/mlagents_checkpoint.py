@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.core.errors import CheckpointError, require
+from tiltyard.core.errors import CheckpointError, DamagedError, require
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -105,7 +105,7 @@ def read(path: Path) -> tuple[int, Tensors]:
         if not any(name.startswith("networks.actor.head.") for name in tensors):
             raise KeyError("Policy")
     except Exception as error:  # PyTorch's have no common base
-        raise CheckpointError(
+        raise DamagedError(
             f"{path} is damaged, or is not a checkpoint of ML-Agents, or holds more than weights."
         ) from error
     return step, tensors

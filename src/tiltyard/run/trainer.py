@@ -36,6 +36,7 @@ class Trainer:
     ) -> None:
         self.name, self.spec, self._context, self._league = name, spec, context, context.league
         settings = context.options.settings_for(name)
+        settings.check_trainer(name)
         checks.check_behavior(name, spec)
         resumed = context.past.resumed(name)
         stored = resumed or context.past.initial_weights(name, settings.init_path)
