@@ -9,7 +9,7 @@ from tiltyard.config.load import dump, load
 from tiltyard.config.run import RunOptions
 from tiltyard.games import CONFIGS
 
-from support import SHARED, needs_shared
+from support import SHARED, SUPPORT, needs_shared
 
 CLEAN = """\
 behaviors:
@@ -262,7 +262,7 @@ def test_mlagents_reads_what_we_write_as_it_reads_the_original(peer_python):
     for i, path in enumerate(real_files()):
         Path(f"{i}.yaml").write_text(dump(load(path, {})))
         pairs += [path, f"{i}.yaml"]
-    script = Path(__file__).with_name("support") / "compare_in_mlagents.py"
+    script = SUPPORT / "compare_in_mlagents.py"
     done = subprocess.run(
         [peer_python, script, *pairs], capture_output=True, text=True, check=False
     )

@@ -5,7 +5,6 @@ import os
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import grpc
 import h2.connection
@@ -17,6 +16,8 @@ from hypothesis import strategies as st
 
 from tiltyard.envs.server import Server
 from tiltyard.wire import http2
+
+from support import SUPPORT
 
 HEADERS = [(":method", "POST"), (":scheme", "http"), (":authority", "x"), (":path", "/S/Exchange")]
 
@@ -148,7 +149,7 @@ def test_grpcs_own_client_exchanges_small_and_large_messages(variable, port):
     server.listen(port)
     with socket.create_connection(("127.0.0.1", port)) as browser:
         browser.sendall(b"GET / HTTP/1.1\r\n\r\n")
-        script = Path(__file__).with_name("support") / "echo_client.py"
+        script = SUPPORT / "echo_client.py"
         client, answered = subprocess.Popen([python, script, str(port)]), 0
         while client.poll() is None:
             for call in server.poll(0.05):

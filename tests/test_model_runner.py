@@ -1,7 +1,5 @@
 """Playing exported models inside a game."""
 
-from pathlib import Path
-
 import numpy as np
 import onnx
 import onnxruntime
@@ -12,10 +10,10 @@ from tiltyard.game import Academy, Agent, Behavior, Sensor
 from tiltyard.game.model import ModelRunner
 from tiltyard.nets.graph import Graph
 
-from support import SHARED, needs_shared
+from support import SHARED, STORED, needs_shared
 from support.agents import Diarist, rows
 
-STORED = Path(__file__).with_name("stored") / "format-1/Task.onnx"
+MODEL = STORED / "format-1/Task.onnx"
 CORPUS = {
     "3DBall": ([(8,)], 2, []),
     "Ant": ([(21,), (120,)], 0, [7, 5]),
@@ -89,10 +87,10 @@ def test_our_own_model_gives_what_onnxruntime_does_in_one_call_for_all(monkeypat
     monkeypatch.setattr(
         ModelRunner, "decide", lambda self, s: batches.append(len(s.agent)) or decide(self, s)
     )
-    actions = history(*play(STORED, [[1, 0, 1]], 1, [2], agents=5, deterministic=True), steps=2)
+    actions = history(*play(MODEL, [[1, 0, 1]], 1, [2], agents=5, deterministic=True), steps=2)
     names = ["deterministic_continuous_actions", "deterministic_discrete_actions"]
     feed = {"obs_0": np.float32([[1, 0, 1]]), "action_masks": np.ones((1, 2), np.float32)}
-    expected = np.c_[*onnxruntime.InferenceSession(STORED).run(names, feed)]
+    expected = np.c_[*onnxruntime.InferenceSession(MODEL).run(names, feed)]
     assert actions[0, 0] == pytest.approx(expected[0], abs=1e-6)
     assert batches == [5, 5]
 
@@ -186,7 +184,7 @@ def test_the_trainer_comes_before_the_model_and_that_before_the_heuristic(drive)
     academy.run(steps=2)
     assert agents[0].value == pytest.approx(1 + np.e)
     with pytest.raises(TiltyardError, match="does not fit"):
-        agents[0].set_model(STORED)
+        agents[0].set_model(MODEL)
     agents[0].set_model(None)
     academy.step()
     assert agents[0].value == pytest.approx(2 + np.e)
@@ -196,15 +194,15 @@ def test_the_trainer_comes_before_the_model_and_that_before_the_heuristic(drive)
     ("model", "obs", "continuous", "branches", "message"),
     [
         (
-            STORED,
+            MODEL,
             [[0] * 4],
             1,
             [2],
             r"takes {'obs_0': \[3\]}, and the agent gives {'obs_0': \[4\]}",
         ),
-        (STORED, [[0] * 3] * 2, 1, [2], "'obs_1'"),
-        (STORED, [[0] * 3], 2, [2], r"2 continuous actions.* The model has 1 continuous"),
-        (STORED, [[0] * 3], 1, [1, 1], r"branches \[1, 1\]\. The model has .* branches \[2\]"),
+        (MODEL, [[0] * 3] * 2, 1, [2], "'obs_1'"),
+        (MODEL, [[0] * 3], 2, [2], r"2 continuous actions.* The model has 1 continuous"),
+        (MODEL, [[0] * 3], 1, [1, 1], r"branches \[1, 1\]\. The model has .* branches \[2\]"),
         ("absent.onnx", [[0]], 1, [], "cannot read its model absent.onnx"),
         (__file__, [[0]], 1, [], "not a usable ONNX model"),
     ],

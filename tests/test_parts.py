@@ -12,10 +12,10 @@ import tiltyard
 from tiltyard.game import Agent, Behavior, CameraSensor, VectorSensor
 from tiltyard.game.driven import DrivenGame
 
-from support import assert_holds, small
+from support import STORED, assert_holds, small
 from support.games import Quiz, many
 
-STORED = Path(__file__).with_name("stored") / "format-1-parts"
+PARTS = STORED / "format-1-parts"
 TINY = {"hidden_units": 2, "num_layers": 1, "normalize": True, "vis_encode_type": "fully_connected"}
 OWN = {"network_settings": TINY}
 
@@ -67,7 +67,7 @@ def everything_for_auto():
 @pytest.mark.parametrize("trainer", ["sac", "poca", "auto"])
 def test_a_stored_run_with_every_part_resumes_whole(local, capsys, trainer):
     """Never rewrite these fixtures. A new format gets new ones beside them."""
-    shutil.copytree(STORED, "results")
+    shutil.copytree(PARTS, "results")
     (path,) = Path("results", trainer).glob("All/*.safetensors")
     stored, env = safetensors.numpy.load_file(path), local(lambda seed: DrivenGame(teams, seed))
     replay = path.with_name("last_replay_buffer.npz")

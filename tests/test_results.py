@@ -16,7 +16,7 @@ from tiltyard import TiltyardError
 from tiltyard.core import files
 from tiltyard.run import checkpoint
 
-from support import assert_holds, scalars, small, snapshot
+from support import STORED, assert_holds, scalars, small, snapshot
 from support.tasks import Echo
 
 RUN = Path("results/ppo")
@@ -233,7 +233,7 @@ def test_a_failed_write_keeps_the_old_file(monkeypatch):
 
 def test_a_run_folder_of_format_1_resumes_whole(train):
     """Never rewrite this fixture. A new format gets a new one beside it."""
-    shutil.copytree(Path(__file__).with_name("stored") / "format-1", RUN)
+    shutil.copytree(STORED / "format-1", RUN)
     stored = safetensors.numpy.load_file(RUN / "Task/Task-4016.safetensors")
     feed = {"obs_0": np.float32([[1, 0, 1], [-1, 0, 1]]), "action_masks": np.ones((2, 2), "f")}
 

@@ -17,11 +17,11 @@ from tiltyard.game.driven import DrivenGame
 from tiltyard.run import checkpoint, saving, train
 from tiltyard.run.interrupts import Interrupts
 
-from support import scalars, small, small_auto, snapshot
+from support import STORED, scalars, small, small_auto, snapshot
 from support.games import Quiz, duels, many
 from support.tasks import Echo
 
-RUN, STORED = Path("results/ppo"), Path(__file__).with_name("stored") / "format-2"
+RUN = Path("results/ppo")
 NORMALIZED = {"normalize": True}
 SELF_PLAY = {"save_steps": 100, "swap_steps": 70, "team_change": 300, "window": 3}
 OWN = {"network_settings": {"hidden_units": 4, "num_layers": 1}}
@@ -222,7 +222,7 @@ def test_a_console_that_closes_is_held_until_the_run_is_saved(local, monkeypatch
 
 def test_a_run_folder_of_format_2_resumes_whole(live, capsys):
     """Never rewrite this fixture. A new format gets a new one beside it."""
-    shutil.copytree(STORED, RUN)
+    shutil.copytree(STORED / "format-2", RUN)
     *_, path = sorted(RUN.glob("Duel/*.safetensors"))
     (step, tensors, progress), replay = state(path), path.with_name("last_replay_buffer.npz")
     rows, config = dict(np.load(replay)), RUN / "configuration.yaml"

@@ -19,6 +19,7 @@ SHARED = ROOT.parent / "shared"
 TILTYARD = [sys.executable, "-m", "tiltyard"]
 SCRIPT = Path(sysconfig.get_path("scripts"), "tiltyard")  # which can be launched as a player
 SUPPORT = Path(__file__).parent
+STORED = ROOT / "tests/stored"  # never rewrite these; a new format gets new ones beside them
 # The real packages listen on every interface, so they get a network of their own.
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
