@@ -15,7 +15,7 @@ import jax
 import numpy as np
 from step_runs import add_options, figure, run
 
-from tiltyard.learn.auto import algorithm
+from tiltyard.learn.algorithms.auto import algorithm
 from tiltyard.nets import normed
 
 STEPS = {"ball": 2400, "CartPole-v1": 5000, "HalfCheetah-v5": 12_000}

@@ -15,7 +15,7 @@ from tiltyard.core.steps import Actions, Sampler
 from tiltyard.core.user_code import load
 from tiltyard.game import Academy, AgentBatch, DemoRecorder
 from tiltyard.game.driven import DrivenGame
-from tiltyard.game.model import ModelRunner
+from tiltyard.game.models.runner import ModelRunner
 from tiltyard.games import GAMES
 from tiltyard.wire.channels import parameter_frames
 

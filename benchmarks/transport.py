@@ -20,7 +20,7 @@ import h2.events
 import numpy as np
 
 from tiltyard.core.steps import Actions
-from tiltyard.envs.server import Server
+from tiltyard.envs.unity.server import Server
 from tiltyard.wire import replies
 
 PORT, WARM_UP, EXCHANGES, RUNS = 15205, 100, 4000, 5

@@ -6,9 +6,9 @@ import platformdirs
 import pytest
 from hypothesis import settings
 
-from tiltyard.envs import unity
 from tiltyard.envs.local import LocalGames
-from tiltyard.run import train
+from tiltyard.envs.unity import unity_games
+from tiltyard.training import train
 
 from support.agents import Driver
 from support.client import Editor
@@ -39,7 +39,7 @@ def port():
 @pytest.fixture
 def editor(port, monkeypatch):
     """Call it with a scene, to press Play as soon as a trainer listens."""
-    monkeypatch.setattr(unity, "EDITOR_PORT", port)
+    monkeypatch.setattr(unity_games, "EDITOR_PORT", port)
     editors = []
 
     def play(scene, **options):

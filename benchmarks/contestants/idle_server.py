@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tiltyard.core.steps import Actions
-from tiltyard.envs.server import Server
+from tiltyard.envs.unity.server import Server
 from tiltyard.wire import replies
 
 PORT, SECONDS = 5005, 6

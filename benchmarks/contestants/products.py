@@ -26,12 +26,12 @@ def of_numpy():
 def of_ours():
     from tiltyard.config.behavior import BehaviorSettings
     from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
-    from tiltyard.learn.algorithm import Occasion, Work
-    from tiltyard.learn.ppo import PPO
-    from tiltyard.learn.table import Table
-    from tiltyard.run import backend
+    from tiltyard.learn.algorithms.base import Occasion, Work
+    from tiltyard.learn.algorithms.ppo import PPO
+    from tiltyard.learn.buffers.table import Table
+    from tiltyard.training import devices
 
-    backend.prepare("cpu")
+    devices.prepare("cpu")
     spec, size = BehaviorSpec((ObservationSpec((INPUTS,)),), ActionSpec(8)), BATCH * BATCHES
     settings = {"network_settings": {"hidden_units": UNITS, "num_layers": 3}}
     settings |= {"hyperparameters": {"batch_size": BATCH, "buffer_size": size}}

@@ -34,7 +34,7 @@ from tiltyard.core.constants import EDITOR_PORT
 from tiltyard.core.errors import GameError, listing
 from tiltyard.core.specs import ImageOrder
 from tiltyard.core.steps import Actions
-from tiltyard.envs.session import Session
+from tiltyard.envs.unity.session import Session
 from tiltyard.wire import messages, replies, requests
 
 logger = get_logger(__name__)

@@ -8,11 +8,11 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from tiltyard.core.errors import TiltyardError
+from tiltyard.core.result import BehaviorResult, TrainResult
 from tiltyard.core.version import __version__
-from tiltyard.run.result import BehaviorResult, TrainResult
 
 if TYPE_CHECKING:
-    from tiltyard.run.train import train
+    from tiltyard.training.train import train
 
 __all__ = ["BehaviorResult", "TiltyardError", "TrainResult", "__version__", "train"]
 
@@ -25,6 +25,6 @@ def __getattr__(name: str) -> Any:
     """`train` loads on first use, so that importing the package stays cheap."""
     if name != "train":
         raise AttributeError(f"module 'tiltyard' has no attribute '{name}'")
-    from tiltyard.run.train import train
+    from tiltyard.training.train import train
 
     return train

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tiltyard.wire.brains import Brain, BrainState
+from tiltyard.wire.legacy.brains import Brain, BrainState
 
 
 class BrainInfo:

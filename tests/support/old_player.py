@@ -14,7 +14,7 @@ import time
 import grpc
 from PIL import Image
 
-from tiltyard.wire import api4
+from tiltyard.wire.legacy import api4
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--port", type=int, required=True)

@@ -14,15 +14,17 @@ import numpy as np
 from PIL import Image
 
 from tiltyard import TiltyardError, demos
+from tiltyard.checkpoints import checkpoint, exporting, replay_file
+from tiltyard.checkpoints.status import Status
 from tiltyard.config.load import load
 from tiltyard.core.games import GameQuit
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Aggregation, Stat
-from tiltyard.envs import dialects
-from tiltyard.learn.replay import Replay
-from tiltyard.run import checkpoint, exporting, inspection, replay_file
-from tiltyard.run.status import Status
-from tiltyard.wire import api2, api4, channels, http2, records
+from tiltyard.envs.unity import protocols
+from tiltyard.learn.buffers.replay import Replay
+from tiltyard.tools import inspection
+from tiltyard.wire import channels, http2, records
+from tiltyard.wire.legacy import api2, api4
 
 from support.client import agent, brain, request
 
@@ -51,7 +53,7 @@ def _connection(kind, data):
 
 def _conversation(data):
     greeting, *steps = data.split(THEN)
-    dialect = dialects.of_greeting(greeting)
+    dialect = protocols.of_greeting(greeting)
     dialect.reset(b"")
     for step in steps:
         if report := dialect.read(step):

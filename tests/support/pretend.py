@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from tiltyard.cluster.messages import Answer, Ask, Fire, Hire, Lost, Node, Nodes, Put
 from tiltyard.envs.local import LocalGames
 from tiltyard.game.driven import DrivenGame
-from tiltyard.run.remote.worker import Worker
+from tiltyard.training.ray.worker import Worker
 
 
 @dataclass

@@ -14,8 +14,8 @@ from tiltyard.core.errors import ConfigError, GameError
 from tiltyard.core.games import GameQuit, Games
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Actions, Bools, Observations, Report, Steps
-from tiltyard.run.curriculum import Curriculum
-from tiltyard.run.sources import open_games
+from tiltyard.envs.sources import open_games
+from tiltyard.training.curriculum import Curriculum
 
 Agent = tuple[str, int]  # its behavior's key, and its id
 

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from tiltyard.run.inspection import inspect
+    from tiltyard.tools.inspection import inspect
 
     logger, kept = logging.getLogger("tiltyard"), BufferingHandler(capacity=10**6)
     kept.setLevel(logging.WARNING)

@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     from tiltyard import demos
-    from tiltyard.run import console
+    from tiltyard.metrics import console
     from tiltyard.wire.demo import without_empty
 
     with console.messages():

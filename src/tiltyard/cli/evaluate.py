@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from tiltyard.review.evaluation import evaluate
-    from tiltyard.run import console
+    from tiltyard.evaluation.comparison import evaluate
+    from tiltyard.metrics import console
 
     with console.messages(sys.stderr), redirect_stdout(sys.stderr):  # a game may print
         options = playing.options(arguments)
@@ -41,7 +41,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def _lines(findings: Mapping[str, Any]) -> Iterator[str]:
-    from tiltyard.run.sample import Estimate
+    from tiltyard.evaluation.episodes import Estimate
 
     for side in filter(None, [findings, findings.get("against")]):
         yield side["model"]

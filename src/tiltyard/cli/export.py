@@ -28,10 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    from tiltyard.checkpoints import exporting
     from tiltyard.config.load import load
     from tiltyard.core import files
     from tiltyard.core.specs import ObservationSpec
-    from tiltyard.run import console, exporting
+    from tiltyard.metrics import console
 
     path = outputs.checked(arguments)
     sensors = [ObservationSpec(shape, goal=goal) for shape, goal in arguments.observations or ()]

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from tiltyard.run import console
+    from tiltyard.metrics import console
 
     with contextlib.ExitStack() as stack:
         to_file = arguments.logFile not in (None, "-")

@@ -19,10 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from tiltyard.review import playback, stage
-    from tiltyard.run import console
+    from tiltyard.metrics import console
+    from tiltyard.tools import playback, viewer
 
     file = arguments.output and outputs.unused(arguments.output, arguments.replace, "--video")
     with console.messages():
-        options = playing.options(arguments, None if file else stage.AT_NORMAL_SPEED)
+        options = playing.options(arguments, None if file else viewer.AT_NORMAL_SPEED)
         playback.play(arguments.model, options, file, arguments.seconds, arguments.fps)

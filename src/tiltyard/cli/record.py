@@ -34,8 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from tiltyard.review import keyboard, recording, stage
-    from tiltyard.run import console
+    from tiltyard.metrics import console
+    from tiltyard.tools import keyboard, recording, viewer
 
     path = arguments.output or _new_file(arguments.env or "Editor")
     if outputs.unused(path, arguments.replace, "--output").suffix.lower() != ".demo":
@@ -46,7 +46,7 @@ def execute(arguments: argparse.Namespace) -> None:
     steps = arguments.steps or (math.inf if watched or arguments.episodes else _STEPS)
     wishes = recording.Wishes(arguments.behavior, keys, watched, episodes, steps, arguments.fps)
     with console.messages():
-        recording.record(path, playing.options(arguments, stage.AT_NORMAL_SPEED), wishes)
+        recording.record(path, playing.options(arguments, viewer.AT_NORMAL_SPEED), wishes)
 
 
 def _new_file(game: str) -> Path:

@@ -19,11 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     require("matplotlib", "view", "A report")
     from tiltyard.core import files
-    from tiltyard.review import history, report
-    from tiltyard.run import console
+    from tiltyard.metrics import console, history
+    from tiltyard.tools.report import page
 
     path = outputs.checked(arguments)
     with console.messages():
         runs = [history.read(folder) for folder in history.find_runs(arguments.runs)]
-    files.write(path, report.page(runs).encode(errors="replace"))
+    files.write(path, page.page(runs).encode(errors="replace"))
     print(f"Wrote {path}, of {len(runs)} run{'s' * (len(runs) > 1)}.")

@@ -30,8 +30,8 @@ def execute(arguments: argparse.Namespace) -> None:
     require("optuna", "tune", "A sweep")
     from tiltyard.config.load import load
     from tiltyard.games import CONFIGS
-    from tiltyard.review.sweep import sweep
-    from tiltyard.run import console
+    from tiltyard.metrics import console
+    from tiltyard.tools.sweep.study import sweep
 
     with console.messages():
         flags = {name: getattr(arguments, name) for name in [*_TAKEN, "run_id", "resume"]}

@@ -37,8 +37,9 @@ def add_flag(add: Callable[..., object], name: str) -> None:
 
 def execute(arguments: argparse.Namespace, usual: str = "auto") -> None:
     """`usual` is the trainer when there is no configuration."""
-    from tiltyard.run import console, train
-    from tiltyard.run.launch import launch_options
+    from tiltyard.metrics import console
+    from tiltyard.training import train
+    from tiltyard.training.launch import launch_options
 
     with console.messages() as terminal:
         flags = {name: getattr(arguments, name) for name in FLAGS}

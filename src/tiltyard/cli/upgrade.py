@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     from tiltyard.config import document, load
     from tiltyard.core import files
-    from tiltyard.run import console
+    from tiltyard.metrics import console
 
     with console.messages(sys.stderr):
         flags = {name: value for name in _FLAGS if (value := getattr(arguments, name))}

@@ -20,19 +20,8 @@ import psutil
 import ray
 from ray.exceptions import ActorDiedError, ActorUnschedulableError
 
-from tiltyard.cluster import messages, shell
-from tiltyard.cluster.messages import (
-    Answer,
-    Ask,
-    Failure,
-    Fire,
-    Hire,
-    Lost,
-    Node,
-    Nodes,
-    Put,
-    Stow,
-)
+from tiltyard.cluster import messages, ray_actor
+from tiltyard.cluster.messages import Answer, Ask, Failure, Fire, Hire, Lost, Node, Nodes, Put, Stow
 
 CLOSING_S = 15.0  # for a worker to dismiss its games
 _DIAL_S, _CENSUS_S = 5.0, 1.0
@@ -91,8 +80,8 @@ def _is_here(host: str, port: int) -> bool:
 class _Relay:
     def __init__(self, events: IO[bytes]) -> None:
         self._events, self._lock = events, threading.Lock()
-        ray.cloudpickle.register_pickle_by_value(shell)
-        self._shell, self._release = ray.remote(shell.Shell), shell.release()
+        ray.cloudpickle.register_pickle_by_value(ray_actor)
+        self._shell, self._release = ray.remote(ray_actor.Shell), ray_actor.release()
         self._home = ray.get_runtime_context().get_node_id()
         self._workers: dict[int, tuple[Any, deque[Future[Any]]]] = {}
         self._parcels: dict[int, Any] = {}

@@ -83,7 +83,7 @@ class SACSettings(Hyperparameters):
 
 
 class AutoSettings(Hyperparameters):
-    """A size or a pace of 0 is chosen to suit the game, in learn/auto/budget.py."""
+    """A size or a pace of 0 is chosen to suit the game, in learn/algorithms/auto/defaults.py."""
 
     batch_size: Count = 0
     """Steps in one gradient step. 0 suits it to the game."""

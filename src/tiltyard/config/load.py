@@ -10,9 +10,10 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from tiltyard.config import document, old_flags, record, upgrade
+from tiltyard.config import document, record
 from tiltyard.config.document import Key
 from tiltyard.config.flags import FLAGS, spelling
+from tiltyard.config.legacy import old_flags, upgrade
 from tiltyard.config.run import RunOptions
 from tiltyard.config.section import merge
 from tiltyard.config.switch import switched

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tiltyard.config import document, upgrade
+from tiltyard.config import document
+from tiltyard.config.legacy import upgrade
 from tiltyard.config.run import RunOptions
 from tiltyard.config.section import merge
 from tiltyard.config.switch import with_trainer

@@ -24,9 +24,9 @@ from tiltyard.core.steps import Actions, Report, Sampler
 from tiltyard.envs.clock import TICK_S, Clock
 from tiltyard.envs.local import Mailroom, obey
 from tiltyard.envs.named import is_foreign, open_game
+from tiltyard.envs.process_guard import Warden, kill_family
 from tiltyard.envs.restarts import RestartBudget
 from tiltyard.envs.waiting import ready_pipes
-from tiltyard.envs.warden import Warden, kill_family
 from tiltyard.wire.channels import SideChannel
 
 _EXIT_S = 5.0

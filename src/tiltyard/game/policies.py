@@ -13,7 +13,7 @@ from tiltyard.core.steps import Actions, Report, Steps
 from tiltyard.game.behavior import Behavior
 
 if TYPE_CHECKING:
-    from tiltyard.game.model import ModelRunner
+    from tiltyard.game.models.runner import ModelRunner
 
 Receiver = Callable[[Actions], None]
 
@@ -121,7 +121,9 @@ class Policies:
         path = Path(behavior.model)
         identity = path.resolve(), behavior.deterministic, spec
         if identity not in self._models:
-            from tiltyard.game.model import ModelRunner  # onnxruntime loads only if it is needed
+            from tiltyard.game.models.runner import (
+                ModelRunner,  # onnxruntime loads only if it is needed
+            )
 
             runner = ModelRunner(path, label, spec, behavior.deterministic, next(self._seeds))
             self._models[identity] = Desk(spec), runner

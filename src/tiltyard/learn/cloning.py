@@ -9,12 +9,12 @@ from jax import Array
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Ints
-from tiltyard.learn import descent
-from tiltyard.learn.algorithm import Occasion
-from tiltyard.learn.auto import budget
-from tiltyard.learn.descent import Descent, Losses, State, Stats, mean_of_real
-from tiltyard.learn.roster import NO_ROW
-from tiltyard.learn.table import Table
+from tiltyard.learn import optimization
+from tiltyard.learn.agent_tracker import NO_ROW
+from tiltyard.learn.algorithms.auto import defaults
+from tiltyard.learn.algorithms.base import Occasion
+from tiltyard.learn.buffers.table import Table
+from tiltyard.learn.optimization import Descent, Losses, State, Stats, mean_of_real
 from tiltyard.nets.heads import ACTION_RANGE
 from tiltyard.nets.memory import Memory
 from tiltyard.nets.models import Actor
@@ -61,7 +61,7 @@ class Cloning:
         self._rate = hyper.learning_rate * self._settings.strength
         starts = np.flatnonzero((demos.age % length == 0) & (demos.next != NO_ROW))
         self._sequences = demos.sequences(starts, length)
-        size = self._settings.batch_size or budget.batch_size(spec, behavior)
+        size = self._settings.batch_size or defaults.batch_size(spec, behavior)
         self._per_batch = min(max(size // length, 1), len(starts))
         self._batches = len(starts) // self._per_batch  # in one pass
         if limit := self._settings.samples_per_update:
@@ -71,7 +71,7 @@ class Cloning:
             self._batches = self._epochs = 1
         most = min(self._batches * self._epochs, _MOST_BATCHES)
         self._descent = Descent(
-            _step, descent.batches_per_call(spec, network, self._per_batch * length, most)
+            _step, optimization.batches_per_call(spec, network, self._per_batch * length, most)
         )
 
     def learn(self, state: State, runs: int, occasion: Occasion) -> tuple[State, Stats]:
@@ -80,7 +80,9 @@ class Cloning:
         if not runs or not self._rate or 0 < steps <= occasion.step:
             return state, {}
         progress = occasion.step / steps if steps else 0
-        rate = descent.scheduled("linear", self._rate, descent.LEARNING_RATE_FLOOR, progress)
+        rate = optimization.scheduled(
+            "linear", self._rate, optimization.LEARNING_RATE_FLOOR, progress
+        )
         count, shape = self._sequences.shape[1], (self._batches, self._per_batch)
         order = [rng.choice(count, shape, replace=False) for _ in range(runs * self._epochs)]
 

@@ -8,8 +8,8 @@ from tiltyard.config.behavior import AutoSettings, BehaviorSettings, LearnedSign
 from tiltyard.core import limits
 from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import BehaviorSpec
-from tiltyard.learn.auto import budget
-from tiltyard.learn.table import Table
+from tiltyard.learn.algorithms.auto import defaults
+from tiltyard.learn.buffers.table import Table
 from tiltyard.nets.counting import WEIGHT_BYTES, Counter, count_actor, count_weights, sizes
 from tiltyard.nets.models import Actor
 
@@ -36,7 +36,7 @@ def check_networks(
     room = limits.CHECKPOINT_BYTES // _COPIES_STORED
     weights = count_weights(build, "its networks", room, _COPIES_TO_LEARN, remedy)
 
-    batch_size = budget.batch_size(spec, settings)
+    batch_size = defaults.batch_size(spec, settings)
     units = network.hidden_units * max(network.num_layers, 1)
     values = _COPIES_TO_LEARN * weights + _VALUES_A_UNIT * batch_size * units
     remedy = f"Lower batch_size ({batch_size}), or {sizes(network)}"

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 
 from tiltyard.core.steps import Ints
-from tiltyard.learn.algorithm import Occasion
-from tiltyard.learn.descent import State, Stats
+from tiltyard.learn.agent_tracker import Records
+from tiltyard.learn.algorithms.base import Occasion
+from tiltyard.learn.optimization import State, Stats
 from tiltyard.learn.policy import Policy, Weights
-from tiltyard.learn.roster import Records
 from tiltyard.learn.update import Knowledge, Updater
 from tiltyard.nets.normalizer import Normalizers, including, scalings
 

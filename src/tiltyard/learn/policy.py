@@ -12,9 +12,9 @@ from jax import Array
 
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Actions, Floats, Steps
-from tiltyard.learn.compiling import compiled
-from tiltyard.learn.roster import Choices, grown
-from tiltyard.nets import direct
+from tiltyard.learn.agent_tracker import Choices, grown
+from tiltyard.learn.jit import compiled
+from tiltyard.nets import numpy_actor
 from tiltyard.nets.heads import for_game
 from tiltyard.nets.memory import Memory
 from tiltyard.nets.models import Actor
@@ -51,8 +51,8 @@ class Policy:
         self._act: Any = None
 
     def use(self, weights: Weights) -> None:
-        self.weights, self._most_direct = weights, direct.most_rows(weights.actor)
-        self._direct = direct.Direct(*weights) if self._most_direct else None
+        self.weights, self._most_direct = weights, numpy_actor.most_rows(weights.actor)
+        self._direct = numpy_actor.Direct(*weights) if self._most_direct else None
         self._leaves: list[Array] = []
 
     def act(self, steps: Steps, memory: Floats) -> Decision:

@@ -10,20 +10,20 @@ from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Demonstration
-from tiltyard.learn.algorithm import Algorithm, Networks, Occasion, Work
-from tiltyard.learn.auto.algorithm import Auto
+from tiltyard.learn.algorithms.auto.algorithm import Auto
+from tiltyard.learn.algorithms.base import Algorithm, Networks, Occasion, Work
+from tiltyard.learn.algorithms.poca import POCA
+from tiltyard.learn.algorithms.ppo import PPO
+from tiltyard.learn.algorithms.sac import SAC
+from tiltyard.learn.buffers.table import Table
 from tiltyard.learn.cloning import Cloning
-from tiltyard.learn.descent import NotFiniteError, State, Stats
 from tiltyard.learn.footprint import check_networks
-from tiltyard.learn.poca import POCA
-from tiltyard.learn.ppo import PPO
-from tiltyard.learn.sac import SAC
-from tiltyard.learn.signals.base import Learned, Signal
-from tiltyard.learn.signals.curiosity import Curiosity
-from tiltyard.learn.signals.gail import GAIL
-from tiltyard.learn.signals.own import OwnSignal
-from tiltyard.learn.signals.rnd import RND
-from tiltyard.learn.table import Table
+from tiltyard.learn.optimization import NotFiniteError, State, Stats
+from tiltyard.learn.rewards.base import Learned, Signal
+from tiltyard.learn.rewards.curiosity import Curiosity
+from tiltyard.learn.rewards.gail import GAIL
+from tiltyard.learn.rewards.own import OwnSignal
+from tiltyard.learn.rewards.rnd import RND
 from tiltyard.nets.models import actor_normalizers
 from tiltyard.nets.normalizer import Normalizers
 

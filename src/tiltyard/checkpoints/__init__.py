@@ -1,0 +1,1 @@
+"""The run folder: saving a run, and restoring it."""

@@ -1,0 +1,60 @@
+"""What a run goes on from: the newest whole checkpoints, and the lessons."""
+
+import logging
+from pathlib import Path
+
+from tiltyard.checkpoints import checkpoint
+from tiltyard.checkpoints.checkpoint import Checkpoint
+from tiltyard.checkpoints.folder import RunFolder, newest_first
+from tiltyard.checkpoints.status import Status
+from tiltyard.core.errors import DamagedError
+
+log = logging.getLogger(__name__)
+
+
+class Past:
+    def __init__(self, folder: RunFolder, status: Status) -> None:
+        self._folder = folder
+        self._resumed = {
+            path.parent: _newest_whole(newest_first(path.parent), folder.damaged)
+            for path in folder.resume_points()
+        }
+        saves = [stored.progress.shared for stored in self._resumed.values() if stored.progress]
+        self.shared = max(saves, key=lambda shared: shared.serial, default=None)
+        self.lessons = status.lessons  # which people edit, so it counts if it is of the same save
+        if self.shared and self.shared.serial != status.serial:
+            self.lessons = self.lessons | self.shared.curriculum.lessons
+        if status.damaged and not self.shared:
+            raise DamagedError(
+                f"{folder.status_file} is damaged. Repair or delete it: without it the weights are "
+                "kept, but curricula start at their first lesson."
+            )
+        if status.damaged:
+            log.warning("%s is damaged. The checkpoints have all it held.", folder.status_file)
+
+    def resumed(self, behavior: str) -> Checkpoint | None:
+        """Each is handed out once."""
+        if stored := self._resumed.pop(self._folder.behavior(behavior), None):
+            return stored
+        theirs = self._folder.mlagents_checkpoints(behavior)
+        return _newest_whole(theirs, []) if theirs else None
+
+    def initial_weights(self, behavior: str, init_path: str | None) -> Checkpoint | None:
+        if not (paths := self._folder.initial_weights(behavior, init_path)):
+            return None
+        return checkpoint.read(paths[0]) if init_path else _newest_whole(paths, [])
+
+
+def _newest_whole(newest_first: list[Path], damaged: list[Path]) -> Checkpoint:
+    """Adds those that it passes over to `damaged`."""
+    *newer, oldest = newest_first
+    for path in newer:
+        try:
+            return checkpoint.read(path)
+        except DamagedError as error:
+            log.warning("%s Going back to the checkpoint before it.", error)
+            damaged.append(path)
+    try:
+        return checkpoint.read(oldest)
+    except DamagedError as error:
+        raise DamagedError(f"{error} There is no earlier one. Nothing was changed.") from error

@@ -1,0 +1,1 @@
+"""The configuration files and flags of earlier releases of ML-Agents."""

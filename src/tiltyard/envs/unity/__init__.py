@@ -1,0 +1,1 @@
+"""The Unity Editor and built players, over a socket."""

@@ -1,0 +1,1 @@
+"""Playing exported models, scoring them, keeping the best and stopping early."""

@@ -1,0 +1,171 @@
+"""Runs an exported model on onnxruntime: ours, or any of ML-Agents' since it first wrote ONNX."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from tiltyard.core import inference
+from tiltyard.core.errors import AgentError
+from tiltyard.core.specs import ActionSpec, BehaviorSpec
+from tiltyard.core.steps import Actions, Ints, Observations, Steps
+from tiltyard.game.models import model_file
+from tiltyard.game.models.model_facts import NOT_OBSERVATIONS, barracuda_inputs
+
+Feed = dict[str, NDArray[Any]]
+_RANDOM = ("RandomNormalLike", "RandomNormal", "RandomUniformLike", "RandomUniform", "Multinomial")
+
+
+class ModelRunner:
+    """One model for all agents of one spec. It keeps the memory of each by its id."""
+
+    def __init__(
+        self, path: Path, label: str, spec: BehaviorSpec, deterministic: bool, seed: int
+    ) -> None:
+        self._spec, self._deterministic = spec, deterministic
+        self._rng = np.random.default_rng(seed)
+        self._memories: dict[int, tuple[NDArray[Any], Ints]] = {}  # with the previous action
+        try:
+            model = model_file.load(path)
+            self._tame(model)
+            self._session = inference.session(model.SerializeToString())
+        except AgentError:
+            raise
+        except OSError as error:
+            raise AgentError(f"{label} cannot read its model {path}: {error.strerror}.") from error
+        except Exception as error:  # onnxruntime's errors have no common base
+            detail = "" if isinstance(error, DecodeError) else f" ({error})"
+            raise AgentError(f"{label}: {path} is not a usable ONNX model{detail}.") from error
+        self._inputs = {given.name: given.shape[1:] for given in self._session.get_inputs()}
+        self._outputs = [output.name for output in self._session.get_outputs()]
+        self._flat_rows = barracuda_inputs(model)
+        if problem := self._misfit():
+            raise AgentError(
+                f"The model {path} does not fit {label}, which has {spec}. {problem} Use a model "
+                "trained with the same sensors, in the same order of names, and the same actions."
+            )
+
+    def decide(self, steps: Steps) -> Actions:
+        agents, spec = steps.agent.tolist(), self._spec.actions
+        results = self._run(self._feed(steps.obs, steps.allowed, agents))
+        continuous = np.zeros((len(agents), 0), np.float32)
+        discrete = np.zeros((len(agents), 0), np.int64)
+        if spec.continuous:
+            continuous = self._pick(results, "continuous_actions")
+        if spec.branches:
+            discrete = self._pick(results, "discrete_actions")
+            # Version 2 gives log-probabilities, for the game to draw from.
+            if results["version_number"].item() == 2:
+                scores = discrete + (
+                    0 if self._deterministic else self._rng.gumbel(size=discrete.shape)
+                )
+                scores = np.where(steps.allowed, scores, -np.inf)
+                discrete = np.stack([scores[:, a:b].argmax(axis=1) for a, b in spec.spans], axis=1)
+        if self._inputs.keys() & {"recurrent_in", "prev_action"}:
+            memories = results.get("recurrent_out", continuous)
+            self._memories.update(zip(agents, zip(memories, discrete, strict=True), strict=True))
+        return Actions(continuous, discrete)
+
+    def forget(self, agents: Ints | None = None) -> None:
+        """These agents, or all, begin a new episode."""
+        for agent in list(self._memories) if agents is None else agents.tolist():
+            self._memories.pop(agent, None)
+
+    def _pick(self, results: Feed, name: str) -> NDArray[Any]:
+        names = [f"deterministic_{name}"] * self._deterministic + [name, "action"]
+        return next(results[each] for each in names if each in results)
+
+    def _run(self, feed: Feed) -> Feed:
+        return dict(zip(self._outputs, self._session.run(None, feed), strict=True))
+
+    def _feed(self, obs: Observations, allowed: NDArray[Any], agents: list[int]) -> Feed:
+        feed, n = self._observations(obs) | {"action_masks": allowed}, len(agents)
+        for name in self._inputs.keys() & {"recurrent_in", "prev_action", "epsilon"}:
+            feed[name] = np.zeros((n, *self._inputs[name]))
+        if "epsilon" in feed and not self._deterministic:
+            self._rng.standard_normal(out=feed["epsilon"])
+        for row, agent in enumerate(agents if self._memories else ()):
+            for name, value in zip(
+                ("recurrent_in", "prev_action"), self._memories.get(agent, ()), strict=False
+            ):
+                if name in feed:
+                    feed[name][row] = value
+        return {
+            given.name: np.asarray(
+                feed.get(given.name, np.ones([1] * len(given.shape))),  # a sequence_length of 1
+                given.type.removeprefix("tensor(").removesuffix(")").replace("float", "float32"),
+            )
+            for given in self._session.get_inputs()
+        }
+
+    def _observations(self, obs: Observations) -> Feed:
+        """The agent's observations under the names, and in the layouts, of this model's time."""
+        columns = [c / np.float32(255) if c.dtype == np.uint8 else c for c in obs]
+        if any(name.startswith("obs_") for name in self._inputs):
+            named = {f"obs_{i}": column for i, column in enumerate(columns)}
+        else:
+            images = [column for column in columns if column.ndim > 2]
+            named = {f"visual_observation_{i}": image for i, image in enumerate(images)}
+            if vectors := [column for column in columns if column.ndim == 2]:
+                named["vector_observation"] = np.concatenate(vectors, axis=1)
+        for name, column in named.items():
+            n, *shape = column.shape
+            if name in self._flat_rows and len(shape) == 2:
+                named[name] = column.reshape(n, *shape[::-1]).transpose(0, 2, 1)
+            elif name.startswith("visual") and len(shape) == 3 and shape != self._inputs.get(name):
+                named[name] = column.transpose(0, 2, 3, 1)  # from TensorFlow
+        return named
+
+    def _misfit(self) -> str | None:
+        spec = self._spec
+        if "version_number" not in self._outputs:
+            return "It has no version_number, so it was not made for ML-Agents."
+        obs = tuple(np.zeros((1, *sensor.shape), sensor.dtype) for sensor in spec.observations)
+        offered = {name: list(c.shape[1:]) for name, c in self._observations(obs).items()}
+        wanted = {name: s for name, s in self._inputs.items() if name not in NOT_OBSERVATIONS}
+        if offered != wanted:
+            return f"The model takes {wanted}, and the agent gives {offered}."
+        masks = np.ones((1, *self._inputs.get("action_masks", [0])))
+        try:
+            results = self._run(self._feed(obs, masks, [0]))
+        except Exception as error:
+            return f"It fails to run: {error}"
+        if (version := results["version_number"].item()) not in (2, 3):
+            return f"Its version_number is {version:g}, and only 2 and 3 are known."
+        sizes = {
+            kind: results.get(f"{kind}_action_output_shape", np.zeros(0))
+            .astype(int)
+            .ravel()
+            .tolist()
+            for kind in ("continuous", "discrete")
+        }
+        if not any(sizes.values()) and {"is_continuous_control", "action_output_shape"} <= {
+            *results
+        }:
+            kind = "continuous" if results["is_continuous_control"].item() else "discrete"
+            sizes[kind] = [int(results["action_output_shape"].item())]
+        has = ActionSpec(sum(sizes["continuous"]), tuple(filter(None, sizes["discrete"])))
+        needs = spec.actions
+        if version == 2 and needs.branches:  # only the total is stored
+            needs = ActionSpec(needs.continuous, (needs.choices,))
+        if has != needs:
+            return f"The model has {has.continuous} continuous, and branches {list(has.branches)}."
+        return None
+
+    def _tame(self, model: onnx.ModelProto) -> None:
+        """Seed the random operators. For `deterministic`, old models need theirs taken out."""
+        for node in model.graph.node:
+            if node.op_type not in _RANDOM:
+                continue
+            if self._deterministic and node.op_type == "Multinomial":
+                node.CopyFrom(onnx.helper.make_node("ArgMax", node.input, node.output, axis=1))
+            elif self._deterministic and node.op_type == "RandomNormalLike":
+                node.CopyFrom(onnx.helper.make_node("Sub", [node.input[0]] * 2, node.output))
+            else:
+                kept = [attribute for attribute in node.attribute if attribute.name != "seed"]
+                seed = onnx.helper.make_attribute("seed", float(self._rng.integers(1, 2**24)))
+                del node.attribute[:]
+                node.attribute.extend([*kept, seed])

@@ -1,0 +1,51 @@
+"""Correcting PPO for steps that older weights have played, as in Hilton et al. (2021).
+
+PPO clips its ratio around the policy that played, which would pull a learner that has moved on
+back to it. Here the clip is around the learner's own policy, and each advantage is weighted by how
+much likelier that is to take the action.
+
+A trajectory that spans an update lags on one machine too. There PPO stays as it is in ML-Agents,
+because this helps on some tasks and harms others (docs/cluster.md).
+"""
+
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from tiltyard.core.steps import Floats, Ints
+from tiltyard.learn.buffers.table import Table
+from tiltyard.learn.jit import compiled
+from tiltyard.nets.memory import Memory
+from tiltyard.nets.models import Actor
+from tiltyard.nets.normalizer import Scalings
+
+DISREGARDED = np.float32(1e9)  # as a log-probability, it gives a decision the weight 0
+_MOST_WEIGHT = 2.0
+
+
+def caught_up(
+    actor: Actor, scalings: Scalings, table: Table, rows: Ints, chunk: int
+) -> tuple[Floats, Floats]:
+    """This actor's log-probabilities, and the weights. Both are shaped as `table.log_prob`."""
+    log_prob = table.log_prob.copy()
+    for start in range(0, len(rows), chunk):
+        real = rows[start : start + chunk]
+        picks = np.resize(real, chunk)
+        seen = table.observations(picks), table.allowed[picks], table.memory[picks]
+        log_prob[real] = np.asarray(_judge(actor, scalings, *seen, table.action[picks]))[
+            : len(real)
+        ]
+    weights = np.ones_like(log_prob)
+    weights[rows] = np.minimum(np.exp(log_prob[rows] - table.log_prob[rows]), _MOST_WEIGHT)
+    return log_prob, weights
+
+
+def _log_prob(
+    actor: Actor, scalings: Scalings, obs: Any, allowed: Array, memory: Array, action: Array
+) -> Array:
+    distribution, _ = actor(obs, allowed, scalings, Memory.starting_with(memory[None]))
+    return distribution.log_prob(action)
+
+
+_judge = compiled(_log_prob)

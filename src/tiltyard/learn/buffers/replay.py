@@ -1,0 +1,165 @@
+"""Experience as a ring, for algorithms that learn from each step many times."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+import psutil
+
+from tiltyard.core.errors import ConfigError
+from tiltyard.core.specs import BehaviorSpec
+from tiltyard.core.steps import Ints
+from tiltyard.learn.agent_tracker import NO_ROW, Records
+from tiltyard.learn.buffers.mirror import Mirror
+from tiltyard.learn.buffers.rollout import Experience
+from tiltyard.learn.buffers.snapshot import Frozen
+from tiltyard.learn.buffers.table import Table
+
+_TRIES = 32
+FADE = 2000  # new rows, over which those from before a change of the game give way
+
+
+class Replay(Experience):
+    """New rows overwrite the oldest. Links lead only to newer rows, so none crosses the seam."""
+
+    def __init__(self, spec: BehaviorSpec, capacity: int, memory_size: int = 0) -> None:
+        row_bytes = Table.row_bytes(spec, memory_size)
+        if capacity * row_bytes > (free := psutil.virtual_memory().available):
+            remedy = f"Lower buffer_size to {free // 2 // row_bytes:,} or less"
+            if memory_size:
+                remedy += f", or lower memory_size ({memory_size})"
+            raise ConfigError(
+                f"its replay buffer needs {capacity * row_bytes / 1e9:,.1f} GB, for {capacity:,} "
+                f"steps of {row_bytes:,} bytes, and {free / 1e9:,.1f} GB of memory are free. "
+                f"{remedy}"
+            )
+        super().__init__(Table.empty(spec, capacity, memory_size))
+        self._head = 0  # where the next row goes
+        self.decisions = 0  # whose outcome has been stored, whether still here or not
+        self._playing, self.agents = 0, 1  # now, and the most at once
+        self.fresh: int | None = None  # rows since the game changed, while older ones are here
+        self._frozen: list[Frozen] = []
+        self.mirror: Mirror | None = None
+
+    @classmethod
+    def of(cls, spec: BehaviorSpec, table: Table) -> Self:
+        """To draw from these rows, which are not copied."""
+        replay = cls(spec, 1, table.memory.shape[1])
+        replay.table, replay.size = table, len(table.next)
+        return replay
+
+    def outdate(self) -> None:
+        """The game has changed. What is here is drawn ever less, and then dropped."""
+        self.fresh = 0
+
+    def add(self, records: Records) -> None:
+        count = len(records.slot)
+        # However small buffer_size is, a decision must stay until its outcome comes.
+        if (least := 2 * max(count, int(records.slot.max()) + 1)) > len(self.table.next):
+            self._keep(self._oldest_first(), least)
+            self._head = self.size
+        capacity = len(self.table.next)
+        rows = (self._head + np.arange(count)) % capacity
+        self._latest[(self._latest - self._head) % capacity < count] = NO_ROW
+        self._frozen = [frozen for frozen in self._frozen if not frozen.released]
+        for frozen in self._frozen:
+            frozen.preserve(self.table, rows)
+        self._write(records, rows)
+        if self.mirror:
+            self.mirror.note(rows)
+        self._head, self.size = (self._head + count) % capacity, min(self.size + count, capacity)
+        self.decisions += int((records.age > 0).sum())
+        self._playing += int((records.age == 0).sum() - records.ended.sum())
+        self.agents = max(self.agents, self._playing)
+        if self.fresh is not None:
+            self.fresh += count
+            if self.fresh >= max(FADE, 2 * self.agents):
+                self._keep(self._oldest_first()[-self.fresh :], capacity)
+                self._head, self.fresh = self.size % capacity, None
+
+    def abandon(self, slots: Ints) -> None:
+        self._playing -= len(slots)
+
+    def _uncount(self, decisions: Ints) -> None:
+        self.decisions -= len(decisions)
+
+    def sample(
+        self, rng: np.random.Generator, count: int, length: int
+    ) -> tuple[Table, Ints] | None:
+        """A copy of `count` sequences with their outcomes, and their rows in it: [length, count].
+
+        Episodes are cut every `length` steps, so each step is drawn equally often. None if next
+        to no row starts a sequence.
+        """
+        table, starts = self.table, self._starts(rng, count, length)
+        if starts is None:
+            return None
+        decisions = table.sequences(starts, length)
+        real = decisions != NO_ROW
+        chain = np.vstack([decisions[:1], np.where(real, table.next[decisions], NO_ROW)])
+        rows = np.where(real, np.arange(real.size).reshape(real.shape), NO_ROW)
+        links = np.append(np.where(real, rows + count, NO_ROW), np.full(count, NO_ROW))
+        return self._copy(chain.ravel(), links), rows
+
+    def strands(self, rng: np.random.Generator, count: int, time: int, length: int) -> Table | None:
+        """A copy of [time, count] rows, flattened, in which links lead down the columns.
+
+        A column begins where `sample` would begin a sequence of `length`, and follows that agent.
+        If the episode ends, another sequence takes up the room.
+        """
+        table, starts = self.table, self._starts(rng, count, length)
+        if starts is None:
+            return None
+        chain, links = np.empty((time, count), np.int64), np.full((time, count), NO_ROW)
+        chain[0] = starts
+        for t in range(1, time):
+            chain[t] = table.next[chain[t - 1]]
+            ended = chain[t] == NO_ROW
+            links[t - 1, ~ended] = t * count + np.flatnonzero(~ended)
+            chain[t, ended] = rng.choice(starts, ended.sum())
+        return self._copy(chain.ravel(), links.ravel())
+
+    def freeze(self) -> Frozen:
+        counters = {
+            "oldest": self._head % max(self.size, 1),
+            "decisions": self.decisions,
+            "agents": self.agents,
+        }
+        if self.fresh is not None:
+            counters["fresh"] = self.fresh
+        self._frozen.append(Frozen(self.table, self.size, counters))
+        return self._frozen[-1]
+
+    def load(self, table: Table, counters: Mapping[str, int]) -> None:
+        """Into an empty ring. If it is smaller than the one saved, it takes the newest rows."""
+        capacity, self.table, self.size = len(self.table.next), table, len(table.next)
+        self._head = counters["oldest"] % max(self.size, 1)
+        if self.size != capacity:
+            self._keep(self._oldest_first()[-capacity:], capacity)
+            self._head = self.size % capacity
+        linked = int((self.table.next[: self.size] != NO_ROW).sum())
+        self.decisions = counters.get("decisions", linked)
+        self.agents, self.fresh = counters.get("agents", 1), counters.get("fresh")
+
+    def _copy(self, rows: Ints, links: Ints) -> Table:
+        table, mirror = self.table, self.mirror
+        obs = mirror.observations(table, rows) if mirror else table.observations(rows)
+        rest = table._replace(obs=()).map(lambda column: column.take(rows, axis=0))
+        return rest._replace(obs=obs, next=links)
+
+    def _starts(self, rng: np.random.Generator, count: int, length: int) -> Ints | None:
+        table, starts = self.table, np.zeros(0, np.int64)
+        for _ in range(_TRIES):
+            drawn = rng.integers(self.size, size=2 * count * length)
+            if self.fresh:
+                recent = self._head - 1 - rng.integers(min(self.fresh, self.size), size=len(drawn))
+                drawn = np.where(
+                    rng.random(len(drawn)) < self.fresh / FADE, recent % self.size, drawn
+                )
+            fit = (table.age[drawn] % length == 0) & (table.next[drawn] != NO_ROW)
+            if len(starts := np.append(starts, drawn[fit])) >= count:
+                return starts[:count]
+        return None
+
+    def _oldest_first(self) -> Ints:
+        return np.roll(np.arange(self.size), -self._head)

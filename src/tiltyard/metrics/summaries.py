@@ -1,0 +1,131 @@
+"""One behavior's statistics, and their summary every `summary_freq` steps."""
+
+import logging
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+import yaml
+from numpy.typing import NDArray
+
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.core.steps import Aggregation, Floats, Ints
+from tiltyard.learn.update import SKIPPED, reward_tag
+from tiltyard.metrics.returns import EpisodeReturns
+from tiltyard.metrics.stats import ELO, GROUP_REWARD, LENGTH, LESSON, REWARD, Period, Trend
+from tiltyard.metrics.tensorboard import Board
+from tiltyard.training.context import Context
+
+log = logging.getLogger(__name__)
+
+
+class Summaries:
+    def __init__(self, name: str, settings: BehaviorSettings, context: Context, step: int) -> None:
+        self._name, self._settings, self._context = name, settings, context
+        self._first_step, self._every = step, settings.summary_freq
+        self.next_step = (step // self._every + 1) * self._every
+        self._listener = partial(context.writers.add, name) if context.writers else None
+        self.period = Period(self._listener)
+        self.entropies: list[Floats] = []  # of the decisions not yet in `period`
+        # The other trainers take a group's reward as each agent's own.
+        self.groups_apart = settings.trainer_type == "poca"
+        self.returns = EpisodeReturns(self._every, self.groups_apart)
+        self.trend = Trend()
+        self._board: Board | None = None
+
+    def open(self) -> None:
+        self._context.writers.introduce(self._name, self._settings)
+        if not self._context.folder.read_only:
+            text = yaml.safe_dump(self._settings.model_dump(mode="json"), sort_keys=False)
+            folder = self._context.folder
+            self._board = Board(folder.behavior(self._name), folder.launch, self._first_step, text)
+
+    def tally_entropies(self) -> None:
+        if self.entropies:
+            self.period.add("Policy/Entropy", np.concatenate(self.entropies))
+            self.entropies.clear()
+
+    def add_episodes(
+        self, step: int, own: NDArray[np.float64], group: NDArray[np.float64], decisions: Ints
+    ) -> None:
+        self.period.add(REWARD, own if self.groups_apart else own + group, Aggregation.HISTOGRAM)
+        self.period.add(LENGTH, np.maximum(decisions - 1, 0))  # as ML-Agents counts
+        if extrinsic := self._settings.reward_signals.extrinsic:
+            self.period.add(reward_tag("extrinsic"), extrinsic.strength * (own + group))
+        if self.groups_apart:
+            self.period.add(GROUP_REWARD, group, Aggregation.HISTOGRAM)
+        if step >= self.trend.next_step:
+            latest = self.returns.latest()
+            self.trend.add(step, latest.total if latest else None)
+
+    def add_update(self, stats: Mapping[str, float]) -> None:
+        for tag, value in stats.items():
+            self.period.add(tag, value, Aggregation.SUM if tag == SKIPPED else Aggregation.AVERAGE)
+
+    def write(
+        self, step: int, values: Callable[[], Mapping[str, float]] | None, elo: float | None
+    ) -> None:
+        """While training, `values` gives the critic's estimates, in case no update has."""
+        step -= step % self._every
+        period, self.period, self.next_step = (
+            self.period,
+            Period(self._listener),
+            step + self._every,
+        )
+        outcome = self._summarize_episodes(period)
+        if values and "Losses/Value Loss" not in period:
+            for tag, value in values().items():
+                period.add(tag, value)
+        for tag in map(reward_tag, self._settings.reward_signals.active.keys() - {"extrinsic"}):
+            if (each_step := period.pop(tag, None)) and LENGTH in period:
+                period.add(tag, each_step.value * (period[LENGTH].value + 1))  # for each episode
+        if elo is not None:
+            period.add(ELO, elo)
+        for parameter, lesson in self._context.curriculum.lessons.items():
+            period.add(f"{LESSON}/{parameter}", lesson)
+        if self._board:
+            self._board.write(step, period)
+        self._context.writers.write(self._name, period, step)
+        self._context.timers.record(self._name, step, period)
+
+        log.info(
+            "%s. Step: %d. Time Elapsed: %.3f s. %s. %s.%s",
+            *(self._name, step, self._context.timers.elapsed, outcome),
+            "Training" if values else "Not Training",
+            "" if elo is None else f" ELO: {elo:.3f}.",
+            extra={"summary": True},
+        )
+
+    def _summarize_episodes(self, period: Period) -> str:
+        """Replace the plain means, which favour short episodes, and describe the result."""
+        if LENGTH not in period:
+            return "No episode was completed since last summary"
+        mean = self.returns.latest(window=period[LENGTH].count)
+        self.returns.prune()
+        tags = [REWARD, GROUP_REWARD, LENGTH, reward_tag("extrinsic")]
+        if mean is None:
+            for tag in tags:
+                period.pop(tag, None)
+            return "Too few episodes have ended for a mean reward"
+        extrinsic = self._settings.reward_signals.extrinsic
+        strength = extrinsic.strength if extrinsic else 0
+        means = [mean.reward, mean.group_reward, max(mean.length - 1, 0), strength * mean.total]
+        for tag, value in zip(tags, means, strict=True):
+            if tag in period:
+                period[tag].set_mean(value)
+        if GROUP_REWARD in period:
+            return f"Mean Reward: {mean.reward:.3f}. Mean Group Reward: {mean.group_reward:.3f}"
+        return f"Mean Reward: {mean.reward:.3f}. Std of Reward: {mean.std:.3f}"
+
+    def write_apart(self, step: int, values: Mapping[str, float]) -> None:
+        """Figures that belong to one step, and not to a period."""
+        period = Period(self._listener)
+        for tag, value in values.items():
+            period.add(tag, value)
+        if self._board:
+            self._board.write(step, period)
+        self._context.writers.write(self._name, period, step)
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()

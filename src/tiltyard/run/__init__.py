@@ -1,1 +1,0 @@
-"""A training run: joins games to learners, and keeps the results."""

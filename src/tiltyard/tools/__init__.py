@@ -1,0 +1,1 @@
+"""The commands around training: play, record, report, sweep and check."""

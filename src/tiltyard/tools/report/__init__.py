@@ -1,0 +1,1 @@
+"""`tiltyard report`: runs as one HTML page."""

@@ -1,0 +1,1 @@
+"""`tiltyard sweep`: a search for good settings. See docs/tuning.md."""

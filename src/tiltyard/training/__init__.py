@@ -1,0 +1,1 @@
+"""A training run: the loop that joins games to learners."""

@@ -1,0 +1,174 @@
+"""The environment parameters of the moment, and the lessons that change them."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import count, starmap
+from statistics import fmean
+from typing import NamedTuple
+
+from tiltyard.config.parameters import CompletionCriteria, ParameterSettings, SamplerSettings
+from tiltyard.core.steps import Sampler
+from tiltyard.metrics.returns import MeanReturn
+
+log = logging.getLogger(__name__)
+
+
+Estimator = Callable[[str, int], MeanReturn | None]  # of a behavior, over so many episodes
+
+
+class Change(NamedTuple):
+    reset: bool
+
+
+class _Episode(NamedTuple):
+    """Its returns, under the names of their measures."""
+
+    reward: float
+    group_reward: float
+
+
+@dataclass(frozen=True)
+class Schooling:
+    """How far a curriculum has come."""
+
+    lessons: dict[str, int]  # by parameter
+    smoothed: dict[str, float]
+    episodes: dict[str, list[tuple[float, float]]]  # by behavior, in this lesson
+
+
+class Curriculum:
+    def __init__(
+        self, parameters: Mapping[str, ParameterSettings], seed: int, lessons: Mapping[str, int]
+    ) -> None:
+        self._plans = {name: parameter.curriculum for name, parameter in parameters.items()}
+        self.lessons = {
+            name: max(min(lessons.get(name, 0), len(plan) - 1), 0)
+            for name, plan in self._plans.items()
+        }
+        seeds = count(seed)
+        self._samplers = {
+            name: [_sampler(lesson.value, seeds) for lesson in plan]
+            for name, plan in self._plans.items()
+        }
+        self.listening = True  # False while episodes of an earlier lesson are counted
+        self._smoothed: dict[str, float] = {}  # from the first measure of a lesson on
+        sizes: dict[str, int] = {}
+        for plan in self._plans.values():
+            for criteria in filter(None, (lesson.completion_criteria for lesson in plan)):
+                longest = sizes.get(criteria.behavior, 1)
+                sizes[criteria.behavior] = max(longest, criteria.min_lesson_length)
+        self._windows = {behavior: deque[_Episode](maxlen=size) for behavior, size in sizes.items()}
+        for name, plan in self._plans.items():
+            if len(plan) > 1:
+                self._announce(name)
+
+    @property
+    def parameters(self) -> dict[str, Sampler]:
+        return {name: self._samplers[name][lesson] for name, lesson in self.lessons.items()}
+
+    @property
+    def schooling(self) -> Schooling:
+        episodes = {name: [(a, b) for a, b in window] for name, window in self._windows.items()}
+        return Schooling(
+            dict(self.lessons), {k: v for k, v in self._smoothed.items() if v}, episodes
+        )
+
+    def recall(self, earlier: Schooling) -> None:
+        """What was measured before a resume, unless that was in other lessons."""
+        if earlier.lessons == self.lessons:
+            # A stored 0 stands for no measure yet.
+            self._smoothed = {name: value for name, value in earlier.smoothed.items() if value}
+            for behavior, window in self._windows.items():
+                window.extend(starmap(_Episode, earlier.episodes.get(behavior, ())))
+
+    @property
+    def finished(self) -> bool:
+        """Every parameter is in its last lesson."""
+        return all(lesson == len(self._plans[name]) - 1 for name, lesson in self.lessons.items())
+
+    def watches(self, behavior: str) -> bool:
+        return behavior in self._windows
+
+    def add_episodes(self, behavior: str, own: Iterable[float], group: Iterable[float]) -> None:
+        if behavior in self._windows and self.listening:
+            self._windows[behavior].extend(map(_Episode, own, group))
+
+    def waiting(self) -> Iterator[tuple[str, CompletionCriteria]]:
+        """The present lessons that have another after them: a description, and the criteria."""
+        for name, plan in self._plans.items():
+            lesson = plan[self.lessons[name]]
+            if lesson.completion_criteria and lesson is not plan[-1]:
+                yield f"Lesson '{lesson.name}' of '{name}'", lesson.completion_criteria
+
+    def advance(
+        self, progress: Mapping[str, float], ratings: Mapping[str, float], estimate: Estimator
+    ) -> Change | None:
+        """Move each parameter on by at most one lesson. The arguments are by behavior."""
+        resets = []
+        for name, plan in self._plans.items():
+            criteria = plan[self.lessons[name]].completion_criteria
+            is_last = self.lessons[name] == len(plan) - 1
+            if (
+                criteria
+                and not is_last
+                and self._is_met(name, criteria, progress, ratings, estimate)
+            ):
+                self.lessons[name] += 1
+                resets.append(criteria.require_reset)
+                self._announce(name)
+        if not resets:
+            return None
+        for window in self._windows.values():
+            window.clear()
+        self._smoothed.clear()
+        return Change(reset=any(resets))
+
+    def _is_met(
+        self,
+        name: str,
+        criteria: CompletionCriteria,
+        progress: Mapping[str, float],
+        ratings: Mapping[str, float],
+        estimate: Estimator,
+    ) -> bool:
+        window = self._windows[criteria.behavior]
+        if criteria.behavior not in progress or len(window) < criteria.min_lesson_length:
+            return False
+        if criteria.measure == "progress":
+            return progress[criteria.behavior] > criteria.threshold
+        if criteria.measure == "elo":
+            return ratings[criteria.behavior] > criteria.threshold
+        if not window:
+            return False
+        measure = fmean(getattr(episode, criteria.measure) for episode in window)
+        if criteria.signal_smoothing:
+            measure = 0.25 * self._smoothed.get(name, measure) + 0.75 * measure
+            self._smoothed[name] = measure
+        if measure <= criteria.threshold:
+            return False
+        # The episodes that have ended may be only the short ones.
+        unbiased = estimate(criteria.behavior, len(window))
+        if unbiased is None:
+            return False
+        if criteria.measure == "reward":
+            return unbiased.reward > criteria.threshold
+        return unbiased.group_reward > criteria.threshold
+
+    def _announce(self, name: str) -> None:
+        lesson, sampler = self._plans[name][self.lessons[name]], self.parameters[name]
+        numbers = ", ".join(f"{number:g}" for number in sampler.numbers)
+        value = numbers if sampler.kind == "constant" else f"{sampler.kind}({numbers})"
+        log.info("Parameter '%s' is in lesson '%s' and has value %s.", name, lesson.name, value)
+
+
+def samplers(parameters: Mapping[str, SamplerSettings], seed: int) -> dict[str, Sampler]:
+    seeds = count(seed)
+    return {name: _sampler(settings, seeds) for name, settings in parameters.items()}
+
+
+def _sampler(settings: SamplerSettings, seeds: "count[int]") -> Sampler:
+    given = settings.sampler_parameters
+    seed = next(seeds) % 2**31 if given.seed == -1 else given.seed
+    return Sampler(settings.sampler_type, given.numbers, seed, seed_is_given=given.seed != -1)

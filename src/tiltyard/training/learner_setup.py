@@ -1,0 +1,138 @@
+"""A behavior that is being trained: what it starts from, and what is saved of it."""
+
+from typing import Any
+
+import numpy as np
+
+from tiltyard.checkpoints import replay_file
+from tiltyard.checkpoints.checkpoint import Checkpoint
+from tiltyard.checkpoints.progress import Chance, Progress
+from tiltyard.checkpoints.store import Save, Shelf
+from tiltyard.config.behavior import BehaviorSettings, SACSettings
+from tiltyard.core.specs import BehaviorSpec
+from tiltyard.learn.algorithms.auto.algorithm import Auto
+from tiltyard.learn.algorithms.ppo import PPO
+from tiltyard.learn.buffers import mirror
+from tiltyard.learn.buffers.replay import Replay
+from tiltyard.learn.exploration import Detours
+from tiltyard.learn.idle_learner import FillingLearner
+from tiltyard.learn.learner import Learner
+from tiltyard.learn.policy import Policy, Weights
+from tiltyard.learn.self_play import Contender, Pool, Snapshot
+from tiltyard.learn.update import Knowledge, Updater
+from tiltyard.metrics.returns import EpisodeReturns
+from tiltyard.nets.normalizer import Normalizers, scalings
+from tiltyard.training import checks, demos
+from tiltyard.training.context import Context
+from tiltyard.training.devices import Placement
+
+_GENERATORS = ("acting", "drawing", "sampling", "updating")
+
+
+class Student:
+    def __init__(
+        self,
+        name: str,
+        spec: BehaviorSpec,
+        settings: BehaviorSettings,
+        context: Context,
+        stored: Checkpoint | None,
+        resumed: bool,
+        seed: np.random.SeedSequence,
+        places: Placement,
+    ) -> None:
+        self._settings, self._context = settings, context
+        step, progress = (stored.step, stored.progress) if stored and resumed else (0, None)
+        building, *fresh = map(np.random.default_rng, seed.spawn(1 + len(_GENERATORS)))
+        kept = progress.chance if progress else {}
+        self._chance = {
+            key: kept[key].generator() if key in kept else rng
+            for key, rng in zip(_GENERATORS, fresh, strict=True)
+        }
+        acting, drawing, sampling, updating = self._chance.values()
+        shown = demos.load(name, spec, settings)
+        with checks.blaming(name):
+            updater = Updater(spec, settings, shown)
+            known, seen, pool = updater.initial(building), None, None
+        if isinstance(updater.algorithm, PPO):
+            updater.algorithm.lagging = bool(context.options.env_settings.ray_address)
+        if stored:
+            known, seen, pool = _restored(stored, known, resumed, bool(settings.self_play))
+
+        def new_policy() -> Policy:
+            return Policy(spec, acting, settings.network_settings.deterministic, places.acting)
+
+        self.policy = new_policy()
+        self.learner = learner = (FillingLearner if settings.fills_idle_time else Learner)(
+            *(updater, known, seen or known.normalizers, self.policy, settings.threaded),
+            *((sampling, updating), places.learning, context.stop),
+        )
+        self.detours: Detours | None = None
+        if isinstance(learner.algorithm, Auto) and not settings.network_settings.deterministic:
+            self.detours = Detours(spec.actions, acting, learner.algorithm.detour_share)
+        standing = progress.self_play if progress else None
+        self.contender: Contender | None = None
+        if rules := settings.self_play:
+            self.contender = Contender(
+                rules, pool, lambda: learner.weights, new_policy, drawing, step, standing
+            )
+        if self.contender and resumed and not pool:  # ML-Agents keeps the rating here
+            self.contender.elo[...] = context.status.elo(name) or self.contender.elo
+
+        interim = set(progress.interim if progress else ())
+        self.shelf = Shelf(name, spec, settings, context.folder, context.status, interim, None)
+        experience, hyper = learner.algorithm.experience, settings.hyperparameters
+        if isinstance(experience, Replay):
+            experience.mirror = mirror.of(experience.table, places.learning)
+        keep = hyper.save_replay_buffer if isinstance(hyper, SACSettings) else settings.off_policy
+        self._replay = experience if keep and isinstance(experience, Replay) else None
+        if self._replay and resumed:
+            paths = context.folder.replays(name)
+            own = replay_file.restore(paths, self._replay, step)
+            self.shelf.replay_step = step if own == paths[0] else None
+            if own and progress and not settings.fills_idle_time:
+                learner.algorithm.paid = progress.paid
+
+    def begin_lesson(self) -> None:
+        """SAC keeps its old steps, as in ML-Agents."""
+        if self._replay and self._settings.trainer_type == "auto":
+            self._replay.outdate()
+
+    def freeze(self, step: int, returns: EpisodeReturns, with_replay: bool = True) -> Save:
+        """Quick, because weights are never changed in place and so need no copy."""
+        learner, contender = self.learner, self.contender
+        progress = Progress(
+            shared=self._context.shared,
+            chance={key: Chance.of(rng) for key, rng in self._chance.items()},
+            paid=list(learner.algorithm.paid),
+            self_play=contender.standing if contender else None,
+            interim=[],
+            episodes=returns.snapshot(),
+        )
+        latest = returns.latest()
+        return Save(
+            step,
+            _tree(learner.knowledge, learner.seen, contender.pool if contender else None),
+            learner.weights,
+            progress,
+            self._replay.freeze() if self._replay and with_replay else None,
+            latest.reward if latest else None,
+            float(contender.elo) if contender else None,
+        )
+
+
+def _tree(known: Knowledge, seen: Normalizers | None, pool: Pool | None) -> dict[str, Any]:
+    return known._asdict() | {"seen": seen, "self_play": pool}
+
+
+def _restored(
+    stored: Checkpoint, fresh: Knowledge, resumed: bool, self_play: bool
+) -> tuple[Knowledge, Normalizers | None, Pool | None]:
+    pool, progress = None, stored.progress if resumed else None
+    if resumed and self_play and (count := stored.count("self_play.snapshots")):
+        blank = Snapshot(Weights(fresh.networks.actor, scalings(fresh.normalizers)), np.zeros(()))
+        teams = progress.self_play.rated_as if progress and progress.self_play else ()
+        pool = Pool(np.zeros(()), [blank] * count, dict.fromkeys(teams, blank))
+    tree = stored.fill(_tree(fresh, fresh.normalizers if progress else None, pool))
+    seen, pool = tree.pop("seen"), tree.pop("self_play")
+    return Knowledge(**tree), seen, pool

@@ -1,0 +1,1 @@
+"""The protocols of 2017 and 2018."""

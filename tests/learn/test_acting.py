@@ -1,0 +1,65 @@
+"""Acting in NumPy against its plain twin, the compiled actor."""
+
+import jax
+import numpy as np
+import pytest
+
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from tiltyard.core.steps import Steps
+from tiltyard.learn.policy import Policy, Weights
+from tiltyard.nets import numpy_actor
+from tiltyard.nets.models import Actor
+from tiltyard.nets.normalizer import Scaling
+
+VECTORS = (ObservationSpec((3,)), ObservationSpec((0,)), ObservationSpec((2,)))
+
+
+def actor_of(trainer, spec, **network):
+    settings = {"trainer_type": trainer, "network_settings": {"hidden_units": 16} | network}
+    rng = np.random.default_rng(0)
+    actor = Actor(rng, spec, BehaviorSettings.model_validate(settings))
+    return jax.tree.map(lambda w: np.float32(w + 0.2 * rng.standard_normal(w.shape)), actor)
+
+
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "auto"])
+@pytest.mark.parametrize("actions", [ActionSpec(2), ActionSpec(0, (3,)), ActionSpec(1, (2, 4))])
+def test_both_decide_alike(monkeypatch, trainer, actions):
+    spec, rng, n = BehaviorSpec(VECTORS, actions), np.random.default_rng(1), 40
+    scaling = Scaling(np.float32([1, 0, -1]), np.float32([0.1, 1, 2]))
+    weights = Weights(actor_of(trainer, spec), (scaling, None, None))
+    obs = tuple(rng.standard_normal((n, *sensor.shape), np.float32) for sensor in VECTORS)
+    obs[2][0, 0] = np.nan
+    steps = Steps.plain(spec, np.arange(n), obs, np.zeros(n, "f"), np.zeros(n, bool))
+    steps.allowed[1::2, 1::2] = False
+
+    def decide(unused):
+        with monkeypatch.context() as patch:
+            patch.setattr(*unused)
+            policy = Policy(spec, np.random.default_rng(2), deterministic=False)
+            policy.use(weights)
+            return policy.act(steps, np.zeros((n, 0), "f"))
+
+    fast, plain = (
+        decide((Policy, "_call", None)),
+        decide((numpy_actor, "most_rows", lambda actor: 0)),
+    )
+    assert np.isnan([fast.choices.log_prob[0], plain.choices.log_prob[0]]).all()
+    for got, expected in zip(jax.tree.leaves(fast), jax.tree.leaves(plain), strict=True):
+        np.testing.assert_allclose(got[1:], expected[1:], rtol=1e-3, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "network", "rows"),
+    [
+        (ObservationSpec((8,)), {"hidden_units": 128}, 16),
+        (ObservationSpec((8,)), {"hidden_units": 1024}, 0),
+        (ObservationSpec((8,)), {"memory": {}}, 0),
+        (ObservationSpec((8,), goal=True), {}, 0),
+        (ObservationSpec((4, 2)), {}, 0),
+        (ObservationSpec((1, 20, 20)), {}, 0),
+    ],
+)
+def test_numpy_is_only_for_small_dense_networks(sensor, network, rows):
+    spec = BehaviorSpec((sensor,), ActionSpec(1))
+    assert numpy_actor.most_rows(actor_of("ppo", spec, **network)) == rows

@@ -1,0 +1,116 @@
+"""The parts of `auto`, each against a plain twin or a known answer."""
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from tiltyard.core.steps import Actions, Steps
+from tiltyard.learn.agent_tracker import NO_ROW, Choices
+from tiltyard.learn.algorithms.auto.algorithm import look_ahead
+from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
+from tiltyard.learn.buffers.table import Table
+from tiltyard.learn.exploration import Detours
+from tiltyard.learn.policy import Decision
+from tiltyard.nets.normalizer import including, normalizers, scalings
+
+ACTIONS = ActionSpec(1, (3, 2))
+SPEC = BehaviorSpec((ObservationSpec((1,)),), ACTIONS)
+ROW = st.tuples(st.integers(-3, 3), st.sampled_from(["goes on"] * 4 + ["last"]))
+
+
+@given(st.lists(ROW, min_size=1, max_size=20), st.integers(1, 5))
+def test_a_return_stops_at_the_end_of_the_links(rows, steps):
+    rewards, kinds = map(np.array, zip(*rows, (0, "last"), strict=True))
+    index, gammas = np.arange(len(kinds)), np.float32([0.5, 0.9])
+    table = Table.empty(SPEC, len(index))._replace(
+        next=np.where(kinds == "last", NO_ROW, index + 1)
+    )
+    found = look_ahead(table, index, np.float32(np.c_[rewards, -rewards]), gammas, steps)
+    for start, earned, discounts, later in zip(index, *found, strict=True):
+        end = start
+        while end - start < steps and kinds[end] != "last":
+            end += 1
+        sums = [sum(r * g**k for k, r in enumerate(rewards[start:end])) for g in gammas]
+        assert later == end
+        assert earned == pytest.approx([sums[0], -sums[1]], abs=1e-5)
+        assert discounts == pytest.approx(gammas ** (end - start))
+
+
+def test_a_new_scale_changes_no_value():
+    rng = np.random.default_rng(0)
+    q = jax.tree.map(lambda w: rng.normal(size=w.shape), QNetwork(rng, 4, 8, 1, ACTIONS, 2))
+    old = Scale(np.float32([1, -50]), np.float32([4, 900]), np.float32(1))
+    new = Scale(np.float32([7, 300]), np.float32([0.1, 1e4]), np.float32(9))
+    state, action = rng.normal(size=(6, 4)), rng.uniform(-1, 1, (6, 1))
+    chosen = np.c_[np.eye(3)[rng.integers(3, size=6)], np.eye(2)[rng.integers(2, size=6)]]
+    before = old.mean + old.spread * q(state, action).of(chosen)
+    after = new.mean + new.spread * q.rescaled(old, new)(state, action).of(chosen)
+    np.testing.assert_allclose(after, before, rtol=1e-3)
+    assert np.ptp(before, axis=0).min() > 1
+
+
+@given(arrays(np.float32, (4, 5, 1), elements=st.integers(-100, 100)))
+def test_the_first_scales_are_the_moments_of_all_returns_so_far(batches):
+    scale = Scale.unknown(1)
+    for count, returns in enumerate(batches):
+        scale = scale.including(returns, returns / 2, np.full(5, 0.2, np.float32), count)
+    assert scale.mean[0] == pytest.approx(batches.mean(), abs=1e-3)
+    assert scale.variance[0] == pytest.approx(batches.var(), rel=1e-4, abs=1e-3)
+    assert scale.reward_square == pytest.approx((batches**2).mean() / 4, rel=1e-4)
+
+
+def test_normalising_hides_no_small_value_and_keeps_padding_zero():
+    sensors, rng = (ObservationSpec((2,)), ObservationSpec((3, 2))), np.random.default_rng(0)
+    vectors, entities = rng.normal(size=(500, 2)) * [1e-6, 1e6], rng.normal(size=(500, 3, 2)) * 400
+    entities[:, 2] = 0
+    moments = including(normalizers(sensors, True, True), (vectors, entities), slice(None))
+    of_vectors, of_entities = scalings(moments)
+    assert np.std(of_vectors(vectors), axis=0) == pytest.approx(1, abs=0.01)
+    assert np.std(of_entities(entities)[:, :2]) == pytest.approx(1, abs=0.01)
+    assert not of_entities(entities)[:, 2].any()
+
+
+class Crowd:
+    """Agents whose policy always answers 0, and for which choice 1 is masked."""
+
+    def __init__(self, share, n=200):
+        self.detours, self.n = Detours(ACTIONS, np.random.default_rng(0), lambda _: self.share), n
+        obs, zeros = (np.zeros((n, 1), np.float32),), np.zeros(n, np.float32)
+        self.share, self.steps = share, Steps.plain(SPEC, np.arange(n), obs, zeros, zeros > 0)
+        self.steps.allowed[:, 1] = False
+
+    def decide(self, game=0):
+        zeros = np.zeros((self.n, 3), np.float32)
+        actions = Actions(zeros[:, :1], zeros[:, 1:].astype(np.int32))
+        decision = Decision(actions, Choices(zeros, zeros, zeros[:, :0]), zeros[:, 0], zeros[:, :0])
+        return self.detours.vary([((game, "A"), self.steps)], self.steps.allowed, decision, 0)
+
+
+def test_detours_take_their_share_hold_their_action_and_respect_masks():
+    crowd = Crowd(0.3)
+    decisions = [crowd.decide() for _ in range(300)]
+    action = np.array([decision.choices.action for decision in decisions])
+    strayed = action[..., 0] != 0
+    assert strayed.mean() == pytest.approx(0.3, abs=0.02)
+    assert (action[1:] == action[:-1]).all(2)[strayed[1:]].mean() == pytest.approx(0.6, abs=0.05)
+    assert set(action[strayed, 1]) == {0, 2}
+    np.testing.assert_allclose(decisions[-1].for_game.continuous, np.tanh(action[-1, :, :1]))
+    np.testing.assert_array_equal(decisions[-1].for_game.discrete, action[-1, :, 1:])
+
+
+@pytest.mark.parametrize("how", ["episodes end", "the game is reset"])
+def test_a_detour_belongs_to_one_episode_of_one_game(how):
+    crowd = Crowd(0.9)
+    crowd.decide()
+    crowd.share = 0
+    assert not crowd.decide(game=1).choices.action.any()
+    assert crowd.decide().choices.action.any()
+    if how == "episodes end":
+        crowd.detours.end_episodes((0, "A"), crowd.steps)
+    else:
+        crowd.detours.clear(0)
+    assert not crowd.decide().choices.action.any()

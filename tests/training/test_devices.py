@@ -1,0 +1,72 @@
+"""Where a behavior learns. The CPU stands in for a GPU throughout."""
+
+import logging
+from types import SimpleNamespace
+
+import jax
+import pytest
+
+import tiltyard
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from tiltyard.learn.buffers import mirror
+from tiltyard.learn.buffers.table import Table
+from tiltyard.training import devices
+
+from support import small, small_auto
+from support.tasks import Echo
+
+CPU = SimpleNamespace(platform="cpu")
+GPU = SimpleNamespace(
+    platform="gpu", device_kind="Card", memory_stats=lambda: {"bytes_limit": 10**6}
+)
+
+
+def spec_of(*shape):
+    return BehaviorSpec((ObservationSpec(shape),), ActionSpec(2))
+
+
+@pytest.mark.parametrize(
+    ("shape", "batch", "units", "asked", "expected", "said"),
+    [
+        ((8,), 64, 128, None, (CPU, CPU), "on the CPU. Its updates are too small"),
+        ((8,), 64, 128, GPU, (GPU, CPU), "learns on the GPU (Card) and acts on the CPU."),
+        ((243,), 2048, 512, None, (GPU, CPU), "learns on the GPU"),
+        ((243,), 2048, 512, CPU, (CPU, CPU), "learns on the CPU"),
+        ((3, 84, 84), 64, 128, None, (GPU, GPU), "acts on the GPU"),
+    ],
+)
+def test_a_gpu_gets_large_work(monkeypatch, caplog, shape, batch, units, asked, expected, said):
+    monkeypatch.setattr(jax, "devices", lambda kind=None: [CPU if kind else GPU])
+    given = {"hyperparameters": {"batch_size": batch}, "network_settings": {"hidden_units": units}}
+    with caplog.at_level(logging.INFO):
+        assert devices.place("A", spec_of(*shape), BehaviorSettings(**given), asked) == expected
+    assert said in caplog.text
+
+
+def test_a_replay_buffer_goes_to_a_gpu_that_has_room():
+    fits, large = (Table.empty(spec_of(8), rows) for rows in (1000, 20_000))
+    assert mirror.of(fits, GPU)
+    assert (mirror.of(large, GPU), mirror.of(fits, CPU)) == (None, None)
+
+
+@pytest.mark.parametrize("trainer", ["sac", "auto"])
+def test_drawing_on_the_device_gives_the_same_model(local, monkeypatch, trainer):
+    """The ring turns over several times."""
+    env, made = local(lambda seed: Echo(seed, continuous=1, branches=1, delay=1)), []
+    config = small(400, {"buffer_size": 200, "steps_per_update": 4}, trainer_type="sac")
+    config = small_auto(400, {"buffer_size": 200}) if trainer == "auto" else config
+    plain = tiltyard.train(config, env=env, seed=1, run_id="host").behaviors["Task"]
+    monkeypatch.setattr(
+        mirror, "of", lambda _, device: made.append(mirror.Mirror(device)) or made[0]
+    )
+    mirrored = tiltyard.train(config, env=env, seed=1, device="cpu").behaviors["Task"]
+    assert made[0]._columns
+    assert mirrored.model.read_bytes() == plain.model.read_bytes()
+
+
+def test_a_missing_gpu_names_the_extra(local, capsys):
+    tiltyard.train(small(20), env=local(lambda seed: Echo(seed, continuous=1)), device="cuda:99")
+    said = capsys.readouterr().out
+    assert "the extra `cuda`" in said
+    assert "'Task' learns on the CPU and acts on the CPU." in said
