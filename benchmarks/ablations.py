@@ -28,7 +28,7 @@ VARIANTS = {
     "Inputs not normalised": {"network_settings": {"normalize": False}},
     "The lesser critic": {"recipe": {"pessimism": 1.0}},
     "No weight decay": {"recipe": {"weight_decay": 0.0}},
-    "No detours": {"recipe": {"detours": 0.0}},
+    "No εz-greedy": {"recipe": {"ez_greedy": 0.0}},
 }
 
 

@@ -37,7 +37,7 @@ def at_random(seed=0):
     rng = np.random.default_rng(seed)
 
     def choose(key, spec, steps, agents):
-        n, luck = len(steps.agent), rng.random(steps.allowed.shape) * steps.allowed
+        n, luck = len(steps.agent), rng.random(steps.action_mask.shape) * steps.action_mask
         discrete = np.array([luck[:, a:b].argmax(axis=1) for a, b in spec.actions.spans], int)
         continuous = rng.uniform(-1, 1, (n, spec.actions.continuous)).astype(np.float32)
         return Actions(continuous, discrete.T.reshape(n, len(spec.actions.branches)))

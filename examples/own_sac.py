@@ -45,9 +45,9 @@ class SAC:
         action, log_prob = self.sample(obs)
         return values(critics, obs, action).mean(0) - ALPHA * log_prob
 
-    def update(self, obs, action, reward, after, died):
+    def update(self, obs, action, reward, after, terminated):
         with torch.no_grad():
-            backup = reward + GAMMA * (1 - died) * self.soft_value(self.targets, after)
+            backup = reward + GAMMA * (1 - terminated) * self.soft_value(self.targets, after)
         descend(self.optimisers[0], ((values(self.critics, obs, action) - backup) ** 2).mean())
         descend(self.optimisers[1], -self.soft_value(self.critics, obs).mean())
         for slow, fast in zip(self.targets.parameters(), self.critics.parameters(), strict=True):
@@ -78,8 +78,10 @@ def train(env, seed=0):
         for steps in (ended, asking):  # an agent can be in both: first it ends, then it begins
             for agent, step in steps.items():
                 if agent in waiting:
-                    died = steps is ended and not step.interrupted
-                    replay.append((*waiting.pop(agent), step.reward, np.hstack(step.obs), died))
+                    terminated = steps is ended and not step.interrupted
+                    replay.append(
+                        (*waiting.pop(agent), step.reward, np.hstack(step.obs), terminated)
+                    )
                     running[agent] += step.reward
                 if steps is ended:
                     returns.append(running.pop(agent, 0))

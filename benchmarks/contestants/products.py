@@ -26,7 +26,7 @@ def of_numpy():
 def of_ours():
     from tiltyard.config.behavior import BehaviorSettings
     from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
-    from tiltyard.learn.algorithms.base import Occasion, Work
+    from tiltyard.learn.algorithms.base import UpdateContext, UpdateJob
     from tiltyard.learn.algorithms.ppo import PPO
     from tiltyard.learn.buffers.table import Table
     from tiltyard.training import devices
@@ -40,13 +40,13 @@ def of_ours():
     table.obs[0][:], table.log_prob[:] = rng.standard_normal(table.obs[0].shape), -1
     table.next[:], table.age[:size], table.next[size] = np.arange(size + 1) + 1, rows, -1
     batches = np.concatenate([rng.permutation(size) for _ in range(3)]).reshape(-1, 1, BATCH)
-    task = ppo.initial(rng), Work(table, rows, batches, batches[:, 0], 0)
+    task = ppo.initial(rng), UpdateJob(table, rows, batches, batches[:, 0], 0)
     given = {"extrinsic": rng.random(size + 1, np.float32)}
-    occasion = Occasion((None,), 0, rng, threading.Event())
+    context = UpdateContext((None,), 0, rng, threading.Event())
     # Two networks. A layer has three products, but the first needs no gradient of its input.
     each_row = 2 * 2 * (2 * INPUTS * UNITS + 2 * 3 * UNITS**2)
     judging = size * 2 * (INPUTS * UNITS + 2 * UNITS**2)
-    return lambda: ppo.update(*task, given, occasion), batches.size * each_row + judging
+    return lambda: ppo.update(*task, given, context), batches.size * each_row + judging
 
 
 once, operations = {"ours": of_ours, "numpy": of_numpy}[sys.argv[1]]()

@@ -42,7 +42,9 @@ def steps(name: str, spec: BehaviorSpec, report: Report) -> tuple[DecisionSteps,
     decisions, terminals = DecisionSteps.empty(spec), TerminalSteps.empty(spec)
     decisions.group_id, terminals.group_id = [], []  # from a game they are always a list
     if asking:
-        masks = [~asking.allowed[:, start:end] for start, end in report.specs[name].actions.spans]
+        masks = [
+            ~asking.action_mask[:, start:end] for start, end in report.specs[name].actions.spans
+        ]
         decisions = DecisionSteps(**_columns(name, spec, asking), action_mask=masks or None)
     if ended:
         terminals = TerminalSteps(**_columns(name, spec, ended), interrupted=ended.interrupted)

@@ -187,8 +187,8 @@ def test_steps_are_counted_past_2_to_the_31(run):
 def test_the_game_goes_on_during_a_save_which_has_the_moment_it_was_asked_at(run, monkeypatch):
     config = small_auto(400, checkpoint_interval=160)
     run(config, seed=1, run_id="quick")
-    played_on, write, close = threading.Event(), store.Shelf.write, store.Saver.close
-    monkeypatch.setattr(store.Shelf, "write", lambda *a: played_on.wait(60) and write(*a))
+    played_on, write, close = threading.Event(), store.CheckpointStore.write, store.Saver.close
+    monkeypatch.setattr(store.CheckpointStore, "write", lambda *a: played_on.wait(60) and write(*a))
     monkeypatch.setattr(store.Saver, "close", lambda self: played_on.set() or close(self))
     run(config, seed=1)
     name = "Task/Task-160.safetensors"

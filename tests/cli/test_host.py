@@ -51,13 +51,22 @@ def test_any_report_and_its_answer_survive_the_wire(sensors, actions, n, channel
     def steps(ended):
         numbers = lambda kind, *shape: rng.uniform(0, 256, (n, *shape)).astype(kind)  # noqa: E731
         obs = tuple(numbers(s.dtype, *s.shape) for s in sensors)
-        allowed, interrupted = rng.random((n, actions.choices)) < 0.5, ended & (rng.random(n) < 0.5)
+        action_mask, interrupted = (
+            rng.random((n, actions.choices)) < 0.5,
+            ended & (rng.random(n) < 0.5),
+        )
         return Steps(
-            numbers("i4"), obs, numbers("f4"), allowed, interrupted, numbers("i4"), numbers("f4")
+            numbers("i4"),
+            obs,
+            numbers("f4"),
+            action_mask,
+            interrupted,
+            numbers("i4"),
+            numbers("f4"),
         )
 
     report = Report({KEY: spec}, {KEY: steps(False)}, {KEY: steps(True)})
-    data = records.Encoder(records.Dialect(channels_first)).encode(report).SerializeToString()
+    data = records.Encoder(records.WireFormat(channels_first)).encode(report).SerializeToString()
     greeting = requests.Greeting("1.5.0", replies.PACKAGE_VERSION if channels_first else "2.0.1")
     assert_same_reports(report, requests.Decoder(greeting).decode(requests.parse(data)))
 

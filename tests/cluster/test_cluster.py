@@ -15,7 +15,7 @@ from tiltyard.cluster import ray_cluster
 from tiltyard.config.load import load
 from tiltyard.game import Agent, Behavior
 from tiltyard.learn.algorithms import lag_correction
-from tiltyard.learn.buffers.rollout import Experience
+from tiltyard.learn.buffers.rollout import BaseBuffer
 from tiltyard.training.ray import worker
 
 from support import pretend, scalars, small, small_auto
@@ -32,7 +32,7 @@ def train(monkeypatch):
 
     def run(config, make=QUIZ, nodes=TWO, script=None, broken=(), delay=0, **flags):
         cluster = pretend.Pretend(make, nodes, script, broken, delay)
-        monkeypatch.setattr(ray_cluster, "Line", lambda *_: cluster)
+        monkeypatch.setattr(ray_cluster, "RelayProcess", lambda *_: cluster)
         flags = {"env": "echo", "ray_address": "local", "num_envs": 2, "seed": 1} | flags
         (cluster.result,) = tiltyard.train(config, force=True, **flags).behaviors.values()
         return cluster
@@ -55,7 +55,7 @@ def test_ppo_learns_with_a_lag_that_is_bounded_and_reported_and_resumes(train, c
     assert {report.game for report in reports(cluster.chunks)} == {0, 1}
     sizes = [sum(len(p.choices["Quiz?team=0"].action) for p in c.played) for _, c in cluster.chunks]
     assert 2 * cluster.most_asks * max(sizes) == 256 // 2  # all that can be on its way
-    assert len(cluster.parcels) == 1
+    assert len(cluster.objects) == 1
     tags = scalars("results/ppo/Quiz")
     assert 0.2 < tags["Policy/Lag"][-1][1] < 0.6
     assert tags["Policy/Entropy"][-1][1] < tags["Policy/Entropy"][0][1]
@@ -121,8 +121,8 @@ def test_poca_credits_the_dead(train):
 
 
 def test_only_the_learning_team_is_learned_from_and_turns_pass(train, monkeypatch):
-    stored, write = [], Experience._write
-    monkeypatch.setattr(Experience, "_write", lambda e, r, w: stored.append(r) or write(e, r, w))
+    stored, write = [], BaseBuffer._write
+    monkeypatch.setattr(BaseBuffer, "_write", lambda e, r, w: stored.append(r) or write(e, r, w))
     rules = {"save_steps": 300, "swap_steps": 200, "team_change": 500}
     cluster = train(small(2000, self_play=rules), duels())
     played = {True: set(), False: set()}

@@ -14,7 +14,7 @@ from support import posix_only
 
 
 class Porter:
-    """As much of a `Crew` as packing needs."""
+    """As much of a `RayCluster` as packing needs."""
 
     address = "head:6379"
 

@@ -13,7 +13,7 @@ from tiltyard.cluster import ray_cluster
 from tiltyard.config.load import load
 from tiltyard.core.steps import Sampler
 from tiltyard.envs import waiting
-from tiltyard.envs.local import Mailroom
+from tiltyard.envs.local import CommandQueue
 from tiltyard.envs.sources import open_games
 from tiltyard.envs.unity import server, unity_games
 from tiltyard.training.curriculum import samplers
@@ -87,11 +87,11 @@ def test_workers_draw_their_own_values_by_their_number_in_the_run():
 
 
 def test_a_restarted_worker_does_not_draw_its_values_again():
-    mailroom = Mailroom(1, ())
-    mailroom.configure(samplers(load(PARAMETERS, {}).final_parameters, 1), reset=True)
-    before = seeds_in(frames(mailroom.command(0, {}).messages))
-    mailroom.start_over(0)
-    after = seeds_in(frames(mailroom.command(0, {}).messages))
+    commands = CommandQueue(1, ())
+    commands.configure(samplers(load(PARAMETERS, {}).final_parameters, 1), reset=True)
+    before = seeds_in(frames(commands.command(0, {}).messages))
+    commands.start_over(0)
+    after = seeds_in(frames(commands.command(0, {}).messages))
     assert set(before.values()) & set(after.values()) == {77}
 
 
@@ -135,9 +135,9 @@ def test_players_get_their_own_seeds_and_new_ones_after_a_restart(monkeypatch):
 def test_a_worker_that_is_restarted_on_a_cluster_gets_new_seeds(monkeypatch, for_good):
     seeds, work = [], worker.Worker.work
 
-    def noting(self, orders, parcels):
+    def noting(self, orders, objects):
         seeds.append(orders.parameters["a"].seed)
-        return work(self, orders, parcels)
+        return work(self, orders, objects)
 
     def move(cluster):
         cluster.join("b", 1)
@@ -146,7 +146,7 @@ def test_a_worker_that_is_restarted_on_a_cluster_gets_new_seeds(monkeypatch, for
     cluster = pretend.Pretend(many(Quiz, continuous=1), {"a": 1}, {4: move})
     monkeypatch.setattr(worker, "start", pretend.start)
     monkeypatch.setattr(worker.Worker, "work", noting)
-    monkeypatch.setattr(ray_cluster, "Line", lambda *_: cluster)
+    monkeypatch.setattr(ray_cluster, "RelayProcess", lambda *_: cluster)
     tiltyard.train(small(400) | PARAMETERS, env="echo", ray_address="local", seed=1)
     assert len(set(seeds[:4])) == len(set(seeds[4:])) == 1
     assert seeds[0] != seeds[4]

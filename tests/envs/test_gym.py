@@ -79,7 +79,7 @@ TWO, THREE, BOX = spaces.Discrete(2), spaces.Discrete(3), spaces.Box(0, 1, (1,))
 
 
 @pytest.mark.parametrize(
-    ("actions", "mask", "allowed"),
+    ("actions", "mask", "action_mask"),
     [
         (spaces.Dict(a=TWO, b=THREE), {"b": [0, 1, 1], "a": [1, 0]}, "10011"),
         (spaces.Dict(a=TWO, b=BOX, c=THREE), {"b": None, "c": np.int8([0, 0, 1])}, "11001"),
@@ -92,7 +92,7 @@ TWO, THREE, BOX = spaces.Discrete(2), spaces.Discrete(3), spaces.Box(0, 1, (1,))
         (spaces.MultiBinary(3), np.int8([0, 1, 2]), "100111"),
     ],
 )
-def test_a_mask_has_the_form_of_its_space_and_lies_at_any_depth(actions, mask, allowed):
+def test_a_mask_has_the_form_of_its_space_and_lies_at_any_depth(actions, mask, action_mask):
     translation = Translation(spaces.Dict(cue=TWO), actions)
     plain, given = {"cue": 0}, {"action_mask": mask}
     for obs, info in [
@@ -101,13 +101,15 @@ def test_a_mask_has_the_form_of_its_space_and_lies_at_any_depth(actions, mask, a
         (plain, given),
         (plain, {"lives": 3, "inner": {"more": given}}),
     ]:
-        assert translation.record(0, obs, 0.0, info).allowed.tolist() == [c == "1" for c in allowed]
+        assert translation.record(0, obs, 0.0, info).action_mask.tolist() == [
+            c == "1" for c in action_mask
+        ]
 
 
 def test_each_part_of_an_action_may_have_its_own_mask():
     translation = Translation(TWO, spaces.Dict(a=TWO, b=TWO))
     info = {"b": {"action_mask": [0, 1]}, "a": {"action_mask": [1, 0]}}
-    assert translation.record(0, 0, 0.0, info).allowed.tolist() == [True, False, False, True]
+    assert translation.record(0, 0, 0.0, info).action_mask.tolist() == [True, False, False, True]
 
 
 @pytest.mark.parametrize(
@@ -129,7 +131,7 @@ def test_nested_spaces_images_and_masks():
     mask = {"action_mask": ([1, 0], [1, 1, 0, 1])}
     steps = translation.steps([translation.record(0, obs, 1.0, mask)])
     np.testing.assert_array_equal(steps.obs[0][0], obs["eye"].transpose(2, 0, 1), strict=True)
-    assert steps.allowed.tolist() == [[True, False, True, True, False, True]]
+    assert steps.action_mask.tolist() == [[True, False, True, True, False, True]]
     action = translation.action(np.float32([0.5]), np.int32([1, 0, 1]))
     assert action in acts
     assert (action[0], action[1]["a"], action[1]["b"].tolist()) == (1, 3, [0, 1])

@@ -185,7 +185,7 @@ def limbs():
 def test_actuators_get_their_own_slices_in_the_order_of_their_names(drive):
     driver = drive(lambda academy: academy.add(limbs()))
     assert driver.report.specs[KEY].actions == ActionSpec(4, (3, 4, 2))
-    assert np.flatnonzero(~driver.report.decisions[KEY].allowed).tolist() == [0, 7]
+    assert np.flatnonzero(~driver.report.decisions[KEY].action_mask).tolist() == [0, 7]
     driver.game.step({KEY: Actions(np.float32([[1, 2, 3, 4]]), np.int32([[2, 3, 1]]))})
     wheel, idle, arm = driver.made.actuators
     assert (arm.got, driver.made.value, wheel.got, idle.got) == (

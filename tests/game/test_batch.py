@@ -48,8 +48,8 @@ class Many(AgentBatch):
     def collect_observations(self):
         return np.c_[self.x, self.step_count]
 
-    def mask_actions(self, allowed):
-        allowed[np.arange(self.count), 2 + (self.x > 0)] = False
+    def mask_actions(self, action_mask):
+        action_mask[np.arange(self.count), 2 + (self.x > 0)] = False
 
     def on_action_received(self, actions):
         self.x += actions.continuous[:, 0]
@@ -141,7 +141,10 @@ def test_batches_and_agents_of_one_behavior_each_get_their_own_actions(drive):
             {"collect_observations": lambda self: [[0, 0], [0, 0], [np.nan, 0]]},
             r"nan at index \[2, 0\]",
         ),
-        ({"mask_actions": lambda self, allowed: allowed[1].fill(False)}, "Row 1 of .* branch 0"),
+        (
+            {"mask_actions": lambda self, action_mask: action_mask[1].fill(False)},
+            "Row 1 of .* branch 0",
+        ),
         ({"on_action_received": lambda self, _: self.add_reward([1, 2])}, "Give one number, or 3"),
         ({"on_action_received": lambda self, _: self.add_reward([0, np.inf, 0])}, "inf in row 1"),
         ({"on_action_received": lambda self, _: self.end_episode([3])}, "has 3 agents"),

@@ -31,7 +31,7 @@ def test_both_decide_alike(monkeypatch, trainer, actions):
     obs = tuple(rng.standard_normal((n, *sensor.shape), np.float32) for sensor in VECTORS)
     obs[2][0, 0] = np.nan
     steps = Steps.plain(spec, np.arange(n), obs, np.zeros(n, "f"), np.zeros(n, bool))
-    steps.allowed[1::2, 1::2] = False
+    steps.action_mask[1::2, 1::2] = False
 
     def decide(unused):
         with monkeypatch.context() as patch:

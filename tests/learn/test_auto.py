@@ -10,10 +10,10 @@ from hypothesis.extra.numpy import arrays
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Steps
 from tiltyard.learn.agent_tracker import NO_ROW, Choices
-from tiltyard.learn.algorithms.auto.algorithm import look_ahead
+from tiltyard.learn.algorithms.auto.algorithm import n_step_rewards
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
 from tiltyard.learn.buffers.table import Table
-from tiltyard.learn.exploration import Detours
+from tiltyard.learn.exploration import EzGreedy
 from tiltyard.learn.policy import Decision
 from tiltyard.nets.normalizer import including, normalizers, scalings
 
@@ -29,14 +29,14 @@ def test_a_return_stops_at_the_end_of_the_links(rows, steps):
     table = Table.empty(SPEC, len(index))._replace(
         next=np.where(kinds == "last", NO_ROW, index + 1)
     )
-    found = look_ahead(table, index, np.float32(np.c_[rewards, -rewards]), gammas, steps)
-    for start, earned, discounts, later in zip(index, *found, strict=True):
+    found = n_step_rewards(table, index, np.float32(np.c_[rewards, -rewards]), gammas, steps)
+    for start, n_step_reward, discounts, later in zip(index, *found, strict=True):
         end = start
         while end - start < steps and kinds[end] != "last":
             end += 1
         sums = [sum(r * g**k for k, r in enumerate(rewards[start:end])) for g in gammas]
         assert later == end
-        assert earned == pytest.approx([sums[0], -sums[1]], abs=1e-5)
+        assert n_step_reward == pytest.approx([sums[0], -sums[1]], abs=1e-5)
         assert discounts == pytest.approx(gammas ** (end - start))
 
 
@@ -78,16 +78,19 @@ class Crowd:
     """Agents whose policy always answers 0, and for which choice 1 is masked."""
 
     def __init__(self, share, n=200):
-        self.detours, self.n = Detours(ACTIONS, np.random.default_rng(0), lambda _: self.share), n
+        self.ez_greedy, self.n = (
+            EzGreedy(ACTIONS, np.random.default_rng(0), lambda _: self.share),
+            n,
+        )
         obs, zeros = (np.zeros((n, 1), np.float32),), np.zeros(n, np.float32)
         self.share, self.steps = share, Steps.plain(SPEC, np.arange(n), obs, zeros, zeros > 0)
-        self.steps.allowed[:, 1] = False
+        self.steps.action_mask[:, 1] = False
 
     def decide(self, game=0):
         zeros = np.zeros((self.n, 3), np.float32)
         actions = Actions(zeros[:, :1], zeros[:, 1:].astype(np.int32))
         decision = Decision(actions, Choices(zeros, zeros, zeros[:, :0]), zeros[:, 0], zeros[:, :0])
-        return self.detours.vary([((game, "A"), self.steps)], self.steps.allowed, decision, 0)
+        return self.ez_greedy.vary([((game, "A"), self.steps)], self.steps.action_mask, decision, 0)
 
 
 def test_detours_take_their_share_hold_their_action_and_respect_masks():
@@ -110,7 +113,7 @@ def test_a_detour_belongs_to_one_episode_of_one_game(how):
     assert not crowd.decide(game=1).choices.action.any()
     assert crowd.decide().choices.action.any()
     if how == "episodes end":
-        crowd.detours.end_episodes((0, "A"), crowd.steps)
+        crowd.ez_greedy.end_episodes((0, "A"), crowd.steps)
     else:
-        crowd.detours.clear(0)
+        crowd.ez_greedy.clear(0)
     assert not crowd.decide().choices.action.any()

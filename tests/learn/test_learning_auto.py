@@ -9,7 +9,7 @@ import tiltyard
 from tiltyard.game import Agent, Behavior
 from tiltyard.game.driven import DrivenGame
 from tiltyard.learn.algorithms.auto import algorithm
-from tiltyard.learn.buffers.replay import Replay
+from tiltyard.learn.buffers.replay import ReplayBuffer
 
 from support import small_auto
 from support.games import Lock, Quiz, many
@@ -124,7 +124,7 @@ def test_a_new_lesson_is_not_outvoted_by_the_steps_of_the_old(learned, monkeypat
     pace = {"steps_per_update": 8, "learning_rate_schedule": "constant"}
     task = many(Fickle), 20_000, pace, {"wanted": {"curriculum": lessons}}
     assert learned(*task, scored=[("wanted", 1)]) > 0.9
-    monkeypatch.setattr(Replay, "outdate", lambda self: None)
+    monkeypatch.setattr(ReplayBuffer, "outdate", lambda self: None)
     assert learned(*task, scored=[("wanted", 1)]) < 0.5
 
 
@@ -149,5 +149,5 @@ class Hiker(Agent):
 
 def test_detours_find_what_dithering_does_not(learned, monkeypatch):
     assert learned(many(Hiker), 8000, {"steps_per_update": 4}) > 0.9
-    monkeypatch.setattr(algorithm, "RECIPE", algorithm.RECIPE._replace(detours=0.0))
+    monkeypatch.setattr(algorithm, "RECIPE", algorithm.RECIPE._replace(ez_greedy=0.0))
     assert learned(many(Hiker), 8000, {"steps_per_update": 4}) < 0.1

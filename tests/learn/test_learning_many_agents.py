@@ -8,7 +8,7 @@ import tiltyard
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Report, Steps
-from tiltyard.learn.agent_tracker import Choices, Roster
+from tiltyard.learn.agent_tracker import AgentTracker, Choices
 from tiltyard.learn.algorithms import ppo
 
 from support import small
@@ -88,10 +88,10 @@ def test_a_run_shorter_than_its_buffer_learns(local):
 def test_the_steps_in_the_first_update(agents, horizon, max_steps, expected):
     hyper = {"batch_size": 32, "buffer_size": 1024}
     settings = BehaviorSettings(hyperparameters=hyper, time_horizon=horizon, max_steps=max_steps)
-    algorithm, roster, work = ppo.PPO(SPEC, settings), Roster(SPEC.actions), None
+    algorithm, tracker, work = ppo.PPO(SPEC, settings), AgentTracker(SPEC.actions), None
     steps, zeros = Endless(0, agents).reset().decisions[KEY], np.zeros((agents, 1), np.float32)
     while not work:
-        roster.note((0, KEY), None, (steps, Choices(zeros, zeros, zeros[:, :0])))
-        algorithm.experience.add(roster.settle())
-        work = algorithm.take(roster.outcomes, np.random.default_rng(0))
+        tracker.note((0, KEY), None, (steps, Choices(zeros, zeros, zeros[:, :0])))
+        algorithm.buffer.add(tracker.flush())
+        work = algorithm.next_update(tracker.outcomes, np.random.default_rng(0))
     assert len(work.rows) == expected

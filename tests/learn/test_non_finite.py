@@ -14,7 +14,7 @@ from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Steps
 from tiltyard.game.driven import DrivenGame
 from tiltyard.learn.agent_tracker import Choices
-from tiltyard.learn.non_finite import Screen
+from tiltyard.learn.non_finite import NonFiniteFilter
 
 from support import scalars, small, small_auto
 from support.client import agent, walk
@@ -79,7 +79,7 @@ def test_a_python_game_with_a_nan_now_and_then_is_learned(local, capsys, config)
 @given(st.lists(st.tuples(st.integers(0, 2), st.booleans(), st.booleans()), max_size=19))
 def test_the_screen_passes_all_of_an_episode_up_to_its_first_fault(records):
     spec = BehaviorSpec((ObservationSpec((1,)),), ActionSpec(1))
-    screen, spoiled = Screen("A", spec), set()
+    screen, spoiled = NonFiniteFilter("A", spec), set()
     for who, ends, faulty in records:
         obs, zeros = np.float32([[np.nan if faulty else 1]]), np.zeros((1, 1), "f")
         steps = Steps.plain(spec, np.array([who]), (obs,), zeros[0], np.zeros(1, bool))

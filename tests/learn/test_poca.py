@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Steps
-from tiltyard.learn.agent_tracker import NO_ROW, Choices, Roster
+from tiltyard.learn.agent_tracker import NO_ROW, AgentTracker, Choices
 from tiltyard.learn.algorithms import poca, ppo
 from tiltyard.learn.buffers.rollout import Rollout
 from tiltyard.learn.buffers.table import Table
@@ -36,8 +36,8 @@ def test_the_dead_pass_their_future_to_survivors_and_newcomers_join():
     groups = Groups()
     assert groups.see(SOURCE, 0, None, steps([7, 8])) == [([0, 1], False, 0), ([1, 0], False, 0)]
     # 7 dies with a reward of 5, 8 goes on with 2, and 9 joins.
-    died, survivor, newcomer = groups.see(SOURCE, 2, steps([7], 5), steps([8, 9], 2))
-    assert died == ([3], False, 2)
+    terminated, survivor, newcomer = groups.see(SOURCE, 2, steps([7], 5), steps([8, 9], 2))
+    assert terminated == ([3], False, 2)
     assert (survivor, newcomer) == (([3, 4], False, 5), ([4, 3], False, 0))
     # Both die and start again within one report.
     *ended, again, _ = groups.see(SOURCE, 5, steps([8, 9]), steps([8, 9]))
@@ -68,7 +68,7 @@ AGENTS = st.lists(st.integers(0, 4), max_size=4, unique=True)
 @given(st.lists(st.tuples(AGENTS, AGENTS, st.booleans()), min_size=10, max_size=40))
 def test_each_decision_is_learned_once_beside_its_mates_latest_rows_across_updates(reports):
     settings = BehaviorSettings(trainer_type="poca", time_horizon=3)
-    algorithm, roster = poca.POCA(SPEC, settings), Roster(SPEC.actions, groups=True)
+    algorithm, tracker = poca.POCA(SPEC, settings), AgentTracker(SPEC.actions, groups=True)
     latest, expected, tag = {}, {}, 1
     for ending, deciding, update in [*reports, (list(range(5)), [], True)]:
         ending = [agent for agent in ending if agent in latest]
@@ -79,11 +79,11 @@ def test_each_decision_is_learned_once_beside_its_mates_latest_rows_across_updat
         expected |= {t: [t, *sorted(set(latest.values()) - {t})] for t in tags}
         column = np.float32(tags)[:, None]
         decided = (steps(deciding, tags=tags), Choices(-column, column, column[:, :0]))
-        roster.note(SOURCE, steps(ending), decided if deciding else None)
-        if roster.backlog:
-            algorithm.experience.add(roster.settle())
+        tracker.note(SOURCE, steps(ending), decided if deciding else None)
+        if tracker.backlog:
+            algorithm.buffer.add(tracker.flush())
         if update:
-            table, rows, _ = algorithm.experience.take()
+            table, rows, _ = algorithm.buffer.pop_rollout()
             view = algorithm._view(table, rows)
             for present, obs, action in zip(view.present, view.obs[0], view.action, strict=True):
                 own, *mates = obs[present, 0].tolist()
@@ -149,6 +149,6 @@ def test_the_loss_weighs_value_and_baseline_which_know_the_groups_size():
 def test_value_plus_advantage_is_the_lambda_return():
     table = Table.empty(SPEC, 3)._replace(next=np.array([1, 2, NO_ROW]))
     reward, value, rows = np.float32([1, 2, 0]), np.float32([7, 4, 10]), np.arange(2)
-    gains = ppo.advantages(Rollout(table, rows, rows), reward, value, table.died, 0.5, 0.25)
+    gains = ppo.advantages(Rollout(table, rows, rows), reward, value, table.terminated, 0.5, 0.25)
     last = 2 + 0.5 * 10
     assert (value + gains)[:2] == pytest.approx([1 + 0.5 * (0.75 * 4 + 0.25 * last), last])

@@ -58,12 +58,12 @@ def loss_at(ratios, weight=0.0):
     now = np.array([-HALF_LOG_2PI, -HALF_LOG_2PI, -math.log(3), -math.log(2)])
     given = steps(3)
     batch = ppo.Minibatch(
-        real=np.array([True, True, False]),
+        loss_mask=np.array([True, True, False]),
         memory=None,
         view=None,
         critic_memory=None,
         obs=given.obs,
-        allowed=given.allowed,
+        action_mask=given.action_mask,
         action=np.zeros((3, 4)),
         log_prob=np.array([now - np.log(ratios)] * 3),
         advantage=np.array([1.0, -2.0, 99.0]),
@@ -101,10 +101,10 @@ def test_schedules_fall_to_their_floors():
 @pytest.mark.parametrize("agents", [1, 12, 70])
 def test_replayed_log_probabilities_equal_those_recorded(agents):
     actor, given = untrained().actor, steps(agents)
-    given.allowed[::2, 1] = False
+    given.action_mask[::2, 1] = False
     decision = act(actor, given)
     action, log_prob, _ = decision.choices
-    replayed, _ = actor(given.obs, given.allowed, (None, None))
+    replayed, _ = actor(given.obs, given.action_mask, (None, None))
     np.testing.assert_allclose(replayed.log_prob(action), log_prob, atol=1e-5)
     np.testing.assert_allclose(replayed.entropy(), decision.entropy, atol=1e-5)
     np.testing.assert_allclose(
@@ -116,7 +116,7 @@ def test_replayed_log_probabilities_equal_those_recorded(agents):
 def test_actions_are_drawn_with_their_probabilities_and_never_masked():
     given, bias = steps(20_000, spread=0), jnp.log(jnp.array([1.0, 100.0, 3.0]))
     actor = eqx.tree_at(lambda a: a.head.branches[0].bias, untrained().actor, bias)
-    given.allowed[:, 1] = False
+    given.action_mask[:, 1] = False
     action = act(actor, given).choices.action
     counts = np.bincount(action[:, 2].astype(int))
     assert counts[1] == 0
@@ -127,7 +127,7 @@ def test_actions_are_drawn_with_their_probabilities_and_never_masked():
 def test_deterministic_takes_the_likeliest_action():
     actor, given = untrained().actor, steps(12)
     action = act(actor, given, deterministic=True).choices.action
-    likeliest, _ = actor(given.obs, given.allowed, (None, None))
+    likeliest, _ = actor(given.obs, given.action_mask, (None, None))
     np.testing.assert_allclose(action[:, :2], likeliest.mean, atol=1e-6)
     np.testing.assert_array_equal(action[:, 2], likeliest.branches[0].argmax(axis=1))
 

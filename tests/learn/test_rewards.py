@@ -13,7 +13,7 @@ from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Demonstration
 from tiltyard.learn import cloning, optimization
-from tiltyard.learn.algorithms.base import Occasion
+from tiltyard.learn.algorithms.base import UpdateContext
 from tiltyard.learn.buffers.table import Table
 from tiltyard.learn.rewards import curiosity, gail
 from tiltyard.learn.rewards.base import Constants
@@ -28,8 +28,8 @@ RNG = np.random.default_rng(0)
 
 def table(rows=2, action=(1.5, 1, 3)):
     obs, last = np.arange(1, rows + 1, dtype=np.float32)[:, None], np.arange(rows) == rows - 1
-    actions, allowed = np.float32([action] * rows), np.ones((rows, 6), bool)
-    demo = Demonstration((obs,), actions, 0 * obs[:, 0], last, last, allowed)
+    actions, action_mask = np.float32([action] * rows), np.ones((rows, 6), bool)
+    demo = Demonstration((obs,), actions, 0 * obs[:, 0], last, last, action_mask)
     return Table.of_demonstration(SPEC, demo)
 
 
@@ -170,6 +170,6 @@ def test_how_much_is_cloned(monkeypatch, settings, step, shape, rate):
         hyperparameters=hyper, behavioral_cloning={"demo_path": ""} | settings
     )
     cloning.Cloning(SPEC, behavior, table(101)).learn(
-        None, 1, Occasion((None,), step, RNG, threading.Event())
+        None, 1, UpdateContext((None,), step, RNG, threading.Event())
     )
     assert runs == ([(shape, pytest.approx(rate))] if shape else [])

@@ -51,9 +51,9 @@ def constant_networks():
 
 
 BATCH = sac.Minibatch(
-    real=np.array([True, True, False]),
+    loss_mask=np.array([True, True, False]),
     obs=(np.zeros((3, 1)),),
-    allowed=np.ones((3, 4), bool),
+    action_mask=np.ones((3, 4), bool),
     action=np.array([[0.0, 1, 0], [0, 0, 1], [0, 0, 0]]),
     memory=None,
     later_obs=(np.zeros((3, 1)),),

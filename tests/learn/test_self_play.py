@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from tiltyard.config.behavior import SelfPlaySettings
-from tiltyard.learn.self_play import Contender, League
+from tiltyard.learn.self_play import League, SelfPlay
 
 
-class Seat:
+class WorkerSlot:
     def use(self, weights):
         self.weights = weights
 
@@ -19,15 +19,15 @@ class Behavior:
         self.step = 0
         settings = SelfPlaySettings(**{"save_steps": 10, "swap_steps": 5, "window": 3} | settings)
         rng = np.random.default_rng(0)
-        self.contender = Contender(settings, None, lambda: self.step, Seat, rng, 0)
+        self.self_play = SelfPlay(settings, None, lambda: self.step, WorkerSlot, rng, 0)
         for team in teams:
-            league.join(self.contender, team)
+            league.join(self.self_play, team)
 
     def play(self, own=0, opposing=0, retired=False):
         self.step += own
-        self.contender.opponent_steps += opposing
-        self.contender.reach(self.step, retired)
-        return self.contender.opponents.get(1)
+        self.self_play.opponent_steps += opposing
+        self.self_play.reach(self.step, retired)
+        return self.self_play.opponents.get(1)
 
 
 def test_opponents_come_from_the_window_or_are_the_latest_at_the_given_ratio():
@@ -44,27 +44,27 @@ def test_opponents_come_from_the_window_or_are_the_latest_at_the_given_ratio():
 def test_a_rating_moves_by_the_surprise_and_a_snapshot_pays_for_it():
     league = League()
     behavior = Behavior(league, [0, 1], play_against_latest_model_ratio=0, initial_elo=1000)
-    behavior.contender.elo += 400  # so it should win 10 games in 11
-    league.rate(behavior.contender, 1)
-    (snapshot,) = behavior.contender.pool.snapshots
-    assert (behavior.contender.elo, snapshot.elo) == pytest.approx((1400 + 1 / 11, 1000 - 1 / 11))
-    league.rate(behavior.contender, 0.5)
-    assert behavior.contender.elo == pytest.approx(1400 + 1 / 11 + 0.5 - 10 / 11, abs=1e-3)
+    behavior.self_play.elo += 400  # so it should win 10 games in 11
+    league.rate(behavior.self_play, 1)
+    (snapshot,) = behavior.self_play.pool.snapshots
+    assert (behavior.self_play.elo, snapshot.elo) == pytest.approx((1400 + 1 / 11, 1000 - 1 / 11))
+    league.rate(behavior.self_play, 0.5)
+    assert behavior.self_play.elo == pytest.approx(1400 + 1 / 11 + 0.5 - 10 / 11, abs=1e-3)
 
 
 def test_beating_ones_own_latest_weights_changes_nothing():
     league = League()
     behavior = Behavior(league, [0, 1], play_against_latest_model_ratio=1)
-    league.rate(behavior.contender, 1)
-    assert behavior.contender.elo == 1200
+    league.rate(behavior.self_play, 1)
+    assert behavior.self_play.elo == 1200
 
 
 def test_different_behaviors_have_their_own_turns_and_rate_each_other():
     league = League()
     striker = Behavior(league, [4], team_change=100)
     goalie = Behavior(league, [1], team_change=30, play_against_latest_model_ratio=1)
-    league.rate(striker.contender, 1)
-    assert (striker.contender.elo, goalie.contender.elo) == (1200.5, 1199.5)
+    league.rate(striker.self_play, 1)
+    assert (striker.self_play.elo, goalie.self_play.elo) == (1200.5, 1199.5)
     turns = []
     for behavior, steps in [
         (striker, 100),

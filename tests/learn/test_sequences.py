@@ -61,14 +61,14 @@ def test_before_any_update_replayed_log_probabilities_equal_those_recorded(
     monkeypatch.setattr(Table, "observations", remember)
     tiltyard.train(config, env=local(lambda seed: DrivenGame(many(Drifter, 5), seed)), seed=1)
 
-    replay = jax.jit(lambda a, b: a(b.obs, b.allowed, (None,), b.memory)[0].log_prob(b.action))
+    replay = jax.jit(lambda a, b: a(b.obs, b.action_mask, (None,), b.memory)[0].log_prob(b.action))
     assert len(seen) >= 2
     for actor, batches in seen:
-        assert 0 < (~batches.real).mean() < 0.8
+        assert 0 < (~batches.loss_mask).mean() < 0.8
         assert np.abs(batches.memory.stored[:, 0]).max() > 0
         for batch in (jax.tree.map(lambda column: column[i], batches) for i in (0, -1)):  # noqa: B023
-            expected = [recorded[tag] for tag in batch.obs[0][batch.real, 0].tolist()]
-            np.testing.assert_allclose(replay(actor, batch)[batch.real], expected, atol=1e-5)
+            expected = [recorded[tag] for tag in batch.obs[0][batch.loss_mask, 0].tolist()]
+            np.testing.assert_allclose(replay(actor, batch)[batch.loss_mask], expected, atol=1e-5)
 
 
 def test_a_critics_memory_runs_through_chunks_and_updates_but_not_past_an_episode():

@@ -7,8 +7,8 @@ import tiltyard
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Steps
-from tiltyard.learn.agent_tracker import Choices, Roster
-from tiltyard.metrics.scene_warnings import Symptoms
+from tiltyard.learn.agent_tracker import AgentTracker, Choices
+from tiltyard.metrics.scene_warnings import SceneWarnings
 
 from support import small
 from support.scenes import HERE
@@ -52,7 +52,10 @@ def decisive(t):
 )
 def test_what_is_said(caplog, change, settings, expected):
     settings = BehaviorSettings.model_validate({"max_steps": 2400} | settings)
-    symptoms, roster = Symptoms("A", SPEC, settings, fresh=True, varied=False), Roster(SPEC.actions)
+    scene_warnings, tracker = (
+        SceneWarnings("A", SPEC, settings, fresh=True, varied=False),
+        AgentTracker(SPEC.actions),
+    )
     for t in range(1, 2400):
         now = healthy(t) | change(t)
         obs, reward = np.float32([now["obs"]]), np.float32([now["reward"]])
@@ -60,9 +63,9 @@ def test_what_is_said(caplog, change, settings, expected):
         log_prob = np.full((1, 2), now["log_prob"], np.float32)
         choices = Choices(np.float32([now["action"]]), log_prob, np.zeros((1, 0), np.float32))
         ended = steps._replace(reward=0 * reward) if t % now["length"] == 0 else None
-        roster.note((0, "A"), ended, (steps, choices))
-        if roster.backlog > 100:
-            symptoms.add(roster.settle())
+        tracker.note((0, "A"), ended, (steps, choices))
+        if tracker.backlog > 100:
+            scene_warnings.add(tracker.flush())
     assert len(caplog.messages) == len(expected)
     assert all(words in said for words, said in zip(expected, caplog.messages, strict=True))
 

@@ -78,10 +78,10 @@ def test_the_model_samples_as_the_policy_does_and_respects_masks():
     onnxruntime.set_seed(0)
     session = onnxruntime.InferenceSession(export.export(actor, scalings, spec))
     obs = [np.float32([row] * 20_000) for row in ([1, 50, -2], [], [0.1, 0.2])]
-    allowed = np.array([[1, 0, 1, 1, 0, 1, 1, 1]] * 20_000, bool)
-    feed = {f"obs_{i}": o for i, o in enumerate(obs)} | {"action_masks": np.float32(allowed)}
+    action_mask = np.array([[1, 0, 1, 1, 0, 1, 1, 1]] * 20_000, bool)
+    feed = {f"obs_{i}": o for i, o in enumerate(obs)} | {"action_masks": np.float32(action_mask)}
     continuous, discrete = session.run(["continuous_actions", "discrete_actions"], feed)
-    live, _ = actor(obs, allowed, scalings)
+    live, _ = actor(obs, action_mask, scalings)
     noise = np.random.default_rng(0).standard_normal((20_000, 2))
     expected = np.clip(live.mean + np.exp(live.log_std) * noise, -3, 3) / 3
     assert continuous.mean(axis=0) == pytest.approx(expected.mean(axis=0), abs=0.015)

@@ -21,7 +21,7 @@ from tiltyard.core.games import GameQuit
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Aggregation, Stat
 from tiltyard.envs.unity import protocols
-from tiltyard.learn.buffers.replay import Replay
+from tiltyard.learn.buffers.replay import ReplayBuffer
 from tiltyard.tools import inspection
 from tiltyard.wire import channels, http2, records
 from tiltyard.wire.legacy import api2, api4
@@ -53,10 +53,10 @@ def _connection(kind, data):
 
 def _conversation(data):
     greeting, *steps = data.split(THEN)
-    dialect = protocols.of_greeting(greeting)
-    dialect.reset(b"")
+    protocol = protocols.of_greeting(greeting)
+    protocol.reset(b"")
     for step in steps:
-        if report := dialect.read(step):
+        if report := protocol.read(step):
             channels.Switchboard().incoming(report.messages)
 
 
@@ -85,7 +85,7 @@ def _header(data):
 
 
 def _replay(path):
-    replay_file.read(path, replay := Replay(REPLAY_SPEC, 64))
+    replay_file.read(path, replay := ReplayBuffer(REPLAY_SPEC, 64))
     replay.sample(np.random.default_rng(0), 2, 2)
 
 

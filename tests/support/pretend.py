@@ -31,7 +31,7 @@ class Pretend:
         """With `delay`, workers play with the weights of so many versions earlier."""
         Pretend.current, self.events = self, self
         self.make, self.nodes, self.script, self.broken = make, dict(nodes), script or {}, broken
-        self.actors, self.parcels, self.chunks, self.cut = {}, {}, [], set()
+        self.actors, self.objects, self.chunks, self.cut = {}, {}, [], set()
         self.versions, self.most_asks = deque(maxlen=delay + 1), 0
         self.ready = deque([self.census()])
 
@@ -55,17 +55,17 @@ class Pretend:
         match message:
             case Hire(worker):
                 self.actors[worker] = Actor(message, message.restarts)
-            case Ask(worker, request, parcels):
+            case Ask(worker, request, objects):
                 asks = self.actors[worker].asks
-                asks.append((request, {key: self.parcels[key] for key in parcels}))
+                asks.append((request, {key: self.objects[key] for key in objects}))
                 self.most_asks = max(self.most_asks, len(asks))
             case Fire(worker):
                 del self.actors[worker]
-            case Put(parcel, None):
-                del self.parcels[parcel]
-            case Put(parcel, data):
+            case Put(object_id, None):
+                del self.objects[object_id]
+            case Put(object_id, data):
                 self.versions.append(data)
-                self.parcels[parcel] = self.versions[0]
+                self.objects[object_id] = self.versions[0]
 
     def get(self, timeout):
         self.script.pop(len(self.chunks), lambda _: None)(self)
@@ -85,13 +85,13 @@ class Pretend:
             free[actor.node] -= actor.hire.cpus
         return next((n for n, cpus in free.most_common() if n and cpus >= hire.cpus), None)
 
-    def work(self, worker, actor, request, parcels):
+    def work(self, worker, actor, request, objects):
         if actor.node in self.broken:
             return Answer(worker, actor.node, None, "It is broken.")
         if request is None:
             return Answer(worker, actor.node, None, None)
         actor.job = actor.job or pickle.loads(actor.hire.job)(None, True)
-        chunk = actor.job.work(pickle.loads(request), parcels)
+        chunk = actor.job.work(pickle.loads(request), objects)
         self.chunks.append((actor.node, chunk))
         return Answer(worker, actor.node, pickle.dumps(chunk), None)
 
@@ -99,7 +99,7 @@ class Pretend:
         pass
 
 
-def start(options, games, luggage, logs, channel_ids, fetch, at_home):
+def start(options, games, bundle, logs, channel_ids, fetch, at_home):
     """In place of `worker.start`: one game for each worker, in this process."""
     seed = options.env_settings.seed
     game = LocalGames(DrivenGame(Pretend.current.make, seed + games.start))

@@ -52,7 +52,7 @@ class Echo:
         obs = np.c_[cue, np.full(self.n, self.age / 4), np.ones(self.n)].astype(np.float32)
         steps = Steps.plain(self.spec, np.arange(self.n), (obs,), reward, np.zeros(self.n, bool))
         if self.trap:
-            steps.allowed[:, 2::3] = False
+            steps.action_mask[:, 2::3] = False
         return steps
 
 
@@ -64,7 +64,7 @@ def play(game, session, episodes=20, prefix=""):
     (key,) = report.decisions
     while len(returns) < episodes * len(report.decisions[key].agent):
         steps = report.decisions[key]
-        feed = {"obs_0": steps.obs[0], "action_masks": steps.allowed.astype(np.float32)}
+        feed = {"obs_0": steps.obs[0], "action_masks": steps.action_mask.astype(np.float32)}
         feed = {name: value for name, value in feed.items() if name in inputs}
         parts = [
             session.run([name], feed)[0]

@@ -15,7 +15,7 @@ import yaml
 from tiltyard.cli.main import main
 from tiltyard.metrics import history
 from tiltyard.metrics.stats import ELO, LESSON, REWARD, Period
-from tiltyard.metrics.tensorboard import Board
+from tiltyard.metrics.tensorboard import TensorBoardWriter
 from tiltyard.metrics.timers import Timers
 from tiltyard.tools.report.charts import band
 
@@ -25,7 +25,7 @@ HOSTILE = '<img src=x onerror="document.title=1">$\\x$'
 
 
 def log(folder, first_step, points, tags=(REWARD,)):
-    board = Board(Path(folder), first_step, "")
+    board = TensorBoardWriter(Path(folder), first_step, "")
     for step, value in points.items():
         period = Period()
         for tag in tags:

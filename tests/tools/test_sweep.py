@@ -34,7 +34,7 @@ class Scripted:
     started: ClassVar[list] = []
     interrupt_at = None
 
-    def __init__(self, folder, tree, slot, warden):
+    def __init__(self, folder, tree, slot, guard):
         self.name, self.slot, self.step, self.ended = folder.name, slot, 0, False
         self.rate = tree["default_settings"]["hyperparameters"]["learning_rate"]
         self.started.append(self)

@@ -59,7 +59,7 @@ def test_records_become_columns_in_their_order(records):
             assert (steps.agent[i], steps.reward[i]) == (row["id"], row["reward"])
             assert (steps.group[i], steps.group_reward[i]) == (row["group_id"], row["group_reward"])
             assert steps.interrupted[i] == (done and row["max_step_reached"])
-            assert (~steps.allowed[i]).tolist() == (mask if len(mask) == 3 else [False] * 3)
+            assert (~steps.action_mask[i]).tolist() == (mask if len(mask) == 3 else [False] * 3)
 
 
 @given(st.data(), st.integers(1, 5), WIDTHS, WIDTHS, st.binary(max_size=9))

@@ -59,7 +59,7 @@ def test_each_action_meets_the_observation_that_caused_it(tmp_path_factory, leng
     numbers = demo.obs[0][~demo.last, 0]
     assert len(numbers) == sum(lengths) + (not torn)
     assert demo.action[~demo.last].tolist() == np.c_[numbers, numbers % 9].tolist()
-    assert demo.died.sum() == len(lengths) + (not torn)
+    assert demo.terminated.sum() == len(lengths) + (not torn)
     assert demo.obs[1][0].ravel().tolist() == list(range(24))
 
 
@@ -186,7 +186,7 @@ def test_arrays_come_back_as_they_were_written(
         rewards=column(np.float32),
         done=done,
         interrupted=column(bool) & done,
-        allowed=column(bool, sum(branches)),
+        action_mask=column(bool, sum(branches)),
     )
     path = tmp_path_factory.mktemp("demo") / f"a{suffix}"
     public.write(path, demo)

@@ -42,7 +42,7 @@ def test_requests_decode_to_the_recorded_values(lines):
                 assert got.reward.tolist() == want["reward"]
                 assert [column.tolist() for column in got.obs] == want["obs"]
         if got := report.decisions.get(key):
-            assert [(~got.allowed).tolist()] == expected["decisions"]["action_mask"]
+            assert [(~got.action_mask).tolist()] == expected["decisions"]["action_mask"]
         if got := report.terminals.get(key):
             assert got.interrupted.tolist() == expected["terminals"]["interrupted"]
         sent = {}

@@ -55,7 +55,7 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         ):
             records = self._scene.step({})
         self._record = record
-        return self._spaces.observe(record.obs), self._spaces.info(record.allowed)
+        return self._spaces.observe(record.obs), self._spaces.info(record.action_mask)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._record is None or self._record.ended:
@@ -66,13 +66,13 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
             records = self._scene.step({})
         self._record = record = own[0]
         self._next_episode = next((each for each in own[1:] if not each.ended), None)
-        obs, info = self._spaces.observe(record.obs), self._spaces.info(record.allowed)
+        obs, info = self._spaces.observe(record.obs), self._spaces.info(record.action_mask)
         return obs, record.reward, record.terminated, record.truncated, info
 
     def action_masks(self) -> Bools:
         """True for each choice that is allowed, with the branches side by side."""
         assert self._record, "Call reset first."
-        return self._record.allowed.copy()
+        return self._record.action_mask.copy()
 
     def close(self) -> None:
         self._scene.close()
@@ -117,7 +117,7 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
         self._agents = [None for _ in range(n)]
         self._slots: dict[Agent, int] = {}  # of those that are playing
         self._obs = [self._spaces.observe(nothing)] * n
-        self._allowed = np.ones((n, self._spec.actions.choices), bool)
+        self._action_mask = np.ones((n, self._spec.actions.choices), bool)
         obs, *_, info = self._advance(self._scene.reset(seed))
         return obs, info
 
@@ -151,13 +151,13 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
                     terminated[slot], truncated[slot] = record.terminated, record.truncated
                     final[slot] = self._obs[self._slots.pop(record.agent)]
                 else:
-                    self._deciding[slot], self._allowed[slot] = True, record.allowed
+                    self._deciding[slot], self._action_mask[slot] = True, record.action_mask
             if self._deciding.any():
                 break
             records = self._scene.step({})
         info: dict[str, Any] = {"deciding": self._deciding.copy()}
         if self._spec.actions.branches:
-            info["action_mask"] = self._allowed.copy()
+            info["action_mask"] = self._action_mask.copy()
         info |= {f"_{key}": np.ones(n, bool) for key in info}
         if (ended := terminated | truncated).any():
             info |= {

@@ -75,7 +75,7 @@ class PettingZooEnv(ParallelEnv):  # type: ignore[misc]
             {name: record.terminated for name, record, _ in shown},
             {name: record.truncated for name, record, _ in shown},
             {
-                n: spaces.info(record.allowed) | {"deciding": n in self._deciding}
+                n: spaces.info(record.action_mask) | {"deciding": n in self._deciding}
                 for n, record, spaces in shown
             },
         )

@@ -24,7 +24,7 @@ class Record(NamedTuple):
     agent: Agent
     obs: Observations
     reward: float  # its own and its group's; that of a first decision comes with the next record
-    allowed: Bools
+    action_mask: Bools
     first: bool
     terminated: bool
     truncated: bool
@@ -127,7 +127,7 @@ class Scene:
             agent,
             tuple(column[row] for column in steps.obs),
             reward + earlier.reward if earlier else reward,
-            steps.allowed[row],
+            steps.action_mask[row],
             first=earlier is None,
             terminated=ended and not truncated,
             truncated=truncated,
@@ -143,7 +143,9 @@ class Scene:
 
 def _idle(spec: BehaviorSpec, steps: Steps) -> Actions:
     n, actions = len(steps.agent), spec.actions
-    discrete = np.array([steps.allowed[:, a:b].argmax(axis=1) for a, b in actions.spans], np.int32)
+    discrete = np.array(
+        [steps.action_mask[:, a:b].argmax(axis=1) for a, b in actions.spans], np.int32
+    )
     return Actions(
         np.zeros((n, actions.continuous), np.float32), discrete.T.reshape(n, len(actions.branches))
     )

@@ -38,11 +38,11 @@ class Spaces:
         }
         return copies if len(copies) != 1 else copies.popitem()[1]
 
-    def info(self, allowed: Bools) -> dict[str, Any]:
+    def info(self, action_mask: Bools) -> dict[str, Any]:
         """With the mask in the form that the action space's `sample` takes."""
         if not self._actions.branches:
             return {}
-        masks = tuple(allowed[start:end].astype(np.int8) for start, end in self._actions.spans)
+        masks = tuple(action_mask[start:end].astype(np.int8) for start, end in self._actions.spans)
         mask = masks if masks[1:] else masks[0]
         return {"action_mask": (None, mask) if self._actions.continuous else mask}
 

@@ -1,18 +1,18 @@
-"""What a checkpoint keeps beside its tensors. The field names are part of the stored format."""
+"""What a checkpoint keeps beside its tensors. The file has these names, or their aliases."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
-from tiltyard.learn.self_play import Standing
+from tiltyard.learn.self_play import SelfPlayState
 from tiltyard.metrics.returns import StoredEpisode
-from tiltyard.training.curriculum import Schooling
+from tiltyard.training.curriculum import CurriculumState
 
 
 @dataclass(frozen=True)
-class Chance:
+class RngState:
     """Where a PCG64 generator stands."""
 
     state: Annotated[int, Field(ge=0, lt=2**128)]
@@ -41,15 +41,19 @@ class Shared:
     """What belongs to the whole run. Of all its behaviors' checkpoints, the last saved counts."""
 
     serial: int  # counts the run's saves
-    curriculum: Schooling
+    curriculum: CurriculumState
     teams: list[int]  # in the order of their turns
 
 
 @dataclass(frozen=True)
 class Progress:
     shared: Shared
-    chance: dict[str, Chance]
-    paid: list[float]
-    self_play: Standing | None
+    rng_states: Annotated[dict[str, RngState], Field(alias="chance")]
+    update_clock: Annotated[list[float], Field(alias="paid")]
+    self_play: SelfPlayState | None
     interim: list[int]  # the steps of its checkpoints that were saved by the clock
     episodes: list[StoredEpisode] = field(default_factory=list)
+
+
+def as_stored(progress: Progress) -> Any:
+    return TypeAdapter(Progress).dump_python(progress, by_alias=True)

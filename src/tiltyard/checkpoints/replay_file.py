@@ -11,18 +11,19 @@ import psutil
 from tiltyard.core import archives, files
 from tiltyard.core.errors import CheckpointError, DamagedError
 from tiltyard.learn.agent_tracker import NO_ROW
-from tiltyard.learn.buffers.replay import Replay
-from tiltyard.learn.buffers.snapshot import Frozen
+from tiltyard.learn.buffers.replay import ReplayBuffer
+from tiltyard.learn.buffers.snapshot import BufferSnapshot
 from tiltyard.learn.buffers.table import Table
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 _COUNTERS = ("oldest", "decisions", "agents", "fresh")
+_STORED_AS = {"action_mask": "allowed", "terminated": "died"}  # other columns keep their names
 _KIND = "a replay buffer of these observations and actions"
 
 
-def write(path: Path, frozen: Frozen, step: int) -> None:
+def write(path: Path, frozen: BufferSnapshot, step: int) -> None:
     numbers = {"format_version": FORMAT_VERSION, "step": step, **frozen.counters}
     with files.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, number in numbers.items():
@@ -36,7 +37,7 @@ def write(path: Path, frozen: Frozen, step: int) -> None:
                     entry.write(piece.reshape(-1).view(np.uint8).data)
 
 
-def restore(paths: list[Path], replay: Replay, step: int) -> Path | None:
+def restore(paths: list[Path], replay: ReplayBuffer, step: int) -> Path | None:
     """Load the file saved at this step, and return its path. Failing that, load any that will."""
     found = [path for path in paths if path.is_file()]
     matching = [path for path in found if _step_of(path) == step]
@@ -52,7 +53,7 @@ def restore(paths: list[Path], replay: Replay, step: int) -> Path | None:
     return None
 
 
-def read(path: Path, replay: Replay) -> None:
+def read(path: Path, replay: ReplayBuffer) -> None:
     with archives.arrays(path, psutil.virtual_memory().total, _KIND) as stored:
         if stored["format_version"] > FORMAT_VERSION:
             raise CheckpointError(f"{path} is from a newer Tiltyard. Upgrade to read it.")
@@ -76,4 +77,7 @@ def _step_of(path: Path) -> int | None:
 
 
 def _names(table: Table) -> list[str]:
-    return [*(f"obs_{i}" for i in range(len(table.obs))), *table._fields[1:]]
+    return [
+        *(f"obs_{i}" for i in range(len(table.obs))),
+        *(_STORED_AS.get(name, name) for name in table._fields[1:]),
+    ]

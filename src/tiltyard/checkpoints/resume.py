@@ -12,7 +12,7 @@ from tiltyard.core.errors import DamagedError
 log = logging.getLogger(__name__)
 
 
-class Past:
+class ResumeLoader:
     def __init__(self, folder: RunFolder, status: Status) -> None:
         self._folder = folder
         self._resumed = {

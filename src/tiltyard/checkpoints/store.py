@@ -13,12 +13,12 @@ from typing import Any
 
 from tiltyard.checkpoints import checkpoint, replay_file
 from tiltyard.checkpoints.folder import RunFolder
-from tiltyard.checkpoints.progress import Progress
+from tiltyard.checkpoints.progress import Progress, as_stored
 from tiltyard.checkpoints.status import Status
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core import files
 from tiltyard.core.specs import BehaviorSpec
-from tiltyard.learn.buffers.snapshot import Frozen
+from tiltyard.learn.buffers.snapshot import BufferSnapshot
 from tiltyard.learn.policy import Weights
 from tiltyard.nets.export import export
 
@@ -35,13 +35,13 @@ class Save:
     tree: dict[str, Any]
     weights: Weights
     progress: Progress
-    replay: Frozen | None
+    replay: BufferSnapshot | None
     reward: float | None
     elo: float | None
 
 
 @dataclass
-class Shelf:
+class CheckpointStore:
     """One behavior's saves on disk."""
 
     name: str
@@ -77,7 +77,7 @@ class Shelf:
         """The checkpoint and the models of the first save of a run that replaces another."""
         path, model = self.folder.checkpoint(self.name, save.step), self._model(save)
         progress = replace(save.progress, interim=[save.step])
-        self._write_checkpoint(staged(path), save, progress=asdict(progress))
+        self._write_checkpoint(staged(path), save, progress=as_stored(progress))
         files.write(staged(path.with_suffix(".onnx")), model)
         files.write(staged(self.folder.model(self.name)), model)
         self.interim = {save.step}
@@ -90,7 +90,7 @@ class Shelf:
             log.info("The earlier best model of '%s' is kept as %s.", self.name, kept)
         files.write(self.folder.best_model(self.name), self._model(save))
         path = self.folder.best_checkpoint(self.name)
-        self._write_checkpoint(path, save, progress=asdict(save.progress), best=note)
+        self._write_checkpoint(path, save, progress=as_stored(save.progress), best=note)
 
     def _write_replay(self, save: Save) -> None:
         if save.replay:
@@ -106,7 +106,7 @@ class Shelf:
         self.interim = {s for s in self.interim if self.folder.checkpoint(self.name, s).exists()}
         (self.interim.add if interim else self.interim.discard)(save.step)
         progress = replace(save.progress, interim=sorted(self.interim))
-        self._write_checkpoint(path, save, progress=asdict(progress))
+        self._write_checkpoint(path, save, progress=as_stored(progress))
         model = self._model(save)
         files.write(path.with_suffix(".onnx"), model)
         files.write(latest, model)
@@ -137,26 +137,26 @@ class Saver:
         self._thread = ThreadPoolExecutor(1, "tiltyard-saver")
         self._waiting = deque[Future[None]]()
         self._owed: list[Callable[[], None]] = []
-        self._behaviors: list[tuple[Shelf, Callable[[], Save]]] = []
-        self._unwritten_best: dict[str, tuple[Shelf, Save, dict[str, Any]]] = {}
+        self._behaviors: list[tuple[CheckpointStore, Callable[[], Save]]] = []
+        self._unwritten_best: dict[str, tuple[CheckpointStore, Save, dict[str, Any]]] = {}
 
     @property
     def busy(self) -> bool:
         return bool(self._waiting) and not self._waiting[-1].done()
 
-    def register(self, shelf: Shelf, snapshot: Callable[[], Save]) -> None:
+    def register(self, store: CheckpointStore, snapshot: Callable[[], Save]) -> None:
         """An earlier run is replaced only by a save of all the behaviors that have begun."""
-        self._behaviors.append((shelf, snapshot))
+        self._behaviors.append((store, snapshot))
 
-    def submit(self, shelf: Shelf, save: Save, *, interim: bool, last: bool) -> None:
+    def submit(self, store: CheckpointStore, save: Save, *, interim: bool, last: bool) -> None:
         behaviors = self._behaviors if self._folder.replacing else []
         first_saves = [(each, snapshot()) for each, snapshot in behaviors]
         self.serial = save.progress.shared.serial
-        write = partial(self._write, shelf, save, interim, first_saves)
-        self._queue(partial(self._attempt, write, f"'{shelf.name}' at step {save.step}", last))
+        write = partial(self._write, store, save, interim, first_saves)
+        self._queue(partial(self._attempt, write, f"'{store.name}' at step {save.step}", last))
 
-    def submit_best(self, shelf: Shelf, save: Save, note: dict[str, Any]) -> None:
-        self._queue(partial(self._offer_best, shelf, save, note))
+    def submit_best(self, store: CheckpointStore, save: Save, note: dict[str, Any]) -> None:
+        self._queue(partial(self._offer_best, store, save, note))
 
     def close(self) -> None:
         """Wait for all saves, and try each last one again that has failed."""
@@ -179,7 +179,11 @@ class Saver:
                 self._owed.append(write)
 
     def _write(
-        self, shelf: Shelf, save: Save, interim: bool, first_saves: list[tuple[Shelf, Save]]
+        self,
+        store: CheckpointStore,
+        save: Save,
+        interim: bool,
+        first_saves: list[tuple[CheckpointStore, Save]],
     ) -> None:
         def stage_all(staged: Callable[[Path], Path]) -> None:
             for each, first_save in first_saves:
@@ -187,19 +191,19 @@ class Saver:
 
         if self._folder.replacing:
             self._folder.replace_earlier_run(stage_all)
-        shelf.write(save, interim, self._hurried.is_set())
+        store.write(save, interim, self._hurried.is_set())
         self._write_best_models()
 
-    def _offer_best(self, shelf: Shelf, save: Save, note: dict[str, Any]) -> None:
-        self._unwritten_best[shelf.name] = shelf, save, note
+    def _offer_best(self, store: CheckpointStore, save: Save, note: dict[str, Any]) -> None:
+        self._unwritten_best[store.name] = store, save, note
         if not self._folder.replacing:
             self._write_best_models()
 
     def _write_best_models(self) -> None:
         """One that fails is tried again after the next save."""
-        for name, (shelf, save, note) in list(self._unwritten_best.items()):
+        for name, (store, save, note) in list(self._unwritten_best.items()):
             try:
-                shelf.write_best(save, note)
+                store.write_best(save, note)
                 del self._unwritten_best[name]
             except Exception as error:
                 log.warning("The best model of '%s' was not saved. %s", name, error)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from tiltyard.cluster import folder_transfer
 from tiltyard.cluster.folder_transfer import Trunk
-from tiltyard.cluster.ray_cluster import Crew, Fetch
+from tiltyard.cluster.ray_cluster import Fetch, RayCluster
 from tiltyard.core import user_code
 from tiltyard.core.errors import ConfigError
 from tiltyard.envs.named import is_foreign
@@ -39,7 +39,7 @@ class _Place(NamedTuple):
 
 
 @dataclass
-class Luggage:
+class FileBundle:
     working_folder: str
     import_path: list[str]
     trunks: list[Trunk] = field(default_factory=list)
@@ -61,28 +61,26 @@ class Luggage:
         return {name: f"{folders[p.trunk] / p.within}{p.suffix}" for name, p in self.places.items()}
 
 
-def pack(settings: Any, results: Path, crew: Crew) -> Luggage:
+def pack(settings: Any, results: Path, cluster: RayCluster) -> FileBundle:
     """All that a tree of settings names. A local cluster finds it where it is."""
     here = Path.cwd()
-    luggage, roots = Luggage(str(here), [os.path.abspath(p) for p in sys.path]), list[Path]()  # noqa: PTH100
-    for key, name in _names(settings) if crew.address != "local" else ():
+    bundle, roots = FileBundle(str(here), [os.path.abspath(p) for p in sys.path]), list[Path]()  # noqa: PTH100
+    for key, name in _names(settings) if cluster.address != "local" else ():
         if not ((need := _need(key, name)) and (need.path or need.root).exists()):
             continue  # it is installed, or else the node says that it is missing
         base = need.root if need.root.is_dir() else need.root.parent
         if need.root not in roots:
             roots.append(need.root)
-            luggage.trunks.append(folder_transfer.pack(base, _files(need.root, results), crew))
+            bundle.trunks.append(folder_transfer.pack(base, _files(need.root, results), cluster))
         trunk = roots.index(need.root)
         if need.path:
-            luggage.places[name] = _Place(
-                trunk, need.path.relative_to(base).as_posix(), need.suffix
-            )
+            bundle.places[name] = _Place(trunk, need.path.relative_to(base).as_posix(), need.suffix)
         else:
-            luggage.imported.append(trunk)
+            bundle.imported.append(trunk)
         if here.is_relative_to(need.root):
-            luggage.working_place = _Place(trunk, here.relative_to(base).as_posix())
-        luggage.working_place = luggage.working_place or _Place(trunk, ".")
-    return luggage
+            bundle.working_place = _Place(trunk, here.relative_to(base).as_posix())
+        bundle.working_place = bundle.working_place or _Place(trunk, ".")
+    return bundle
 
 
 def renamed(settings: Any, names: Mapping[str, str]) -> Any:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import platformdirs
 from filelock import FileLock, Timeout
 
-from tiltyard.cluster.ray_cluster import Crew, Fetch
+from tiltyard.cluster.ray_cluster import Fetch, RayCluster
 from tiltyard.core.errors import ConfigError, GameError
 
 _SPARE = 3  # trunks that a node keeps though no worker uses them
@@ -29,8 +29,8 @@ def cache() -> Path:
     return platformdirs.user_cache_path("tiltyard", appauthor=False)
 
 
-def pack(root: Path, files: Sequence[Path], crew: Crew) -> Trunk:
-    archive = crew.scratch / f"{uuid.uuid4().hex}.zip"
+def pack(root: Path, files: Sequence[Path], cluster: RayCluster) -> Trunk:
+    archive = cluster.scratch / f"{uuid.uuid4().hex}.zip"
     try:
         with zipfile.ZipFile(archive, "w", strict_timestamps=False) as zipped:
             for path in files:
@@ -39,7 +39,7 @@ def pack(root: Path, files: Sequence[Path], crew: Crew) -> Trunk:
         raise ConfigError(f"Cannot pack {root} for the nodes: {error}.") from error
     with archive.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()[:20]
-    return Trunk(digest, crew.stow(archive))
+    return Trunk(digest, cluster.stow(archive))
 
 
 def unpack(trunk: Trunk, fetch: Fetch, in_use: ExitStack) -> Path:

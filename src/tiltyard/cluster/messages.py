@@ -1,4 +1,4 @@
-"""What passes between a `Crew` and its relay."""
+"""What passes between a `RayCluster` and its relay."""
 
 import pickle
 import queue
@@ -21,7 +21,7 @@ class Ask(NamedTuple):
 
     worker: int
     request: bytes | None  # None asks only where it is, and waits until Ray has placed it
-    parcels: tuple[int, ...]  # Ray brings them to the node before the worker turns to the request
+    objects: tuple[int, ...]  # Ray brings them to the node before the worker turns to the request
 
 
 class Fire(NamedTuple):
@@ -30,7 +30,7 @@ class Fire(NamedTuple):
 
 
 class Put(NamedTuple):
-    parcel: int
+    object_id: int
     data: bytes | None  # None takes it away
 
 

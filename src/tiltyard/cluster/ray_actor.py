@@ -34,13 +34,13 @@ class Shell:
         self._at_home, self._problem = self._node == home, _mismatch(wanted)
         self._job: Any = None
 
-    def work(self, request: bytes | None, keys: tuple[int, ...], *parcels: bytes) -> Any:
+    def work(self, request: bytes | None, keys: tuple[int, ...], *objects: bytes) -> Any:
         """As the fields of an `Answer`."""
         reply = None
         if request is not None and not self._problem:
             try:
                 self._job = self._job or pickle.loads(self._plan)(self._fetch, self._at_home)
-                done = self._job.work(pickle.loads(request), dict(zip(keys, parcels, strict=True)))
+                done = self._job.work(pickle.loads(request), dict(zip(keys, objects, strict=True)))
                 reply = pickle.dumps(done, pickle.HIGHEST_PROTOCOL)
             except importlib.import_module("tiltyard").TiltyardError as error:
                 self._problem = str(error)

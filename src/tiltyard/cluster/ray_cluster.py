@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from tiltyard.cluster.messages import Answer, Ask, Failure, Fire, Hire, Lost, Node, Nodes, Put, Stow
-from tiltyard.cluster.relay_process import Line
+from tiltyard.cluster.relay_process import RelayProcess
 from tiltyard.core.errors import GameError
 from tiltyard.envs.clock import TICK_S, Clock
 
@@ -24,7 +24,7 @@ Fetch = Callable[[int], bytes]
 
 
 class Job(Protocol):
-    def work(self, request: Any, parcels: Mapping[int, bytes]) -> object: ...
+    def work(self, request: Any, objects: Mapping[int, bytes]) -> object: ...
 
     def close(self) -> None: ...
 
@@ -33,7 +33,7 @@ Plan = Callable[[Fetch, bool], Job]
 """Called on the node, with a way to fetch stowed pieces, and whether that node is this machine."""
 
 
-class Crew:
+class RayCluster:
     def __init__(self, address: str, patience: int) -> None:
         self.address, self.clock = address, Clock()
         self._patience = patience if address == "local" else min(patience, _JOINING_S)
@@ -45,7 +45,7 @@ class Crew:
         self._placed: dict[int, bool] = {}  # by worker
         self._scratch = tempfile.TemporaryDirectory(prefix="tiltyard-", ignore_cleanup_errors=True)
         self.scratch = Path(self._scratch.name)
-        self._line = Line(address, self.scratch)
+        self._line = RelayProcess(address, self.scratch)
 
     def poll(self, timeout: float = TICK_S) -> Answer | Lost | Nodes | None:
         """The next event, if one comes in time. None come from workers that have been fired."""
@@ -84,19 +84,19 @@ class Crew:
         """The same once it has been lost."""
         self._line.send(Ask(worker, None, ()))
 
-    def ask(self, worker: int, request: object, parcels: Sequence[int] = ()) -> None:
-        self._line.send(Ask(worker, pickle.dumps(request), tuple(parcels)))
+    def ask(self, worker: int, request: object, objects: Sequence[int] = ()) -> None:
+        self._line.send(Ask(worker, pickle.dumps(request), tuple(objects)))
 
     def fire(self, worker: int, gently: bool = True) -> None:
         self._line.send(Fire(worker, self._placed.pop(worker) and gently))
 
     def put(self, data: bytes) -> int:
         """A parcel, which crosses the network once for each node."""
-        self._line.send(Put(parcel := next(self._numbers), data))
-        return parcel
+        self._line.send(Put(object_id := next(self._numbers), data))
+        return object_id
 
-    def drop(self, parcel: int) -> None:
-        self._line.send(Put(parcel, None))
+    def drop(self, object_id: int) -> None:
+        self._line.send(Put(object_id, None))
 
     def stow(self, file: Path) -> list[int]:
         """Its pieces."""

@@ -84,7 +84,7 @@ class _Relay:
         self._shell, self._release = ray.remote(ray_actor.Shell), ray_actor.release()
         self._home = ray.get_runtime_context().get_node_id()
         self._workers: dict[int, tuple[Any, deque[Future[Any]]]] = {}
-        self._parcels: dict[int, Any] = {}
+        self._objects: dict[int, Any] = {}
         self._pieces: dict[int, Any] = {}
         self._leavers: list[threading.Thread] = []
         threading.Thread(target=self._count_nodes, daemon=True).start()
@@ -101,20 +101,20 @@ class _Relay:
                     else None,
                 ).remote(self._release, job, self._pieces, self._home)
                 self._workers[worker] = actor, deque()
-            case Ask(worker, request, parcels):
+            case Ask(worker, request, objects):
                 actor, calls = self._workers[worker]
                 method = actor.work.options(max_task_retries=-1) if request is None else actor.work
-                call = method.remote(request, parcels, *map(self._parcels.get, parcels)).future()
+                call = method.remote(request, objects, *map(self._objects.get, objects)).future()
                 calls.append(call)
                 call.add_done_callback(lambda _: self._pass_on(worker, calls))
             case Fire(worker, gently):
                 leaver = threading.Thread(target=_end, args=(self._workers.pop(worker)[0], gently))
                 leaver.start()
                 self._leavers = [*filter(threading.Thread.is_alive, self._leavers), leaver]
-            case Put(parcel, None):
-                del self._parcels[parcel]
-            case Put(parcel, data):
-                self._parcels[parcel] = ray.put(data)
+            case Put(object_id, None):
+                del self._objects[object_id]
+            case Put(object_id, data):
+                self._objects[object_id] = ray.put(data)
             case Stow(piece, path, start, size):
                 with path.open("rb") as file:
                     file.seek(start)

@@ -11,12 +11,12 @@ import psutil
 
 from tiltyard.cluster import messages
 from tiltyard.core.errors import require
-from tiltyard.envs.process_guard import Warden, kill_family
+from tiltyard.envs.process_guard import ProcessGuard, kill_family
 
 _RELAY = "from tiltyard.cluster.relay import main; main()"
 
 
-class Line:
+class RelayProcess:
     def __init__(self, address: str, scratch: Path) -> None:
         require("ray", "ray", "--ray-address")
         self._log = scratch / "relay.log"
@@ -31,8 +31,8 @@ class Line:
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
-        self._handle, self._warden = psutil.Process(self._process.pid), Warden()
-        self._warden.watch(self._process.pid)
+        self._handle, self._guard = psutil.Process(self._process.pid), ProcessGuard()
+        self._guard.watch(self._process.pid)
         assert self._process.stdin and self._process.stdout  # noqa: PT018
         self._orders, self.events = self._process.stdin, messages.listen(self._process.stdout)
 
@@ -53,7 +53,7 @@ class Line:
         finally:
             kill_family(self._handle)
             self._process.wait()
-            self._warden.close()
+            self._guard.close()
 
 
 def _environment(address: str) -> dict[str, str]:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tiltyard.cluster.messages import Answer, Lost, Nodes
-from tiltyard.cluster.ray_cluster import NO_ROOM, Crew, Plan
+from tiltyard.cluster.ray_cluster import NO_ROOM, Plan, RayCluster
 from tiltyard.config.run import EnvSettings
 from tiltyard.core.errors import GameError
 from tiltyard.core.games import Intermission
@@ -20,7 +20,7 @@ _LONG_WAIT_S = 15.0
 
 
 @dataclass(eq=False)
-class Seat:
+class WorkerSlot:
     games: range
     worker: int
     earlier: int  # workers that these games have lost before this one
@@ -33,34 +33,34 @@ class Seat:
 
 
 class Reply(NamedTuple):
-    seat: Seat
+    seat: WorkerSlot
     data: bytes | None  # None if it has only just taken its place
 
 
-class Seats:
+class WorkerPool:
     """One worker for each CPU, or for each game if there are fewer or `ray_cpus` is given."""
 
     def __init__(
         self,
-        crew: Crew,
+        cluster: RayCluster,
         env: EnvSettings,
         plan: Callable[[range], Plan],
-        on_loss: Callable[[Seat], None],
+        on_loss: Callable[[WorkerSlot], None],
     ) -> None:
-        self._crew, self._env, self._plan, self._on_loss = crew, env, plan, on_loss
-        self._seats: dict[int, Seat] = {}  # by worker
+        self._cluster, self._env, self._plan, self._on_loss = cluster, env, plan, on_loss
+        self._seats: dict[int, WorkerSlot] = {}  # by worker
         self._dealt = 0  # seats, at the last deal
         self._events = 0
         self._empty_since: float | None = None
         self._warn_at, self._has_played = math.inf, False
 
     @property
-    def all(self) -> list[Seat]:
+    def all(self) -> list[WorkerSlot]:
         return list(self._seats.values())
 
     def poll(self) -> Reply | None:
         """A seat that replies is to be asked again, until it holds `AHEAD` requests."""
-        event = self._crew.poll()
+        event = self._cluster.poll()
         reply = self._follow(event) if event else None
         self._watch(reply.seat if reply else None, idle=not event)
         return reply
@@ -71,7 +71,7 @@ class Seats:
             case Nodes() if self._wanted > self._dealt:
                 self._deal()
             case Answer(worker, node, _, str(problem)):
-                self._crew.shun(node, problem)
+                self._cluster.shun(node, problem)
                 if self._wanted < self._dealt:
                     self._deal()
                 else:
@@ -82,7 +82,7 @@ class Seats:
                 seat.asked -= 1
                 if data is None:
                     seat.node, seat.placings = node, seat.placings + 1
-                    log.info("%s: starting on %s.", _name(seat), self._crew.name(node))
+                    log.info("%s: starting on %s.", _name(seat), self._cluster.name(node))
                 if seat.node:
                     return Reply(seat, data)
                 self._look_for(seat)
@@ -90,19 +90,19 @@ class Seats:
                 self._lose(self._seats[worker], for_good)
         return None
 
-    def hear(self, seat: Seat, playing: bool) -> None:
+    def hear(self, seat: WorkerSlot, playing: bool) -> None:
         """From its first reply on, a worker replies twice a second even if its games do not."""
         assert seat.node
-        seat.heard_at, seat.heard_as = self._crew.clock.now, self._events
+        seat.heard_at, seat.heard_as = self._cluster.clock.now, self._events
         if playing:
-            self._crew.trust(seat.node)
+            self._cluster.trust(seat.node)
             self._has_played = True
 
     @property
     def _wanted(self) -> int:
         if self._env.ray_cpus is not None:
             return self._env.num_envs
-        cpus = sum(int(node.cpus) for node in self._crew.nodes.values())
+        cpus = sum(int(node.cpus) for node in self._cluster.nodes.values())
         return min(max(cpus, 1), self._env.num_envs)
 
     def _deal(self) -> None:
@@ -113,19 +113,21 @@ class Seats:
         self._dealt = count = self._wanted
         for start, end in pairwise(self._env.num_envs * i // count for i in range(count + 1)):
             self._hire(range(start, end))
-        self._empty_since, self._warn_at = None, self._crew.clock.now + _LONG_WAIT_S
+        self._empty_since, self._warn_at = None, self._cluster.clock.now + _LONG_WAIT_S
 
     def _hire(self, games: range, earlier: int = 0) -> None:
         cpus = 1 if self._env.ray_cpus is None else self._env.ray_cpus
         limit = self._env.max_lifetime_restarts
-        worker = self._crew.hire(self._plan(games), cpus, limit if limit < 0 else limit - earlier)
-        self._seats[worker] = Seat(games, worker, earlier)
+        worker = self._cluster.hire(
+            self._plan(games), cpus, limit if limit < 0 else limit - earlier
+        )
+        self._seats[worker] = WorkerSlot(games, worker, earlier)
 
-    def _dismiss(self, seat: Seat, gently: bool = True) -> None:
-        self._crew.fire(seat.worker, gently)
+    def _dismiss(self, seat: WorkerSlot, gently: bool = True) -> None:
+        self._cluster.fire(seat.worker, gently)
         self._on_loss(self._seats.pop(seat.worker))
 
-    def _replace(self, seat: Seat, reason: str) -> None:
+    def _replace(self, seat: WorkerSlot, reason: str) -> None:
         """Where Ray does not: for a worker that is silent, or was stopped with its node."""
         self._dismiss(seat, gently=False)
         lost, limit = seat.earlier + max(seat.placings, 1), self._env.max_lifetime_restarts
@@ -136,9 +138,9 @@ class Seats:
             self._hire(seat.games, lost)
         log.warning("%s: %s. %s.", _name(seat), reason, fate)
 
-    def _lose(self, seat: Seat, for_good: bool) -> None:
+    def _lose(self, seat: WorkerSlot, for_good: bool) -> None:
         seat.asked -= 1
-        where = f" on {self._crew.name(seat.node)}" if seat.node else ""
+        where = f" on {self._cluster.name(seat.node)}" if seat.node else ""
         reason = f"the worker{where} is lost"
         if for_good:
             self._replace(seat, reason)
@@ -149,17 +151,19 @@ class Seats:
         seat.node, seat.heard_at = None, math.inf
         self._look_for(seat)
 
-    def _look_for(self, seat: Seat) -> None:
+    def _look_for(self, seat: WorkerSlot) -> None:
         if not seat.asked:
             seat.asked = 1
-            self._crew.look_for(seat.worker)
+            self._cluster.look_for(seat.worker)
 
-    def _watch(self, replying: Seat | None, idle: bool) -> None:
-        now, patience = self._crew.clock.now, self._env.timeout_wait
+    def _watch(self, replying: WorkerSlot | None, idle: bool) -> None:
+        now, patience = self._cluster.clock.now, self._env.timeout_wait
         for seat in [each for each in self.all if now - each.heard_at > patience]:
             in_line = not idle and self._events - seat.heard_as <= AHEAD * len(self._seats)
             if seat.node and seat is not replying and not in_line:
-                self._replace(seat, f"no word from {self._crew.name(seat.node)} for {patience} s")
+                self._replace(
+                    seat, f"no word from {self._cluster.name(seat.node)} for {patience} s"
+                )
         if now > self._warn_at:
             self._warn_at = math.inf
             if waiting := sum(len(seat.games) for seat in self.all if not seat.node):
@@ -183,6 +187,6 @@ class Seats:
             raise GameError(f"No node has had room for a worker in {patience} s. {NO_ROOM}")
 
 
-def _name(seat: Seat) -> str:
+def _name(seat: WorkerSlot) -> str:
     first, last = seat.games[0], seat.games[-1]
     return f"Game {first}" if first == last else f"Games {first} to {last}"

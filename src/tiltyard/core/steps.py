@@ -25,7 +25,7 @@ class Steps(NamedTuple):
     agent: Ints  # [n] ids, unique within a game
     obs: Observations  # [n, *shape] for each sensor
     reward: Floats  # [n] earned since the agent's previous record
-    allowed: Bools  # [n, choices] True where a discrete action may be taken
+    action_mask: Bools  # [n, choices] True where a discrete action may be taken
     interrupted: Bools  # [n] the episode ran out of time; False for decisions and deaths
     group: Ints  # [n] 0 is no group
     group_reward: Floats  # [n]
@@ -36,9 +36,9 @@ class Steps(NamedTuple):
     ) -> Self:
         """Records of agents that have no masks and no groups."""
         n = len(agent)
-        allowed = np.ones((n, spec.actions.choices), bool)
+        action_mask = np.ones((n, spec.actions.choices), bool)
         group, group_reward = np.zeros(n, np.int32), np.zeros(n, np.float32)
-        return cls(agent, obs, reward, allowed, interrupted, group, group_reward)
+        return cls(agent, obs, reward, action_mask, interrupted, group, group_reward)
 
     def only(self, rows: Bools) -> Self:
         rest: list[Any] = [column[rows] for column in self[2:]]
@@ -67,8 +67,8 @@ class Demonstration(NamedTuple):
     action: Floats  # [n, continuous + branches] taken on seeing the record; unused in a last one
     reward: Floats  # earned since the previous record
     last: Bools  # of an episode, or of a recording that stopped in the middle of one
-    died: Bools
-    allowed: Bools  # [n, choices]
+    terminated: Bools
+    action_mask: Bools  # [n, choices]
 
 
 class Aggregation(IntEnum):

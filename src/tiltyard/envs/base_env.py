@@ -62,7 +62,7 @@ class BaseEnvGame(ForeignGame):
                 for c, s in zip(obs, sensors, strict=True)
             ),
             reward=np.array(given.reward, np.float32).reshape(n),
-            allowed=np.hstack(masks) == 0
+            action_mask=np.hstack(masks) == 0
             if masks
             else np.ones((n, self._specs[name].actions.choices), bool),
             interrupted=np.array(getattr(given, "interrupted", np.zeros(n)), bool),

@@ -7,7 +7,7 @@ from tiltyard.core.steps import Actions, Command, Report, Sampler
 from tiltyard.wire import channels
 
 
-class Mailroom:
+class CommandQueue:
     """Side-channel messages and resets that wait for each game's next command."""
 
     def __init__(
@@ -60,18 +60,18 @@ class LocalGames:
     count = 1
 
     def __init__(self, game: LocalGame, side_channels: Sequence[channels.SideChannel] = ()) -> None:
-        self._game, self._mailroom = game, Mailroom(1, side_channels)
+        self._game, self._commands = game, CommandQueue(1, side_channels)
         self._command: Command | None = None
 
     def receive(self) -> list[Report]:
-        command = self._command or self._mailroom.command(0, {})
-        return [self._mailroom.route(obey(self._game, command))]
+        command = self._command or self._commands.command(0, {})
+        return [self._commands.route(obey(self._game, command))]
 
     def send(self, game: int, actions: Mapping[str, Actions]) -> None:
-        self._command = self._mailroom.command(game, actions)
+        self._command = self._commands.command(game, actions)
 
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
-        self._mailroom.configure(parameters, reset)
+        self._commands.configure(parameters, reset)
 
     def close(self) -> None:
         self._game.close()

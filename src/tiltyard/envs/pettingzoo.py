@@ -39,7 +39,7 @@ _Play = Generator[list[_Record], dict[Any, Any], None]  # gives records, and is 
 class PettingZooGame(ForeignGame):
     """`player_0` and `player_1` are two teams of the behavior `player`, if their spaces agree.
 
-    PettingZoo does not say who co-operates, so evaluation goes by the rewards (`evaluation/opponents.py`).
+    PettingZoo does not say who co-operates, so evaluation goes by the rewards.
     """
 
     def __init__(self, name: str, copies: int, seed: int, **keywords: Any) -> None:

@@ -15,7 +15,7 @@ import psutil
 _APART = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 
-class Warden:
+class ProcessGuard:
     """It reads process ids from a pipe, which the system closes when this process ends."""
 
     def __init__(self) -> None:

@@ -24,7 +24,7 @@ class Row(NamedTuple):
     obs: list[NDArray[Any]]
     reward: float
     interrupted: bool
-    allowed: Bools
+    action_mask: Bools
 
 
 class Translation:
@@ -68,11 +68,11 @@ class Translation:
                 columns.append(image.transpose(2, 0, 1) if _channels_last(image.shape) else image)
         reward = reward if isinstance(reward, float) else np.asarray(reward).item()
         unmasked = not info and isinstance(obs, np.ndarray)
-        allowed = self._anything if unmasked else self._allowed(obs, info)
-        return Row(agent, columns, reward, interrupted, allowed)
+        action_mask = self._anything if unmasked else self._action_mask(obs, info)
+        return Row(agent, columns, reward, interrupted, action_mask)
 
     def steps(self, records: Sequence[Row]) -> Steps:
-        agent, obs, reward, interrupted, allowed = zip(*records, strict=True)
+        agent, obs, reward, interrupted, action_mask = zip(*records, strict=True)
         columns = tuple(map(np.array, zip(*obs, strict=True)))
         steps = Steps.plain(
             self.spec,
@@ -81,9 +81,9 @@ class Translation:
             np.array(reward, np.float32),
             np.array(interrupted, bool),
         )
-        return steps._replace(allowed=np.array(allowed))
+        return steps._replace(action_mask=np.array(action_mask))
 
-    def _allowed(self, obs: Any, info: Any) -> Bools:
+    def _action_mask(self, obs: Any, info: Any) -> Bools:
         """By PettingZoo's convention, in the observation or in the info."""
         for holder in (obs, info):
             if isinstance(holder, Mapping) and _MASK in holder:
@@ -120,8 +120,8 @@ def _mask(space: Any, given: Any) -> Bools:
         return np.concatenate([_mask(part, given.get(key)) for key, part in parts.items()])
     entries = _entries(given)
     if entries is not None and entries.size == choices:
-        allowed: Bools = entries != 0
-        return allowed
+        action_mask: Bools = entries != 0
+        return action_mask
     if (
         entries is not None
         and isinstance(space, spaces.MultiBinary)

@@ -22,9 +22,9 @@ from tiltyard.core.games import GameQuit
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Actions, Report, Sampler
 from tiltyard.envs.clock import TICK_S, Clock
-from tiltyard.envs.local import Mailroom, obey
+from tiltyard.envs.local import CommandQueue, obey
 from tiltyard.envs.named import is_foreign, open_game
-from tiltyard.envs.process_guard import Warden, kill_family
+from tiltyard.envs.process_guard import ProcessGuard, kill_family
 from tiltyard.envs.restarts import RestartBudget
 from tiltyard.envs.waiting import ready_pipes
 from tiltyard.wire.channels import SideChannel
@@ -55,9 +55,9 @@ class Workers:
     ) -> None:
         self._name, self._env, self._first = name, env, first
         self.count = 1 if is_foreign(name) else env.num_envs
-        self._mailroom = Mailroom(self.count, side_channels, first)
+        self._commands = CommandQueue(self.count, side_channels, first)
         self._budgets = [RestartBudget(env) for _ in range(self.count)]
-        self._clock, self._warden = Clock(), Warden()
+        self._clock, self._guard = Clock(), ProcessGuard()
         self._workers = [self._launch(game, has_played=False) for game in range(self.count)]
         self._started = False
 
@@ -82,11 +82,11 @@ class Workers:
     def send(self, game: int, actions: Mapping[str, Actions]) -> None:
         worker = self._workers[game]
         with contextlib.suppress(OSError):  # it has ended, and the next `receive` says why
-            worker.pipe.send(self._mailroom.command(game, actions))
+            worker.pipe.send(self._commands.command(game, actions))
         worker.asked_at = self._clock.now
 
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
-        self._mailroom.configure(parameters, reset)
+        self._commands.configure(parameters, reset)
 
     def close(self) -> None:
         for worker in self._workers:
@@ -94,7 +94,7 @@ class Workers:
         deadline = time.monotonic() + _EXIT_S
         for worker in self._workers:
             worker.end(max(deadline - time.monotonic(), 0))
-        self._warden.close()
+        self._guard.close()
 
     def _launch(self, game: int, has_played: bool) -> _Worker:
         context = multiprocessing.get_context("spawn")  # a process with JAX in it must not fork
@@ -105,7 +105,7 @@ class Workers:
         process.start()
         theirs.close()
         handle = psutil.Process(process.pid)
-        self._warden.watch(handle.pid)
+        self._guard.watch(handle.pid)
         return _Worker(process, handle, ours, has_played)
 
     def _read(self, game: int, worker: _Worker) -> list[Report]:
@@ -128,7 +128,7 @@ class Workers:
         worker.specs |= report.specs
         worker.has_played |= bool(report.decisions) and not report.after_reset
         report.game, report.specs, worker.asked_at = game, worker.specs, None
-        return [self._mailroom.route(report)]
+        return [self._commands.route(report)]
 
     def _fail(self, game: int, problem: str, details: str = "") -> None:
         """Restart a game that has worked before. Any other would only fail again."""
@@ -138,7 +138,7 @@ class Workers:
             raise GameError(problem)
         self._budgets[game].restart_or_raise(problem, details)
         self._workers[game] = self._launch(game, has_played=True)
-        self._mailroom.start_over(game)
+        self._commands.start_over(game)
         self.send(game, {})
 
 

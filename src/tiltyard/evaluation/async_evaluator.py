@@ -16,7 +16,7 @@ from tiltyard.envs import sources
 from tiltyard.envs.turns import InTurns
 from tiltyard.evaluation.episodes import Episode
 from tiltyard.evaluation.opponents import JointReturns, are_opposed, declares_teams
-from tiltyard.evaluation.rollout import Match, Role
+from tiltyard.evaluation.rollout import EvalRollout, Role
 from tiltyard.learn.policy import Weights
 from tiltyard.nets.export import export
 from tiltyard.training.curriculum import samplers
@@ -32,7 +32,7 @@ class Result(NamedTuple):
 Candidates = Mapping[str, tuple[Weights, BehaviorSpec]]
 
 
-class Examiner:
+class AsyncEvaluator:
     """It draws no random number of training's, and its games stay open between evaluations."""
 
     def __init__(self, options: RunOptions, rules: EvaluationSettings, logs: Path) -> None:
@@ -95,7 +95,7 @@ class Examiner:
         self._games = self._games or self._open()
         seed = self._options.env_settings.seed
         parameters = samplers(self._options.final_parameters, seed)
-        match = Match(self._games, parameters, cast, self._rules, seed)
+        match = EvalRollout(self._games, parameters, cast, self._rules, seed)
         joint = JointReturns()
         while not (match.over or self._closing.is_set()):
             reports = match.step()

@@ -4,10 +4,10 @@ import logging
 import math
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from tiltyard.checkpoints import checkpoint
-from tiltyard.checkpoints.store import Save, Saver, Shelf
+from tiltyard.checkpoints.store import CheckpointStore, Save, Saver
 from tiltyard.core.errors import CheckpointError
 from tiltyard.core.result import Ending
 
@@ -18,21 +18,21 @@ class _Note(BaseModel):
     """What a best checkpoint stores under `best`."""
 
     score: float | None
-    yardstick: str
+    method: str = Field(alias="yardstick")
 
 
-class Best:
+class BestModelTracker:
     """Scores compare only if they have the same yardstick, which says how they were measured."""
 
-    def __init__(self, shelf: Shelf, saver: Saver, step: int) -> None:
-        self._shelf, self._saver = shelf, saver
+    def __init__(self, store: CheckpointStore, saver: Saver, step: int) -> None:
+        self._store, self._saver = store, saver
         self.score: float | None = None
         self.step: int | None = None
-        self._yardstick, self._improved_at = "", step
+        self._method, self._improved_at = "", step
         self._unsaved: Save | None = None
         self._inherited = True  # from before a resume
-        path = shelf.folder.best_checkpoint(shelf.name)
-        if shelf.folder.resumes and path.exists():
+        path = store.folder.best_checkpoint(store.name)
+        if store.folder.resumes and path.exists():
             self._restore(path)
 
     def _restore(self, path: Path) -> None:
@@ -41,35 +41,35 @@ class Best:
             note = _Note.model_validate(stored.header.get("best"))
         except (CheckpointError, ValidationError):
             log.warning("%s is damaged, so the best model is chosen anew.", path)
-            self._shelf.best_to_keep = 0
+            self._store.best_to_keep = 0
             return
-        self.step, self.score, self._yardstick = stored.step, note.score, note.yardstick
+        self.step, self.score, self._method = stored.step, note.score, note.method
 
-    def offer(self, save: Save, score: float | None, yardstick: str) -> bool:
+    def offer(self, save: Save, score: float | None, method: str) -> bool:
         """Whether it is the new best. Of two that tie, the one with more training is."""
-        known = self.score if yardstick == self._yardstick else None
+        known = self.score if method == self._method else None
         if known is None and self.score is not None and self._inherited:
             log.warning(
                 "The best model of '%s', of step %d, was scored another way. It is chosen anew.",
-                self._shelf.name,
+                self._store.name,
                 self.step,
             )
-            self._shelf.best_to_keep = self.step
+            self._store.best_to_keep = self.step
         self._inherited = False
         new, old = (-math.inf if each is None else each for each in (score, known))
         if new > old:
             self._improved_at = save.step
         if new >= old:
-            self.score, self.step, self._yardstick, self._unsaved = (
+            self.score, self.step, self._method, self._unsaved = (
                 score,
                 save.step,
-                yardstick,
+                method,
                 save,
             )
         return new >= old
 
     def verdict(self, step: int, score: float) -> Ending | None:
-        name, settings = self._shelf.name, self._shelf.settings
+        name, settings = self._store.name, self._store.settings
         if settings.stop_at_reward is not None and score >= settings.stop_at_reward:
             log.info("'%s' stops, as its score of %.3f has reached the target.", name, score)
             return "target_reward"
@@ -81,5 +81,5 @@ class Best:
     def write(self) -> None:
         save, self._unsaved = self._unsaved, None
         if save:
-            note = {"score": self.score, "yardstick": self._yardstick}
-            self._saver.submit_best(self._shelf, save, note)
+            note = {"score": self.score, "yardstick": self._method}
+            self._saver.submit_best(self._store, save, note)

@@ -19,8 +19,8 @@ from tiltyard.envs import sources
 from tiltyard.envs.turns import InTurns
 from tiltyard.evaluation import opponents
 from tiltyard.evaluation.episodes import Episode, estimate
-from tiltyard.evaluation.model_ref import Entrant, cast
-from tiltyard.evaluation.rollout import Match
+from tiltyard.evaluation.model_ref import ModelRef, cast
+from tiltyard.evaluation.rollout import EvalRollout
 from tiltyard.training.curriculum import samplers
 
 log = logging.getLogger(__name__)
@@ -32,10 +32,10 @@ Played = dict[str, list[Episode]]  # by behavior
 def evaluate(paths: Sequence[Path], options: RunOptions, rules: EvaluationSettings) -> Findings:
     """What `--json` prints."""
     with TemporaryDirectory(prefix="tiltyard-") as scratch:
-        entrants = [Entrant(p, options, Path(scratch, str(i))) for i, p in enumerate(paths)]
+        model_refs = [ModelRef(p, options, Path(scratch, str(i))) for i, p in enumerate(paths)]
         with closing(sources.open_games(options, None, Path(scratch))) as games:
             tournament = _Tournament(
-                InTurns(games) if games.count > 1 else games, entrants, options
+                InTurns(games) if games.count > 1 else games, model_refs, options
             )
             try:
                 tournament.play(rules)
@@ -58,9 +58,9 @@ def evaluate(paths: Sequence[Path], options: RunOptions, rules: EvaluationSettin
 
 
 class _Tournament:
-    def __init__(self, games: Games, entrants: Sequence[Entrant], options: RunOptions) -> None:
-        self._games, self._entrants, self._options = games, entrants, options
-        self.played: list[Played] = [defaultdict(list) for _ in entrants]
+    def __init__(self, games: Games, model_refs: Sequence[ModelRef], options: RunOptions) -> None:
+        self._games, self._model_refs, self._options = games, model_refs, options
+        self.played: list[Played] = [defaultdict(list) for _ in model_refs]
         self.met, self._legs = False, 0
         self._keys: dict[str, None] = {}  # in order of appearance
         self._joint: list[opponents.JointReturns] = []  # of each leg; empty if teams are declared
@@ -68,7 +68,7 @@ class _Tournament:
     def play(self, rules: EvaluationSettings) -> None:
         """Two change sides halfway. In a game without opponents each plays both halves alone."""
         halves = (rules.episodes + 1) // 2, rules.episodes // 2
-        if len(self._entrants) == 1:
+        if len(self._model_refs) == 1:
             self._leg(0, rules.episodes, rules)
             return
         if not opponents.declares_teams(self._options):
@@ -89,7 +89,7 @@ class _Tournament:
             return
         allies = opponents.allies_of_first(np.concatenate([leg.table(keys) for leg in self._joint]))
         away = [key for key, is_ally in zip(keys, allies, strict=True) if not is_ally]
-        self.played = [defaultdict(list) for _ in self._entrants]
+        self.played = [defaultdict(list) for _ in self._model_refs]
         for home, episodes in enumerate(halves):
             self._leg(home, episodes, rules, away or None)
         if not opponents.are_opposed([leg.table(keys) for leg in self._joint]):
@@ -108,8 +108,11 @@ class _Tournament:
         seed = self._options.env_settings.seed + 2**16 * self._legs
         parameters = samplers(self._options.final_parameters, seed)
         rules = rules.model_copy(update={"episodes": episodes})
-        roles = partial(cast, self._entrants, home, away=away)
-        match, joint = Match(self._games, parameters, roles, rules, seed), opponents.JointReturns()
+        roles = partial(cast, self._model_refs, home, away=away)
+        match, joint = (
+            EvalRollout(self._games, parameters, roles, rules, seed),
+            opponents.JointReturns(),
+        )
         while not match.over:
             reports = match.step()
             if not opponents.declares_teams(self._options):

@@ -11,7 +11,7 @@ from tiltyard.core.specs import behavior_name, team_of
 from tiltyard.evaluation.rollout import Role
 
 
-class Entrant:
+class ModelRef:
     """A run's folder, which has a model for each behavior; or one model; or one checkpoint."""
 
     def __init__(self, path: Path, options: RunOptions, scratch: Path) -> None:
@@ -51,7 +51,7 @@ class Entrant:
 
 
 def cast(
-    entrants: Sequence[Entrant],
+    model_refs: Sequence[ModelRef],
     home: int,
     key: str,
     keys: Collection[str],
@@ -63,11 +63,11 @@ def cast(
     """
     name, behaviors = behavior_name(key), set(map(behavior_name, keys))
     is_away = team_of(key) != team_of(next(iter(keys))) if away is None else key in away
-    first = (home + is_away) % len(entrants)
-    for side in (first, (first + 1) % len(entrants)):
-        if model := entrants[side].own(name, behaviors):
+    first = (home + is_away) % len(model_refs)
+    for side in (first, (first + 1) % len(model_refs)):
+        if model := model_refs[side].own(name, behaviors):
             return Role(model, side)
-    return Role(entrants[first].companion(name), None)
+    return Role(model_refs[first].companion(name), None)
 
 
 def _stem(behavior: str) -> str:

@@ -25,7 +25,7 @@ class Role(NamedTuple):
 Cast = Callable[[str, Collection[str]], Role]  # of a key, and all that have appeared, in order
 
 
-class Match:
+class EvalRollout:
     """It begins by resetting the games, so they can serve one match after another.
 
     It also resets them to end episodes that were cut short, once no other that counts is under way.

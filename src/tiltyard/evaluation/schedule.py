@@ -11,8 +11,8 @@ from statistics import fmean
 from tiltyard.checkpoints.store import Save
 from tiltyard.core.errors import GameError, TiltyardError
 from tiltyard.core.result import BehaviorResult, Ending
-from tiltyard.evaluation.async_evaluator import Examiner, Result, UntrainedError
-from tiltyard.evaluation.best_model import Best
+from tiltyard.evaluation.async_evaluator import AsyncEvaluator, Result, UntrainedError
+from tiltyard.evaluation.best_model import BestModelTracker
 from tiltyard.evaluation.episodes import estimate
 from tiltyard.metrics.stats import EVALUATED, EVALUATED_LENGTH
 from tiltyard.training.context import Context
@@ -26,7 +26,7 @@ _LOOKS, _EVALUATIONS = 100, 20  # in a whole run, at least and by default
 @dataclass
 class _Entry:
     trainer: Trainer
-    best: Best
+    best: BestModelTracker
     saved_at: int  # the trainer's, when the best was last written
     next_look: float = 0
     examined_at: float = -1
@@ -35,14 +35,14 @@ class _Entry:
     ending: Ending | None = None
 
 
-class Referee:
+class EvalSchedule:
     """The score is an evaluation's, or without those the smoothed reward or the rating."""
 
     def __init__(self, context: Context) -> None:
         self._context, options = context, context.options
         self._entries: dict[str, _Entry] = {}
         self._rules = rules = None if options.checkpoint_settings.inference else options.evaluation
-        self._examiner = rules and Examiner(options, rules, context.folder.evaluation_logs)
+        self._evaluator = rules and AsyncEvaluator(options, rules, context.folder.evaluation_logs)
         self._exam: tuple[Future[dict[str, Result]], dict[str, Save]] | None = None
         self._has_worked = False
 
@@ -53,8 +53,8 @@ class Referee:
 
     def admit(self, trainers: Iterable[Trainer]) -> None:
         for trainer in trainers:
-            if trainer.shelf:
-                best = Best(trainer.shelf, self._context.saver, trainer.step)
+            if trainer.store:
+                best = BestModelTracker(trainer.store, self._context.saver, trainer.step)
                 self._entries[trainer.name] = entry = _Entry(trainer, best, trainer.saved_at)
                 if trainer.done:  # before this resume, so it only plays along in evaluations
                     entry.ending, entry.examined_at = "max_steps", math.inf
@@ -81,8 +81,8 @@ class Referee:
             if entry.best.step is None and trainer.has_played:
                 entry.best.offer(trainer.snapshot(), None, "")
             entry.best.write()
-        if self._examiner:
-            self._examiner.close()
+        if self._evaluator:
+            self._evaluator.close()
 
     def result(self, trainer: Trainer) -> BehaviorResult:
         entry, model = (
@@ -110,18 +110,18 @@ class Referee:
         """The model of the look before gets the credit: the present one has not played yet."""
         trainer, curriculum = entry.trainer, self._context.curriculum
         returns, rated = trainer.summaries.returns, trainer.elo is not None
-        yardstick = json.dumps(["elo" if rated else "return", curriculum.lessons])
+        method = json.dumps(["elo" if rated else "return", curriculum.lessons])
         earlier, entry.earlier = entry.earlier, trainer.snapshot()
         news, entry.episodes = returns.ended > entry.episodes, returns.ended
         if earlier and news and (mean := returns.score()):
             score = mean.total if earlier.elo is None else earlier.elo
-            entry.best.offer(earlier, score, yardstick)
+            entry.best.offer(earlier, score, method)
             if curriculum.finished:
                 self._judge(entry, trainer.step, score)
 
     def _examine(self) -> None:
         """One at a time, so training waits if the last is still under way."""
-        assert self._examiner and self._rules  # noqa: PT018
+        assert self._evaluator and self._rules  # noqa: PT018
         self._collect()
         entries = self._entries.values()
         if self._context.stop.is_set() or all(entry.ending for entry in entries):
@@ -132,7 +132,7 @@ class Referee:
             every = self._rules.every or max(trainer.settings.max_steps // _EVALUATIONS, 1)
             entry.next_look = math.inf if trainer.done else (trainer.step // every + 1) * every
         models = {name: (s.weights, self._entries[name].trainer.spec) for name, s in saves.items()}
-        self._exam = self._examiner.submit(models), saves
+        self._exam = self._evaluator.submit(models), saves
 
     def _collect(self) -> None:
         if not self._exam:
@@ -170,9 +170,9 @@ class Referee:
             include={"deterministic", "max_episode_steps", "env_path", "env_args"}
         )
         parameters = {name: each.model_dump() for name, each in options.final_parameters.items()}
-        yardstick = json.dumps(["evaluation" if rating is None else "elo", terms, parameters])
+        method = json.dumps(["evaluation" if rating is None else "elo", terms, parameters])
         score = returns.mean if rating is None else rating
-        is_best = entry.best.offer(save, score, yardstick)
+        is_best = entry.best.offer(save, score, method)
         entry.best.write()
         log.info(
             "%s. Evaluation at step %d. Mean return: %s.%s",

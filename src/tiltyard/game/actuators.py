@@ -113,7 +113,7 @@ class Actuation:
     def zeros(self) -> Actions:
         return Actions(np.zeros(self.spec.continuous), np.zeros(len(self.spec.branches), np.int64))
 
-    def allowed(self) -> list[bool]:
+    def action_mask(self) -> list[bool]:
         branches = [[True] * size for size in self.spec.branches]
         for owner, part, _, discrete in self._parts:
             if own := branches[discrete]:

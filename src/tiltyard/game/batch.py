@@ -48,7 +48,7 @@ class AgentBatch(Actor):
         """Return [count, behavior.observations]. It is copied."""
         raise NotImplementedError(f"{type(self).__name__} needs a collect_observations method")
 
-    def mask_actions(self, allowed: Bools) -> None:
+    def mask_actions(self, action_mask: Bools) -> None:
         """Write False into [count, choices], which has all branches side by side."""
 
     def on_action_received(self, actions: Actions) -> None:
@@ -148,9 +148,9 @@ class _Batch(Member):
         steps = self._steps(slice(None), interrupted=False)
         self._open[:] = True
         if spans := self.spec.actions.spans:
-            self.actor.mask_actions(steps.allowed)
+            self.actor.mask_actions(steps.action_mask)
             for branch, (start, end) in enumerate(spans):
-                if not (left := steps.allowed[:, start:end].any(axis=1)).all():
+                if not (left := steps.action_mask[:, start:end].any(axis=1)).all():
                     raise fully_masked(f"Row {left.argmin()} of {self.label}", branch)
         if self.desk:
             self.desk.asking_batches.append((steps, self._receive))

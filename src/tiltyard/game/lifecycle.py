@@ -65,7 +65,7 @@ class Lifecycle(Member):
         specs = tuple(ObservationSpec(s.shape, s.name, s.goal, s.png) for s in self._sensors)
         self.spec, self.actions = BehaviorSpec(specs, self._actuation.spec), self._actuation.zeros()
         limits.check_spec(behavior.name, self.spec)
-        self._all_allowed = [True] * self.spec.actions.choices
+        self._full_mask = [True] * self.spec.actions.choices
 
     def add_reward(self, reward: float) -> None:
         if not -FLOAT32_MAX < (reward := float(reward)) < FLOAT32_MAX:
@@ -152,10 +152,18 @@ class Lifecycle(Member):
 
     def _record(self, *, done: bool, interrupted: bool) -> Record:
         self.guarded("collect_observations", self._observe)
-        allowed = self._all_allowed if done or not self._all_allowed else self._actuation.allowed()
+        action_mask = (
+            self._full_mask if done or not self._full_mask else self._actuation.action_mask()
+        )
         group = self.group._id if self.group else 0
         record = Record(
-            self.id, self._observed, self._reward, allowed, interrupted, group, self.group_reward
+            self.id,
+            self._observed,
+            self._reward,
+            action_mask,
+            interrupted,
+            group,
+            self.group_reward,
         )
         if recorder := self.actor.recorder:
             recorder._write(self, record, first=not self._open, done=done)

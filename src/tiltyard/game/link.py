@@ -75,7 +75,7 @@ class Link:
                 f"game 1.0.0 to {PROTOCOL_VERSION}. Use Tiltyard, or mlagents 0.16 or later."
             )
         self.seed, self.num_areas = init.seed % 2**32, init.num_areas
-        self._encoder = records.Encoder(records.Dialect.of(init))
+        self._encoder = records.Encoder(records.WireFormat.of(init))
         first_reset = records.read_command(self._call(messages.envelope()), {})
         self.first_messages = first_reset.messages if first_reset else b""
         return first_reset is not None

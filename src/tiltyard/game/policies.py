@@ -24,20 +24,20 @@ class Record(NamedTuple):
     agent: int
     obs: Sequence[Any]
     reward: float
-    allowed: Sequence[bool]
+    action_mask: Sequence[bool]
     interrupted: bool
     group: int
     group_reward: float
 
 
 def as_steps(spec: BehaviorSpec, records: Sequence[Record]) -> Steps:
-    agent, obs, reward, allowed, interrupted, group, group_reward = zip(*records, strict=True)
+    agent, obs, reward, action_mask, interrupted, group, group_reward = zip(*records, strict=True)
     columns = zip(spec.observations, zip(*obs, strict=True), strict=True)
     return Steps(
         np.array(agent, np.int32),
         tuple(np.array(column, sensor.dtype) for sensor, column in columns),
         np.array(reward, np.float32),
-        np.array(allowed, bool) if allowed[0] else np.empty((len(agent), 0), bool),
+        np.array(action_mask, bool) if action_mask[0] else np.empty((len(agent), 0), bool),
         np.array(interrupted, bool),
         np.array(group, np.int32),
         np.array(group_reward, np.float32),

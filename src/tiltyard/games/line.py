@@ -24,7 +24,12 @@ END, STEPS = 5, 50
 
 class Walker(Agent):
     def __init__(
-        self, name: str = "Line", *, discrete: bool = False, image: bool = False, shown: int = STEPS
+        self,
+        name: str = "RelayProcess",
+        *,
+        discrete: bool = False,
+        image: bool = False,
+        shown: int = STEPS,
     ) -> None:
         behavior = Behavior(
             name, observations=int(not image), continuous=int(not discrete), branches=[2] * discrete
@@ -64,7 +69,7 @@ class Walker(Agent):
 
 def make(
     academy: Academy,
-    name: str = "Line",
+    name: str = "RelayProcess",
     *,
     discrete: bool = False,
     image: bool = False,

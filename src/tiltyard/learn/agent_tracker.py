@@ -40,11 +40,11 @@ class Records(NamedTuple):
     mates_reward: Floats
 
 
-class Roster:
+class AgentTracker:
     """Gives each agent a slot for the length of an episode. A slot indexes plain arrays.
 
     Slots are reused, so memory follows the agents alive at once, not the ids ever seen. Records
-    are only noted as they arrive, and `settle` works through many steps at once, because with a
+    are only noted as they arrive, and `flush` works through many steps at once, because with a
     dozen agents a NumPy call costs more than its arithmetic.
     """
 
@@ -83,7 +83,7 @@ class Roster:
             self._enter(source, decided[0].agent.tolist())
             self._noted.append((decided[0], False, decided[1]))
 
-    def settle(self) -> Records:
+    def flush(self) -> Records:
         """The records noted since the last call, of which there must be some."""
         parts, flags, choices = zip(*self._noted, strict=True)
         slot, companies = np.array(self._noted_slots), self._companies
@@ -163,8 +163,12 @@ def _as_columns(companies: list[Company]) -> tuple[Ints, Bools, Floats]:
     return padded, np.array(over), np.array(mates_reward, np.float32)
 
 
-def _alone(died: Bools) -> tuple[Ints, Bools, Floats]:
-    return np.zeros((len(died), 0), np.int64), died, np.zeros(len(died), np.float32)
+def _alone(terminated: Bools) -> tuple[Ints, Bools, Floats]:
+    return (
+        np.zeros((len(terminated), 0), np.int64),
+        terminated,
+        np.zeros(len(terminated), np.float32),
+    )
 
 
 def ordered(values: Ints) -> Ints:

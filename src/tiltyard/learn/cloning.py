@@ -12,9 +12,9 @@ from tiltyard.core.steps import Ints
 from tiltyard.learn import optimization
 from tiltyard.learn.agent_tracker import NO_ROW
 from tiltyard.learn.algorithms.auto import defaults
-from tiltyard.learn.algorithms.base import Occasion
+from tiltyard.learn.algorithms.base import UpdateContext
 from tiltyard.learn.buffers.table import Table
-from tiltyard.learn.optimization import Descent, Losses, State, Stats, mean_of_real
+from tiltyard.learn.optimization import Descent, Losses, Stats, TrainState, masked_mean
 from tiltyard.nets.heads import ACTION_RANGE
 from tiltyard.nets.memory import Memory
 from tiltyard.nets.models import Actor
@@ -24,7 +24,7 @@ _EPOCHS, _MOST_BATCHES = 3, 64
 
 
 class Minibatch(NamedTuple):
-    real: Any  # False for the rows that pad a sequence
+    loss_mask: Any  # False for the rows that pad a sequence
     obs: Any
     memory: Memory
     action: Any  # as the game received it
@@ -34,9 +34,9 @@ class Minibatch(NamedTuple):
 def loss(actor: Actor, batch: Minibatch, scalings: Scalings) -> tuple[Array, Losses]:
     """Of a sampled action, so that cloning also narrows the policy. Masks are ignored."""
     spec = actor.head.spec
-    anything = np.ones((len(batch.real), spec.choices), bool)
+    anything = np.ones((len(batch.loss_mask), spec.choices), bool)
     policy, _ = actor(batch.obs, jnp.asarray(anything), scalings, batch.memory)
-    errors = jnp.zeros(len(batch.real))
+    errors = jnp.zeros(len(batch.loss_mask))
     if spec.continuous:
         sample = policy.mean + jnp.exp(policy.log_std) * batch.noise
         # PPO's clip is left out, as no gradient would bring a sample back from beyond it.
@@ -44,12 +44,14 @@ def loss(actor: Actor, batch: Minibatch, scalings: Scalings) -> tuple[Array, Los
         errors += ((sample - batch.action[:, : spec.continuous].clip(-1, 1)) ** 2).mean(1)
     if spec.branches:
         errors -= policy.log_prob(batch.action)[:, spec.continuous :].mean(1)
-    total = mean_of_real(errors, batch.real)
+    total = masked_mean(errors, batch.loss_mask)
     return total, {"Losses/Pretraining Loss": total}
 
 
-def _step(state: State, batch: Minibatch, given: tuple[Scalings, float]) -> tuple[State, Losses]:
-    return state.descended(lambda actor: loss(actor, batch, given[0]), given[1])
+def _step(
+    state: TrainState, batch: Minibatch, given: tuple[Scalings, float]
+) -> tuple[TrainState, Losses]:
+    return state.apply_gradients(lambda actor: loss(actor, batch, given[0]), given[1])
 
 
 class Cloning:
@@ -74,12 +76,14 @@ class Cloning:
             _step, optimization.batches_per_call(spec, network, self._per_batch * length, most)
         )
 
-    def learn(self, state: State, runs: int, occasion: Occasion) -> tuple[State, Stats]:
+    def learn(
+        self, state: TrainState, runs: int, context: UpdateContext
+    ) -> tuple[TrainState, Stats]:
         """`state` is the actor, with an optimiser that is the cloning's own."""
-        steps, demos, rng = self._settings.steps, self._demos, occasion.rng
-        if not runs or not self._rate or 0 < steps <= occasion.step:
+        steps, demos, rng = self._settings.steps, self._demos, context.rng
+        if not runs or not self._rate or 0 < steps <= context.step:
             return state, {}
-        progress = occasion.step / steps if steps else 0
+        progress = context.step / steps if steps else 0
         rate = optimization.scheduled(
             "linear", self._rate, optimization.LEARNING_RATE_FLOOR, progress
         )
@@ -90,7 +94,7 @@ class Cloning:
             picks = self._sequences[:, chosen].transpose(1, 0, 2)
             flat = picks.reshape(len(picks), -1)
             return Minibatch(
-                real=flat != NO_ROW,
+                loss_mask=flat != NO_ROW,
                 obs=demos.observations(flat),
                 memory=Memory.starting_with(
                     np.zeros((*picks.shape, self._memory_size), np.float32)
@@ -99,5 +103,5 @@ class Cloning:
                 noise=rng.standard_normal((*flat.shape, self._spec.actions.continuous), np.float32),
             )
 
-        given = occasion.scalings, rate
-        return self._descent.run(state, given, np.concatenate(order), gather, occasion.stop)
+        given = context.scalings, rate
+        return self._descent.run(state, given, np.concatenate(order), gather, context.stop)

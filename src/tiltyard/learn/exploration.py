@@ -19,25 +19,25 @@ _CHANCES = _LENGTHS**-2.0 / (_LENGTHS**-2.0).sum()
 _MEAN_LENGTH = float(_CHANCES @ _LENGTHS)
 
 
-class Detour(NamedTuple):
+class HeldAction(NamedTuple):
     left: int  # decisions
     wishes: Floats  # in (-1, 1): the continuous values, then how much it likes each choice
 
 
-class Detours:
+class EzGreedy:
     def __init__(
         self, spec: ActionSpec, rng: np.random.Generator, share: Callable[[int], float]
     ) -> None:
         """`share` is that of the decisions to replace, at a step of the run."""
         self._spec, self._rng, self.share = spec, rng, share
-        self._under_way: dict[Source, dict[int, Detour]] = defaultdict(dict)
+        self._under_way: dict[Source, dict[int, HeldAction]] = defaultdict(dict)
 
-    def vary(self, parts: Parts, allowed: Bools, decision: Decision, step: int) -> Decision:
+    def vary(self, parts: Parts, action_mask: Bools, decision: Decision, step: int) -> Decision:
         wishes = self._advance(parts, self.share(step))
         if not wishes:
             return decision
         rows, held, size = list(wishes), np.array(list(wishes.values())), self._spec.continuous
-        liked = np.where(allowed[rows], held[:, size:], -np.inf)
+        liked = np.where(action_mask[rows], held[:, size:], -np.inf)
         picks = [liked[:, start:end].argmax(1) for start, end in self._spec.spans]
         chosen = decision.choices
         action = chosen.action.copy()
@@ -67,6 +67,6 @@ class Detours:
                     under_way[agent] = detour._replace(left=detour.left - 1)
         return result
 
-    def _new(self) -> Detour:
+    def _new(self) -> HeldAction:
         wishes = self._rng.uniform(-0.999, 0.999, self._spec.continuous + self._spec.choices)
-        return Detour(int(self._rng.choice(_LENGTHS, p=_CHANCES)), wishes.astype(np.float32))
+        return HeldAction(int(self._rng.choice(_LENGTHS, p=_CHANCES)), wishes.astype(np.float32))

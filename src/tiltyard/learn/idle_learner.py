@@ -13,7 +13,7 @@ from tiltyard.learn.optimization import Stats
 MOST_UPDATES = 4  # for each step, so that a paused game is not learned by heart
 
 
-class FillingLearner(Learner):
+class IdleTimeLearner(Learner):
     """One long task does update after update. The game's thread takes up the newest."""
 
     def __init__(self, *args: Any) -> None:
@@ -51,17 +51,17 @@ class FillingLearner(Learner):
         return super().finish()
 
     def _fill(self) -> Update:
-        algorithm, update = self.algorithm, (self.knowledge, Stats())
+        algorithm, update = self.algorithm, (self.state, Stats())
         assert isinstance(algorithm, Auto)
         while True:
             with self._news:
                 if self._ending:
                     return update
-                if self._allowance <= 0 or not (work := algorithm.draw(self._sampling)):
+                if self._allowance <= 0 or not (job := algorithm.draw(self._sampling)):
                     self._news.wait()
                     continue
-                self._allowance -= len(work.batches)
-                occasion = self._occasion(self._step)
-            update = self._updater.update(update[0], work, occasion)
+                self._allowance -= len(job.batches)
+                context = self._context(self._step)
+            update = self._updater.update(update[0], job, context)
             with self._news:
                 self._newest = update

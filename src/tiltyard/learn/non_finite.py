@@ -22,13 +22,13 @@ _RECOVERED = 1000  # sound decisions, after which an episode that does not end c
 Decided = tuple[Steps, Choices]
 
 
-class Screened(NamedTuple):
+class Filtered(NamedTuple):
     dropped: list[int]  # the agents whose episodes so far are void
     terminals: Steps | None
     decided: Decided | None
 
 
-class Screen:
+class NonFiniteFilter:
     """Of one behavior. From a faulty record on, an agent is ignored until its episode ends."""
 
     def __init__(self, behavior: str, spec: BehaviorSpec) -> None:
@@ -42,7 +42,7 @@ class Screen:
         for source in [source for source in self._ignored if source[0] == game]:
             del self._ignored[source]
 
-    def sift(self, source: Source, terminals: Steps | None, decided: Decided | None) -> Screened:
+    def sift(self, source: Source, terminals: Steps | None, decided: Decided | None) -> Filtered:
         """All that one report holds for one team."""
         ignored = self._ignored[source]
         sound = (not terminals or self._is_sound(terminals)) and (
@@ -52,7 +52,7 @@ class Screen:
             self._streaks[source] = max(self._streaks[source] - _FORGIVEN, 0)
         if sound and not ignored:
             self._ended += len(terminals.agent) if terminals else 0
-            return Screened([], terminals, decided)
+            return Filtered([], terminals, decided)
 
         dropped, faults, lost = [], [], self._total
         ending = set(terminals.agent.tolist()) if terminals else set()
@@ -82,7 +82,7 @@ class Screen:
             decided = kept if keep.any() else None
         if faults:
             self._judge(source, faults[0], self._total - lost)
-        return Screened(dropped, terminals, decided)
+        return Filtered(dropped, terminals, decided)
 
     def _judge(self, source: Source, fault: str, lost: int) -> None:
         self._streaks[source] += 1

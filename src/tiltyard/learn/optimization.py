@@ -31,7 +31,7 @@ class NotFiniteError(ArithmeticError):
     pass
 
 
-class State(NamedTuple):
+class TrainState(NamedTuple):
     networks: Any
     adam: Any
     target: Any = None  # a network that no gradient moves
@@ -42,7 +42,7 @@ class State(NamedTuple):
         shapes = jax.eval_shape(_ADAM.init, networks)
         return cls(networks, jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes), target)
 
-    def descended(
+    def apply_gradients(
         self, loss: Callable[[Any], tuple[Array, Losses]], learning_rate: Any
     ) -> tuple[Self, Losses]:
         """After one Adam step on a function of the networks."""
@@ -57,7 +57,9 @@ class State(NamedTuple):
         return self._replace(networks=networks, adam=adam)
 
 
-Step = Callable[[State, Any, Any], tuple[State, Losses]]  # of a state, a minibatch and constants
+Step = Callable[
+    [TrainState, Any, Any], tuple[TrainState, Losses]
+]  # of a state, a minibatch and constants
 
 
 class Descent(NamedTuple):
@@ -68,12 +70,12 @@ class Descent(NamedTuple):
 
     def run(
         self,
-        state: State,
+        state: TrainState,
         constants: Any,
         batches: Ints,
         gather: Callable[[Ints], Any],
         stop: threading.Event,
-    ) -> tuple[State, Stats]:
+    ) -> tuple[TrainState, Stats]:
         """A step on each of `batches`, and the mean statistics.
 
         `gather` turns some of them into a tree of arrays with the same first axis.
@@ -92,15 +94,15 @@ class Descent(NamedTuple):
 
 @partial(compiled, static_argnums=0)
 def _steps(
-    step: Step, state: State, data: Any, constants: Any, count: Array
-) -> tuple[State, Losses, Array]:
+    step: Step, state: TrainState, data: Any, constants: Any, count: Array
+) -> tuple[TrainState, Losses, Array]:
     """Steps on the first `count` minibatches. Any count uses one compilation."""
 
     @jax.jit  # traced once for both uses below
-    def take(i: Array, state: State) -> tuple[State, Losses]:
+    def take(i: Array, state: TrainState) -> tuple[TrainState, Losses]:
         return step(state, jax.tree.map(lambda column: column[i], data), constants)
 
-    def add(i: Array, carry: tuple[State, Losses]) -> tuple[State, Losses]:
+    def add(i: Array, carry: tuple[TrainState, Losses]) -> tuple[TrainState, Losses]:
         state, losses = take(i, carry[0])
         return state, jax.tree.map(jnp.add, carry[1], losses)
 
@@ -131,6 +133,6 @@ def scheduled(schedule: Schedule, start: float, floor: float, progress: float) -
     return start if schedule == "constant" else floor + (start - floor) * max(1 - progress, 0)
 
 
-def mean_of_real(values: Array, real: Array) -> Array:
+def masked_mean(values: Array, loss_mask: Array) -> Array:
     """The mean over [n] values, without the rows that only pad a sequence."""
-    return jnp.where(real, values, 0).sum() / real.sum()
+    return jnp.where(loss_mask, values, 0).sum() / loss_mask.sum()

@@ -52,7 +52,7 @@ class Policy:
 
     def use(self, weights: Weights) -> None:
         self.weights, self._most_direct = weights, numpy_actor.most_rows(weights.actor)
-        self._direct = numpy_actor.Direct(*weights) if self._most_direct else None
+        self._direct = numpy_actor.NumpyActor(*weights) if self._most_direct else None
         self._leaves: list[Array] = []
 
     def act(self, steps: Steps, memory: Floats) -> Decision:
@@ -60,7 +60,7 @@ class Policy:
         normal = self._noise(self._rng.standard_normal, n, spec.continuous)
         gumbel = self._noise(self._rng.gumbel, n, spec.choices)
         if self._direct and n <= self._most_direct:
-            action, log_prob, entropy = self._direct(steps.obs, steps.allowed, normal, gumbel)
+            action, log_prob, entropy = self._direct(steps.obs, steps.action_mask, normal, gumbel)
             after = memory
         else:
             result, columns = self._call(steps, memory, normal, gumbel), spec.columns
@@ -86,7 +86,7 @@ class Policy:
             self._act = self._act or _shared(structure, self._spec)
         n = len(steps.agent)
         rows = padded(n, smallest=1 if self._images else 16)
-        given = [*(steps.obs[i].reshape(n, -1) for i in self._others), steps.allowed, *rest]
+        given = [*(steps.obs[i].reshape(n, -1) for i in self._others), steps.action_mask, *rest]
         packed = np.zeros((rows, sum(column.shape[1] for column in given)), np.float32)
         np.concatenate(given, axis=1, out=packed[:n])
         images = [grown(steps.obs[i], rows) for i in self._images]
@@ -111,13 +111,13 @@ def _act(
     actor, scalings = jax.tree.unflatten(structure, leaves)
     sizes = [sensor.size for sensor in spec.observations if len(sensor.shape) < 3]
     sizes += [spec.actions.choices, actor.memory_size, spec.actions.continuous]
-    *flat, allowed, memory, normal, gumbel = jnp.split(packed, list(accumulate(sizes)), axis=1)
+    *flat, action_mask, memory, normal, gumbel = jnp.split(packed, list(accumulate(sizes)), axis=1)
     pictures, others = iter(images), iter(flat)
     obs = [
         next(pictures if len(sensor.shape) == 3 else others).reshape(len(packed), *sensor.shape)
         for sensor in spec.observations
     ]
-    distribution, after = actor(obs, allowed > 0, scalings, Memory.starting_with(memory[None]))
+    distribution, after = actor(obs, action_mask > 0, scalings, Memory.starting_with(memory[None]))
     action = distribution.sample(normal, tuple(gumbel[:, a:b] for a, b in spec.actions.spans))
     columns = [action, distribution.log_prob(action), distribution.entropy()[:, None]]
     return jnp.concatenate([*columns, after], axis=1)

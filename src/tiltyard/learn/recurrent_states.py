@@ -10,7 +10,7 @@ from tiltyard.core.steps import Floats, Source, Steps
 Parts = Sequence[tuple[Source, Steps]]
 
 
-class Memories:
+class RecurrentStates:
     def __init__(self, size: int) -> None:
         self._size, self._blank = size, np.zeros(size, np.float32)
         self._kept: dict[Source, dict[int, Floats]] = defaultdict(dict)

@@ -31,7 +31,7 @@ class Pool(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Standing:
+class SelfPlayState:
     """...and the rest."""
 
     saved_at: int
@@ -51,7 +51,7 @@ class Opponent:
         self.policy.use(snapshot.weights)
 
 
-class Contender:
+class SelfPlay:
     """One behavior: its rating, its snapshots, and who plays its teams while they do not learn."""
 
     def __init__(
@@ -62,7 +62,7 @@ class Contender:
         new_policy: Callable[[], Policy],
         rng: np.random.Generator,
         step: int,
-        standing: Standing | None = None,
+        state: SelfPlayState | None = None,
     ) -> None:
         self._settings, self._latest, self._new_policy, self._rng = (
             settings,
@@ -77,13 +77,13 @@ class Contender:
         self._step = self._saved_at = self._turn_began = step
         self.opponent_steps = 0  # since the last swap
         self._returning: dict[int, Snapshot] = {}  # what teams played before a resume
-        if pool and standing:
-            self._saved_at, self._turn_began = standing.saved_at, standing.turn_began
-            self.opponent_steps = standing.opponent_steps
+        if pool and state:
+            self._saved_at, self._turn_began = state.saved_at, state.turn_began
+            self.opponent_steps = state.opponent_steps
             ratings: dict[int | None, NDArray[np.float64]] = {0: self.elo}
             ratings |= {place: each.elo for place, each in enumerate(pool.snapshots, 1)}
             for team, (weights, elo) in pool.playing.items():
-                self._returning[team] = Snapshot(weights, ratings.get(standing.rated_as[team], elo))
+                self._returning[team] = Snapshot(weights, ratings.get(state.rated_as[team], elo))
         if not self._snapshots:
             self._save()
 
@@ -97,11 +97,11 @@ class Contender:
         )
 
     @property
-    def standing(self) -> Standing:
+    def state(self) -> SelfPlayState:
         ratings = [self.elo, *(snapshot.elo for snapshot in self._snapshots)]
         places = {id(elo): place for place, elo in enumerate(ratings)}
         rated_as = {team: places.get(id(each.elo)) for team, each in self._playing.items()}
-        return Standing(self._saved_at, self._turn_began, self.opponent_steps, rated_as)
+        return SelfPlayState(self._saved_at, self._turn_began, self.opponent_steps, rated_as)
 
     @property
     def _playing(self) -> dict[int, Snapshot]:
@@ -149,14 +149,14 @@ class League:
         """`order` is that of a run which is resumed."""
         self._teams = deque[int]()  # the learning one first, then in order of appearance
         self._places = {team: place for place, team in enumerate(order)}
-        self._contenders: list[Contender] = []
+        self._behaviors: list[SelfPlay] = []
         self._warned = False
 
-    def join(self, contender: Contender, team: int) -> None:
-        if contender not in self._contenders:
-            self._contenders.append(contender)
-        if team not in contender.opponents:
-            contender.join(team)
+    def join(self, self_play: SelfPlay, team: int) -> None:
+        if self_play not in self._behaviors:
+            self._behaviors.append(self_play)
+        if team not in self_play.opponents:
+            self_play.join(team)
         if team not in self._teams:
             places, teams = self._places, [*self._teams, team]
             self._teams = deque(sorted(teams, key=lambda each: places.get(each, len(places))))
@@ -168,21 +168,21 @@ class League:
     def is_learning(self, team: int) -> bool:
         return team == self._teams[0]
 
-    def rate(self, contender: Contender, result: float) -> None:
+    def rate(self, self_play: SelfPlay, result: float) -> None:
         """After an episode of a learning agent: 1 for a win, 0.5 for a draw and 0 for a loss.
 
         Against its own latest weights a behavior takes from itself what it gains.
         """
         rivals = [
             opponent.playing.elo
-            for each in self._contenders
+            for each in self._behaviors
             for team, opponent in each.opponents.items()
             if not self.is_learning(team)
         ]
         if rivals:
-            lead = contender.elo - sum(rivals) / len(rivals)
+            lead = self_play.elo - sum(rivals) / len(rivals)
             change = result - 1 / (1 + 10 ** (-lead / _ELO_SCALE))
-            contender.elo += change
+            self_play.elo += change
             for rival in rivals:
                 rival -= change / len(rivals)
 
@@ -194,7 +194,7 @@ class League:
         if not self._teams:
             return False
         can_go_on = self._can_learn(self._teams[0], absent)
-        if can_go_on and not any(each.turn_is_over for each in self._contenders):
+        if can_go_on and not any(each.turn_is_over for each in self._behaviors):
             return False
         if len(self._teams) == 1 and not self._warned:
             self._warned = True
@@ -207,11 +207,11 @@ class League:
         if waiting:
             self._teams.rotate(-waiting[0])
             self._places.clear()
-            for contender in self._contenders:
-                contender.new_turn()
+            for self_play in self._behaviors:
+                self_play.new_turn()
         return bool(waiting)
 
     def _can_learn(self, team: int, absent: Collection[int]) -> bool:
         return team not in absent and any(
-            team in each.opponents and not each.retired for each in self._contenders
+            team in each.opponents and not each.retired for each in self._behaviors
         )

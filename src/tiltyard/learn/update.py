@@ -11,14 +11,14 @@ from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Demonstration
 from tiltyard.learn.algorithms.auto.algorithm import Auto
-from tiltyard.learn.algorithms.base import Algorithm, Networks, Occasion, Work
+from tiltyard.learn.algorithms.base import Algorithm, Networks, UpdateContext, UpdateJob
 from tiltyard.learn.algorithms.poca import POCA
 from tiltyard.learn.algorithms.ppo import PPO
 from tiltyard.learn.algorithms.sac import SAC
 from tiltyard.learn.buffers.table import Table
 from tiltyard.learn.cloning import Cloning
 from tiltyard.learn.footprint import check_networks
-from tiltyard.learn.optimization import NotFiniteError, State, Stats
+from tiltyard.learn.optimization import NotFiniteError, Stats, TrainState
 from tiltyard.learn.rewards.base import Learned, Signal
 from tiltyard.learn.rewards.curiosity import Curiosity
 from tiltyard.learn.rewards.gail import GAIL
@@ -36,7 +36,7 @@ _ALGORITHMS: dict[str, type[PPO | SAC | Auto]] = {
 }
 
 
-class Knowledge(NamedTuple):
+class LearnerState(NamedTuple):
     """A learner's whole state. Paths in this tree name the tensors of a checkpoint."""
 
     networks: Networks
@@ -69,30 +69,34 @@ class Updater:
         if tables and isinstance(self.algorithm, Auto):
             self.algorithm.show(shown or tables["gail"])
 
-    def initial(self, rng: np.random.Generator) -> Knowledge:
+    def initial(self, rng: np.random.Generator) -> LearnerState:
         """Untrained. Networks that are too large are refused before any is made."""
         check_networks(self._initial, self._spec, self._settings)
         return self._initial(rng)
 
-    def _initial(self, rng: np.random.Generator) -> Knowledge:
+    def _initial(self, rng: np.random.Generator) -> LearnerState:
         state, signals = self.algorithm.initial(rng), {}
         for name, signal in self._signals.items():
             with _within(f"the settings of `{name}`"):
                 signals[name] = signal.initial(rng)
         moments = actor_normalizers(self._spec, self._settings)
-        cloning = State.fresh(state.networks.actor).adam if self._cloning else None
-        return Knowledge(*state, moments, signals, cloning)
+        cloning = TrainState.fresh(state.networks.actor).adam if self._cloning else None
+        return LearnerState(*state, moments, signals, cloning)
 
-    def update(self, known: Knowledge, work: Work, occasion: Occasion) -> tuple[Knowledge, Stats]:
+    def update(
+        self, known: LearnerState, job: UpdateJob, context: UpdateContext
+    ) -> tuple[LearnerState, Stats]:
         """One whose result is not finite changes nothing, and reports only `SKIPPED`."""
         try:
             with np.errstate(over="ignore", invalid="ignore"):
-                return self._update(known, work, occasion)
+                return self._update(known, job, context)
         except NotFiniteError:
             return known, {SKIPPED: 1}
 
-    def _update(self, known: Knowledge, work: Work, occasion: Occasion) -> tuple[Knowledge, Stats]:
-        table, rows, *_ = work
+    def _update(
+        self, known: LearnerState, job: UpdateJob, context: UpdateContext
+    ) -> tuple[LearnerState, Stats]:
+        table, rows, *_ = job
         rewards, stats = {}, {}
         for name, settings in self._settings.reward_signals.active.items():
             if name in self._signals:
@@ -101,18 +105,20 @@ class Updater:
             else:
                 raw = table.reward[table.next]
             rewards[name] = settings.strength * raw
-        state, more = self.algorithm.update(State(*known[:3]), work, rewards, occasion)
+        state, more = self.algorithm.update(TrainState(*known[:3]), job, rewards, context)
         stats |= more
 
         signals, (actor, critic), cloning = {}, state.networks, known.cloning
         for name, signal in self._signals.items():
-            signals[name], more = signal.learn(known.signals[name], work, occasion)
+            signals[name], more = signal.learn(known.signals[name], job, context)
             stats |= more
         if self._cloning:
-            cloned, more = self._cloning.learn(State(actor, cloning), work.cloning_runs, occasion)
+            cloned, more = self._cloning.learn(
+                TrainState(actor, cloning), job.cloning_runs, context
+            )
             actor, cloning, stats = cloned.networks, cloned.adam, stats | more
         networks = Networks(actor, critic)
-        return Knowledge(networks, *state[1:], known.normalizers, signals, cloning), stats
+        return LearnerState(networks, *state[1:], known.normalizers, signals, cloning), stats
 
 
 def reward_tag(signal: str) -> str:

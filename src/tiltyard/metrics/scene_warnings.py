@@ -75,7 +75,7 @@ class _Rewards:
         return often and self._unusable > _MUCH * (self._unusable + self.usable)
 
 
-class Symptoms:
+class SceneWarnings:
     """Each is named once. `fresh` is an untrained start, and `varied` a game with parameters."""
 
     def __init__(

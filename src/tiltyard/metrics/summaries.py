@@ -13,7 +13,7 @@ from tiltyard.core.steps import Aggregation, Floats, Ints
 from tiltyard.learn.update import SKIPPED, reward_tag
 from tiltyard.metrics.returns import EpisodeReturns
 from tiltyard.metrics.stats import ELO, GROUP_REWARD, LENGTH, LESSON, REWARD, Period, Trend
-from tiltyard.metrics.tensorboard import Board
+from tiltyard.metrics.tensorboard import TensorBoardWriter
 from tiltyard.training.context import Context
 
 log = logging.getLogger(__name__)
@@ -31,14 +31,16 @@ class Summaries:
         self.groups_apart = settings.trainer_type == "poca"
         self.returns = EpisodeReturns(self._every, self.groups_apart)
         self.trend = Trend()
-        self._board: Board | None = None
+        self._board: TensorBoardWriter | None = None
 
     def open(self) -> None:
         self._context.writers.introduce(self._name, self._settings)
         if not self._context.folder.read_only:
             text = yaml.safe_dump(self._settings.model_dump(mode="json"), sort_keys=False)
             folder = self._context.folder
-            self._board = Board(folder.behavior(self._name), folder.launch, self._first_step, text)
+            self._board = TensorBoardWriter(
+                folder.behavior(self._name), folder.launch, self._first_step, text
+            )
 
     def tally_entropies(self) -> None:
         if self.entropies:

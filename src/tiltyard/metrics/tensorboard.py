@@ -22,7 +22,7 @@ from tiltyard.metrics.stats import Period
 log = logging.getLogger(__name__)
 
 
-class Board:
+class TensorBoardWriter:
     """What cannot be written is left out. It must not cost the run."""
 
     def __init__(self, folder: Path, launch: str, first_step: int, settings: str) -> None:

@@ -36,8 +36,8 @@ class Attention(eqx.Module):
         x = layer_norm(x)
         q, k, v = (f(x).reshape(n, count, HEADS, -1) for f in (self.query, self.key, self.value))
         scores = jnp.einsum("nqhd,nkhd->nhqk", q, k) / width**0.5
-        shares = jax.nn.softmax(jnp.where(present[:, None, None], scores, _ABSENT_SCORE))
-        mixed = jnp.einsum("nhqk,nkhd->nqhd", shares, v).reshape(n, count, -1)
+        weights = jax.nn.softmax(jnp.where(present[:, None, None], scores, _ABSENT_SCORE))
+        mixed = jnp.einsum("nhqk,nkhd->nqhd", weights, v).reshape(n, count, -1)
         y = layer_norm(self.out(mixed) + x)
         return (y * present[..., None]).sum(1) / (present.sum(1, keepdims=True) + _TINY)
 

@@ -53,13 +53,13 @@ def verify(model: onnx.ModelProto, actor: Actor, scalings: Scalings, spec: Behav
     """Run both on the same inputs and the same noise, and raise if they disagree."""
     onnx.checker.check_model(model, full_check=True)
     rng = np.random.default_rng(0)
-    obs, allowed = _trial_inputs(rng, scalings, spec)
+    obs, action_mask = _trial_inputs(rng, scalings, spec)
     noise = rng.standard_normal((_TRIALS, spec.actions.continuous), np.float32)
     before = rng.uniform(-1, 1, (_TRIALS, actor.memory_size)).astype(np.float32)
     memory = Memory.starting_with(before[None])
-    live, after, expected = jax.device_get(_live(actor, obs, allowed, scalings, memory, noise))
+    live, after, expected = jax.device_get(_live(actor, obs, action_mask, scalings, memory, noise))
     feed = {f"obs_{i}": _as_fed(column, spec) for i, column in enumerate(obs)}
-    feed |= {"action_masks": allowed.astype(np.float32), "noise": noise}
+    feed |= {"action_masks": action_mask.astype(np.float32), "noise": noise}
     feed |= {"recurrent_in": before[:, None]}
     opened, branch_outputs = _open_up(model, spec)
     got = _run(opened, feed)
@@ -68,11 +68,11 @@ def verify(model: onnx.ModelProto, actor: Actor, scalings: Scalings, spec: Behav
     if after.size:
         errors["memory"] = got["recurrent_out"][:, 0] - after
     for k, (name, branch) in enumerate(zip(branch_outputs, live.branches, strict=True)):
-        chances = np.exp(branch)
-        errors[f"probabilities of branch {k}"] = np.exp(got[name]) - chances
+        probs = np.exp(branch)
+        errors[f"probabilities of branch {k}"] = np.exp(got[name]) - probs
         # By probability and not by index, as rounding may break a near tie either way.
-        picked = chances[np.arange(_TRIALS), got["deterministic_discrete_actions"][:, k]]
-        errors[f"likeliest action of branch {k}"] = picked - chances.max(axis=1)
+        picked = probs[np.arange(_TRIALS), got["deterministic_discrete_actions"][:, k]]
+        errors[f"likeliest action of branch {k}"] = picked - probs.max(axis=1)
     for name, error in errors.items():
         if not (worst := np.abs(error).max()) <= TOLERANCE:
             raise CheckpointError(
@@ -83,10 +83,10 @@ def verify(model: onnx.ModelProto, actor: Actor, scalings: Scalings, spec: Behav
 
 @jax.jit
 def _live(
-    actor: Actor, obs: Any, allowed: Array, scalings: Scalings, memory: Memory, noise: Array
+    actor: Actor, obs: Any, action_mask: Array, scalings: Scalings, memory: Memory, noise: Array
 ) -> tuple[Distribution, Array, dict[str, Array]]:
     with jax.default_matmul_precision("highest"):  # a GPU would round more than ONNX does
-        live, after = actor(obs, allowed, scalings, memory)
+        live, after = actor(obs, action_mask, scalings, memory)
     samples = {
         "continuous_actions": live.mean + jnp.exp(live.log_std) * noise,
         "deterministic_continuous_actions": live.mean,
@@ -120,10 +120,10 @@ def _trial_inputs(
             counts[:3] = 0, 1, sensor.shape[0]
             draws[np.arange(sensor.shape[0]) >= counts[:, None]] = 0
         obs.append(scaling.mean + 2 * scaling.std * draws if scaling else draws)
-    allowed = rng.random((_TRIALS, spec.actions.choices)) < 0.7
+    action_mask = rng.random((_TRIALS, spec.actions.choices)) < 0.7
     for start, end in spec.actions.spans:
-        allowed[np.arange(_TRIALS), rng.integers(start, end, _TRIALS)] = True
-    return tuple(obs), allowed
+        action_mask[np.arange(_TRIALS), rng.integers(start, end, _TRIALS)] = True
+    return tuple(obs), action_mask
 
 
 def _open_up(model: onnx.ModelProto, spec: BehaviorSpec) -> tuple[onnx.ModelProto, list[str]]:

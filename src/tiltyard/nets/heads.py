@@ -107,9 +107,9 @@ class ActionHead(eqx.Module):
         self.continuous = Gaussian(rng, width, size, squashed) if size else None
         self.branches = tuple(Linear.he(rng, width, size, 0.1) for size in spec.branches)
 
-    def __call__(self, features: Array, allowed: Array) -> Distribution:
+    def __call__(self, features: Array, action_mask: Array) -> Distribution:
         branches = tuple(
-            jax.nn.log_softmax(jnp.where(allowed[:, start:end], layer(features), -FORBIDDEN))
+            jax.nn.log_softmax(jnp.where(action_mask[:, start:end], layer(features), -FORBIDDEN))
             for layer, (start, end) in zip(self.branches, self.spec.spans, strict=True)
         )
         if self.continuous is None:
@@ -141,14 +141,18 @@ class ActionHead(eqx.Module):
     def _discrete_onnx(self, graph: Graph, features: str) -> None:
         sampled, likeliest = [], []
         for layer, (start, end) in zip(self.branches, self.spec.spans, strict=True):
-            allowed = graph.op("Slice", "action_masks", axes=[1], starts=[start], ends=[end])
-            forbidden = graph.op("Add", graph.op("Mul", allowed, graph.scalar(-1)), graph.scalar(1))
+            action_mask = graph.op("Slice", "action_masks", axes=[1], starts=[start], ends=[end])
+            forbidden = graph.op(
+                "Add", graph.op("Mul", action_mask, graph.scalar(-1)), graph.scalar(1)
+            )
             penalty = graph.op("Mul", forbidden, graph.scalar(FORBIDDEN))
-            logits = graph.op("Sub", graph.op("Mul", layer.onnx(graph, features), allowed), penalty)
-            chances = graph.op("Softmax", logits, axis=1)
-            log_chances = graph.op("Log", chances)
-            sampled.append(graph.op("Multinomial", log_chances, dtype=INT64, sample_size=1))
-            likeliest.append(graph.op("ArgMax", chances, axis=1, keepdims=1))
+            logits = graph.op(
+                "Sub", graph.op("Mul", layer.onnx(graph, features), action_mask), penalty
+            )
+            probs = graph.op("Softmax", logits, axis=1)
+            log_probs = graph.op("Log", probs)
+            sampled.append(graph.op("Multinomial", log_probs, dtype=INT64, sample_size=1))
+            likeliest.append(graph.op("ArgMax", probs, axis=1, keepdims=1))
         shape: list[int | str] = ["batch", len(self.branches)]
         graph.output("discrete_actions", graph.op("Concat", *sampled, axis=1), shape, INT64)
         graph.constant_output("discrete_action_output_shape", [self.spec.branches])

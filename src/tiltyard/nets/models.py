@@ -40,11 +40,15 @@ class Actor(eqx.Module):
         return 2 * len(self.body.lstm.from_output) if self.body.lstm else 0
 
     def __call__(
-        self, obs: Sequence[Array], allowed: Array, scalings: Scalings, memory: Memory | None = None
+        self,
+        obs: Sequence[Array],
+        action_mask: Array,
+        scalings: Scalings,
+        memory: Memory | None = None,
     ) -> tuple[Distribution, Array]:
         """What each row would do, and its memory afterwards."""
         features, after = self.body(obs, scalings, memory)
-        return self.head(features, allowed), after
+        return self.head(features, action_mask), after
 
     def for_play(self) -> Self:
         """`auto` keeps its continuous actions noisy to the end, but only in order to learn."""

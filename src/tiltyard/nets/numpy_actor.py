@@ -19,7 +19,7 @@ _MOST_PRODUCTS = 2**18  # in one layer. Above it BLAS starts threads, which take
 
 
 def most_rows(actor: Actor) -> int:
-    """How many agents at once `Direct` is for. None, if the actor has more than dense layers."""
+    """How many agents at once `NumpyActor` is for. None, if the actor has more than dense layers."""
     body, encoder = actor.body, actor.body.encoder
     if any(
         [encoder.images, encoder.entities, encoder.own, body.lstm, getattr(body, "hyper", None)]
@@ -28,7 +28,7 @@ def most_rows(actor: Actor) -> int:
     return _MOST_PRODUCTS // max(layer.weight.size for layer in body.stack.layers)
 
 
-class Direct:
+class NumpyActor:
     def __init__(self, actor: Actor, scalings: Scalings) -> None:
         self._sensors = [(i, scalings[i]) for i in actor.body.encoder.plain]
         self._normed = isinstance(actor.body, NormedBody)
@@ -41,7 +41,7 @@ class Direct:
 
     @np.errstate(all="ignore")  # what is not finite shows in the log-probabilities
     def __call__(
-        self, obs: Observations, allowed: Bools, normal: Floats, gumbel: Floats
+        self, obs: Observations, action_mask: Bools, normal: Floats, gumbel: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """Actions, their log-probabilities and the entropies, as `Distribution` gives them."""
         x = self._features(obs)
@@ -56,7 +56,7 @@ class Direct:
             log_probs.append(-0.5 * z * z - (log_std + LOG_SQRT_2PI))
             entropy += np.add.reduce(log_std, -1) / mean.shape[1] + (0.5 + LOG_SQRT_2PI)
         for (weight, bias), (start, end) in self._branches:
-            logs = np.where(allowed[:, start:end], x @ weight + bias, -FORBIDDEN)
+            logs = np.where(action_mask[:, start:end], x @ weight + bias, -FORBIDDEN)
             logs -= np.maximum.reduce(logs, 1, keepdims=True)
             logs -= np.log(np.add.reduce(np.exp(logs), 1, keepdims=True))
             chosen = (logs + gumbel[:, start:end]).argmax(1)

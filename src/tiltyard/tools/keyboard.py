@@ -51,15 +51,15 @@ class Keyboard:
         # If no choice is left for doing nothing, the game has turns.
         self.waits = not spec.continuous and len(bound) == spec.choices
 
-    def actions(self, keys: Collection[str], allowed: Bools) -> Actions | None:
+    def actions(self, keys: Collection[str], action_mask: Bools) -> Actions | None:
         """None if it waits for a key. One whose choice is masked is ignored."""
         spans, pressed = self._spec.spans, False
         continuous = np.zeros(self._spec.continuous)
-        discrete = np.array([allowed[start:end].argmax() for start, end in spans], np.int64)
+        discrete = np.array([action_mask[start:end].argmax() for start, end in spans], np.int64)
         for key, is_continuous, place, value in self.bindings:
             if key in keys and is_continuous:
                 continuous[place] += value
-            elif key in keys and allowed[spans[place][0] + int(value)]:
+            elif key in keys and action_mask[spans[place][0] + int(value)]:
                 discrete[place], pressed = value, True
         return Actions(continuous.clip(-1, 1), discrete) if pressed or not self.waits else None
 

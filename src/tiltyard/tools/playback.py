@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 from tiltyard.config.run import RunOptions
 from tiltyard.core.errors import GameError
 from tiltyard.core.games import GameQuit
-from tiltyard.evaluation.model_ref import Entrant, cast
-from tiltyard.evaluation.rollout import Match
+from tiltyard.evaluation.model_ref import ModelRef, cast
+from tiltyard.evaluation.rollout import EvalRollout
 from tiltyard.tools import video, window
 from tiltyard.tools.viewer import NOTHING_TO_SHOW, Picture, Stage
 from tiltyard.training.curriculum import samplers
@@ -37,13 +37,15 @@ def play(
         os.environ["SDL_VIDEODRIVER"] = "dummy"  # for a game that opens a pygame window
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="tiltyard-")))
-        entrant, seed = Entrant(model, options, scratch / "model"), options.env_settings.seed
+        model_ref, seed = ModelRef(model, options, scratch / "model"), options.env_settings.seed
         show = stack.enter_context(closing(_Show(options, scratch, file, rate)))
         parameters = samplers(options.final_parameters, seed)
         rules = options.evaluation.model_copy(
             update={"episodes": _NO_LIMIT, "max_episode_steps": _NO_LIMIT}
         )
-        match = Match(show.stage.games, parameters, partial(cast, [entrant], 0), rules, seed)
+        match = EvalRollout(
+            show.stage.games, parameters, partial(cast, [model_ref], 0), rules, seed
+        )
         limit = seconds or (VIDEO_SECONDS if file else math.inf)
         with suppress(KeyboardInterrupt, GameQuit):
             while not show.is_over(limit):

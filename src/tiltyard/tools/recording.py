@@ -165,7 +165,7 @@ class _Session:
             tape.write(key, report.specs[key], steps.only(steps.agent == self._agent), done=False)
             continuous, discrete = answer[key]
             if self._keyboard:
-                continuous[row], discrete[row] = self._by_keyboard(steps.allowed[row])
+                continuous[row], discrete[row] = self._by_keyboard(steps.action_mask[row])
             tape.previous = Actions(continuous[row].copy(), discrete[row].copy())
         return answer
 
@@ -177,7 +177,7 @@ class _Session:
 
     def _by_heuristic(self, key: str, report: Report) -> Actions:
         steps, spec = report.decisions[key], report.specs[key].actions
-        first_allowed = [steps.allowed[:, start:end].argmax(1) for start, end in spec.spans]
+        first_allowed = [steps.action_mask[:, start:end].argmax(1) for start, end in spec.spans]
         discrete = np.array(first_allowed, np.int64).T.reshape(len(steps.agent), len(spec.spans))
         actions = Actions(np.zeros((len(steps.agent), spec.continuous)), discrete)
         if not (academy := self._stage.academy):
@@ -194,12 +194,12 @@ class _Session:
                     actions.continuous[own], actions.discrete[own] = member.by_heuristic()
         return actions
 
-    def _by_keyboard(self, allowed: np.typing.NDArray[np.bool_]) -> Actions:
+    def _by_keyboard(self, action_mask: np.typing.NDArray[np.bool_]) -> Actions:
         assert self._keyboard and self._window  # noqa: PT018
         keyboard, window = self._keyboard, self._window
         while not window.touched:  # there is time to find the window, and the keys
             self._show(paused=True)
-        while not (actions := keyboard.actions(window.keys(not keyboard.waits), allowed)):
+        while not (actions := keyboard.actions(window.keys(not keyboard.waits), action_mask)):
             self._show(paused=True)
         return actions
 

@@ -6,10 +6,10 @@ from typing import NamedTuple, Protocol
 
 from tiltyard.core.steps import Actions, Floats, Report, Source, Steps
 from tiltyard.learn.agent_tracker import Choices
-from tiltyard.learn.exploration import Detours
+from tiltyard.learn.exploration import EzGreedy
 from tiltyard.learn.non_finite import all_finite
 from tiltyard.learn.policy import Decision, Policy
-from tiltyard.learn.recurrent_states import Memories, Parts
+from tiltyard.learn.recurrent_states import Parts, RecurrentStates
 from tiltyard.training import checks
 
 
@@ -18,12 +18,12 @@ class Played(NamedTuple):
     choices: dict[str, Choices]  # for each of its decisions
 
 
-class Pilot:
+class ActionSelector:
     """What one behavior's agents carry from one decision to the next."""
 
     def __init__(self, name: str, memory_size: int, entropies: list[Floats]) -> None:
-        self._name, self.memories = name, Memories(memory_size)
-        self.detours: Detours | None = None
+        self._name, self.memories = name, RecurrentStates(memory_size)
+        self.ez_greedy: EzGreedy | None = None
         self.own: Policy | None = None  # as against its opponents
         self.entropies = entropies  # of its own policy's decisions
 
@@ -33,8 +33,8 @@ class Pilot:
         if not all_finite(decision.choices.log_prob):
             decision = checks.act_around_faults(self._name, policy, steps, memory, decision)
         self.memories.keep(parts, decision.memory)
-        if self.detours:
-            decision = self.detours.vary(parts, steps.allowed, decision, step)
+        if self.ez_greedy:
+            decision = self.ez_greedy.vary(parts, steps.action_mask, decision, step)
         if policy is self.own:
             self.entropies.append(decision.entropy)
         return decision
@@ -42,13 +42,13 @@ class Pilot:
     def start_over(self, game: int) -> None:
         """Before acting in a game that was reset."""
         self.memories.clear(game)
-        if self.detours:
-            self.detours.clear(game)
+        if self.ez_greedy:
+            self.ez_greedy.clear(game)
 
 
 class Behavior(Protocol):
     @property
-    def pilot(self) -> Pilot: ...
+    def selector(self) -> ActionSelector: ...
 
     @property
     def step(self) -> int: ...
@@ -64,25 +64,25 @@ def decide(
     ended = []
     for report in reports:
         for behavior in behaviors.values() if report.after_reset else ():
-            behavior.pilot.start_over(report.game)
+            behavior.selector.start_over(report.game)
         for key, steps in report.terminals.items():
-            pilot = behaviors[key].pilot
-            pilot.memories.end_episodes((report.game, key), steps)
-            if pilot.detours:
-                ended.append((pilot.detours, (report.game, key), steps))
+            selector = behaviors[key].selector
+            selector.memories.end_episodes((report.game, key), steps)
+            if selector.ez_greedy:
+                ended.append((selector.ez_greedy, (report.game, key), steps))
         for key, steps in report.decisions.items():
             behavior = behaviors[key]
             waiting[behavior, behavior.policy_for(key)].append(((report.game, key), steps))
     answers: dict[int, dict[str, Actions]] = {report.game: {} for report in reports}
     played = {report.game: Played(report, {}) for report in reports}
     for (behavior, policy), parts in waiting.items():
-        decision = behavior.pilot.act(policy, parts, behavior.step)
+        decision = behavior.selector.act(policy, parts, behavior.step)
         (continuous, discrete), (action, log_prob, memory), *_ = decision
         start = 0
         for (game, key), steps in parts:
             rows = slice(start, start := start + len(steps.agent))
             answers[game][key] = Actions(continuous[rows], discrete[rows])
             played[game].choices[key] = Choices(action[rows], log_prob[rows], memory[rows])
-    for detours, source, steps in ended:
-        detours.end_episodes(source, steps)
+    for ez_greedy, source, steps in ended:
+        ez_greedy.end_episodes(source, steps)
     return answers, list(played.values())

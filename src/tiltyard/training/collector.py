@@ -10,7 +10,7 @@ from tiltyard.training.acting import Played, decide
 from tiltyard.training.trainer import Trainer
 
 
-class Arena(Protocol):
+class Collector(Protocol):
     def receive(self) -> list[Report]:
         """As `Games.receive`, but a game may have many."""
 
@@ -23,7 +23,7 @@ class Arena(Protocol):
         """For the end of the run."""
 
 
-class NearArena:
+class LocalCollector:
     def __init__(self, games: Games, timers: Timers) -> None:
         self._games, self._timers = games, timers
 

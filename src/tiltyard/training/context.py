@@ -6,7 +6,7 @@ from typing import Self
 
 from tiltyard.checkpoints.folder import RunFolder
 from tiltyard.checkpoints.progress import Shared
-from tiltyard.checkpoints.resume import Past
+from tiltyard.checkpoints.resume import ResumeLoader
 from tiltyard.checkpoints.status import Status
 from tiltyard.checkpoints.store import Saver
 from tiltyard.config.run import RunOptions
@@ -22,7 +22,7 @@ class Context:
     options: RunOptions
     folder: RunFolder
     status: Status
-    past: Past
+    past: ResumeLoader
     curriculum: Curriculum
     league: League
     saver: Saver
@@ -39,7 +39,7 @@ class Context:
         timers: Timers,
         interrupts: Interrupts,
     ) -> Self:
-        past, parameters = Past(folder, status), options.environment_parameters or {}
+        past, parameters = ResumeLoader(folder, status), options.environment_parameters or {}
         curriculum = Curriculum(parameters, options.env_settings.seed, past.lessons)
         if shared := past.shared:
             curriculum.recall(shared.curriculum)
@@ -55,4 +55,4 @@ class Context:
     @property
     def shared(self) -> Shared:
         """For the next save."""
-        return Shared(self.saver.serial + 1, self.curriculum.schooling, self.league.order)
+        return Shared(self.saver.serial + 1, self.curriculum.state, self.league.order)

@@ -30,7 +30,7 @@ class _Episode(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Schooling:
+class CurriculumState:
     """How far a curriculum has come."""
 
     lessons: dict[str, int]  # by parameter
@@ -69,13 +69,13 @@ class Curriculum:
         return {name: self._samplers[name][lesson] for name, lesson in self.lessons.items()}
 
     @property
-    def schooling(self) -> Schooling:
+    def state(self) -> CurriculumState:
         episodes = {name: [(a, b) for a, b in window] for name, window in self._windows.items()}
-        return Schooling(
+        return CurriculumState(
             dict(self.lessons), {k: v for k, v in self._smoothed.items() if v}, episodes
         )
 
-    def recall(self, earlier: Schooling) -> None:
+    def recall(self, earlier: CurriculumState) -> None:
         """What was measured before a resume, unless that was in other lessons."""
         if earlier.lessons == self.lessons:
             # A stored 0 stands for no measure yet.

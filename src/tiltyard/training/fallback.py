@@ -15,7 +15,7 @@ _BATCH_SIZE, _BATCHES = 256, 16
 _FOR_CHANGING_OPPONENTS = {"learning_rate": 3e-4, "learning_rate_schedule": "constant"}
 
 
-def settle(
+def choose_trainer(
     name: str, settings: BehaviorSettings, stored: Checkpoint | None, grouped: bool
 ) -> BehaviorSettings:
     """`grouped` is whether its first agents came in groups."""

@@ -11,12 +11,12 @@ from tiltyard.core.games import GameQuit, Intermission
 from tiltyard.core.result import Ending
 from tiltyard.core.specs import BehaviorSpec, behavior_name, team_of
 from tiltyard.core.steps import Aggregation, Report, Source
-from tiltyard.evaluation.schedule import Referee
+from tiltyard.evaluation.schedule import EvalSchedule
 from tiltyard.metrics import advice
 from tiltyard.metrics.returns import MeanReturn
 from tiltyard.training import devices
 from tiltyard.training.acting import Played
-from tiltyard.training.collector import Arena
+from tiltyard.training.collector import Collector
 from tiltyard.training.context import Context
 from tiltyard.training.presence import Presence
 from tiltyard.training.trainer import Trainer
@@ -27,8 +27,8 @@ _LATE_S = 10.0  # of play, after which a configured behavior that has not appear
 
 
 class Loop:
-    def __init__(self, arena: Arena, context: Context) -> None:
-        self._arena, self._context = arena, context
+    def __init__(self, collector: Collector, context: Context) -> None:
+        self._collector, self._context = collector, context
         self._device = devices.prepare(context.options.torch_settings.device)
         self.trainers: dict[str, Trainer] = {}  # replaced, never changed: the live view reads it
         self._teams: dict[str, Trainer] = {}  # by key
@@ -37,18 +37,18 @@ class Loop:
         self._presence = Presence(context.options.env_settings.num_envs)
         self._stuck_lessons: set[str] = set()
         self._time_limit = context.options.checkpoint_settings.stop_after or float("inf")
-        self.referee = Referee(context)
+        self.eval_schedule = EvalSchedule(context)
 
     def run(self) -> Ending:
         context, timers = self._context, self._context.timers
-        self._arena.configure(context.curriculum.parameters, reset=True)
+        self._collector.configure(context.curriculum.parameters, reset=True)
         while not self._is_over():
             if context.stop.is_set():
                 return "interrupted"
             if timers.elapsed > self._time_limit:
                 return "time_limit"
             try:
-                reports = self._arena.receive()
+                reports = self._collector.receive()
             except Intermission:
                 self._save_interim()
                 timers.enter("starting")
@@ -63,7 +63,7 @@ class Loop:
                 self._save_by_the_clock()
                 continue
             self._admit(reports)
-            played = self._arena.answer(reports, self._teams)
+            played = self._collector.answer(reports, self._teams)
             timers.enter("learning")  # the games are already stepping again
             self._record(played)
             self._follow_up()
@@ -76,8 +76,8 @@ class Loop:
                     trainer.name,
                     trainer.step,
                 )
-        self.referee.conclude()
-        return self.referee.ending
+        self.eval_schedule.conclude()
+        return self.eval_schedule.ending
 
     def finish(self) -> None:
         """Save every behavior, even if saving another fails."""
@@ -86,7 +86,7 @@ class Loop:
         with ExitStack() as stack:
             stack.callback(self._write_timers)
             stack.callback(context.saver.close)
-            stack.callback(self.referee.close)
+            stack.callback(self.eval_schedule.close)
             for trainer in reversed(self.trainers.values()):
                 stack.callback(trainer.summaries.close)
                 stack.callback(trainer.finish)
@@ -113,7 +113,7 @@ class Loop:
         if steps := sum(trainer.step - trainer.first_step for trainer in trainers):
             seconds, trained = self._context.timers.seconds(), [t.settings for t in trainers]
             log.info("%s", advice.account(seconds, steps))
-            if account := self._arena.account():
+            if account := self._collector.account():
                 log.info("%s", account)
             remedies = advice.remedies(
                 seconds, steps / self._presence.exchanges, options.env_settings, trained
@@ -175,7 +175,7 @@ class Loop:
         for trainer in self.trainers.values():
             trainer.save_interim()
         self.name_stuck_lessons()
-        self.referee.follow()
+        self.eval_schedule.follow()
         self._wind_the_clock()
 
     def _wind_the_clock(self) -> None:
@@ -208,7 +208,7 @@ class Loop:
                 self._roll_call_at = self._context.timers.elapsed + _LATE_S
                 self._wind_the_clock()
             self.trainers = trainers
-            self.referee.admit(newcomers)
+            self.eval_schedule.admit(newcomers)
 
     def _record(self, played: Sequence[Played]) -> None:
         for report, choices in played:
@@ -228,16 +228,16 @@ class Loop:
         context, curriculum = self._context, self._context.curriculum
         for trainer in self.trainers.values():
             trainer.do_what_is_due()
-        self.referee.follow()
+        self.eval_schedule.follow()
         if curriculum.lessons and not context.options.checkpoint_settings.inference:
             progress = {name: t.step / t.settings.max_steps for name, t in self.trainers.items()}
             ratings = {name: t.elo for name, t in self.trainers.items() if t.elo is not None}
             if change := curriculum.advance(progress, ratings, self._estimate):
-                self._arena.configure(curriculum.parameters, change.reset)
+                self._collector.configure(curriculum.parameters, change.reset)
                 for trainer in self.trainers.values():
                     trainer.begin_lesson()
         if context.league.order and context.league.change_team(self._absent_teams()):
-            self._arena.configure(curriculum.parameters, reset=True)
+            self._collector.configure(curriculum.parameters, reset=True)
         if context.timers.elapsed > self._roll_call_at:
             self._roll_call_at = float("inf")
             self.roll_call("has not appeared so far")

@@ -11,7 +11,7 @@ from rich.live import Live
 
 from tiltyard.checkpoints.folder import RunFolder
 from tiltyard.checkpoints.status import Status
-from tiltyard.cluster.ray_cluster import Crew
+from tiltyard.cluster.ray_cluster import RayCluster
 from tiltyard.config.load import Config, dump
 from tiltyard.config.run import RunOptions
 from tiltyard.core.errors import ConfigError
@@ -27,7 +27,7 @@ from tiltyard.training.launch import launch_options
 from tiltyard.wire.channels import SideChannel
 
 if TYPE_CHECKING:
-    from tiltyard.training.collector import Arena
+    from tiltyard.training.collector import Collector
     from tiltyard.training.context import Context
 
 log = logging.getLogger(__name__)
@@ -80,8 +80,8 @@ def run(
             from tiltyard.training.context import Context
 
             context = Context.of(options, folder, status, timers, interrupts)
-            arena = _arena(source, context, side_channels, seeded)
-            result = _play(arena, context, interrupts, terminal)
+            collector = _collector(source, context, side_channels, seeded)
+            result = _play(collector, context, interrupts, terminal)
     for name, behavior in result.behaviors.items():
         if behavior.best_score is not None:
             log.info(
@@ -103,32 +103,37 @@ def run(
 
 def _open(
     options: RunOptions, host: str | None, folder: RunFolder, side_channels: Sequence[SideChannel]
-) -> Games | Crew:
+) -> Games | RayCluster:
     if address := options.env_settings.ray_address:
-        return Crew(address, options.env_settings.timeout_wait)
+        return RayCluster(address, options.env_settings.timeout_wait)
     return open_games(options, host, folder.logs, side_channels)
 
 
-def _arena(
-    source: Games | Crew, context: "Context", side_channels: Sequence[SideChannel], seeded: bool
-) -> "Arena":
-    if isinstance(source, Crew):
-        from tiltyard.training.ray.collector import open_arena
+def _collector(
+    source: Games | RayCluster,
+    context: "Context",
+    side_channels: Sequence[SideChannel],
+    seeded: bool,
+) -> "Collector":
+    if isinstance(source, RayCluster):
+        from tiltyard.training.ray.collector import open_collector
 
-        return open_arena(source, context, side_channels)
-    from tiltyard.training.collector import NearArena
+        return open_collector(source, context, side_channels)
+    from tiltyard.training.collector import LocalCollector
 
     repeatable = seeded and all(each.repeatable for each in context.options.configured)
-    return NearArena(InTurns(source) if repeatable and source.count > 1 else source, context.timers)
+    return LocalCollector(
+        InTurns(source) if repeatable and source.count > 1 else source, context.timers
+    )
 
 
 def _play(
-    arena: "Arena", context: "Context", interrupts: Interrupts, terminal: Console | None
+    collector: "Collector", context: "Context", interrupts: Interrupts, terminal: Console | None
 ) -> TrainResult:
     from tiltyard.metrics.live import LiveView, redrawing
     from tiltyard.training.loop import Loop
 
-    loop = Loop(arena, context)
+    loop = Loop(collector, context)
     with ExitStack() as stack:
         # An answer must not wait Python's usual 5 ms for a thread that compiles or saves.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
@@ -153,7 +158,7 @@ def _play(
     loop.roll_call("never appeared, and was not trained")
     loop.name_stuck_lessons(at_the_end=True)
     loop.advise()
-    results = {name: loop.referee.result(trainer) for name, trainer in loop.trainers.items()}
+    results = {name: loop.eval_schedule.result(trainer) for name, trainer in loop.trainers.items()}
     return TrainResult(folder=context.folder.path, behaviors=results, ended_by=ending)
 
 

@@ -12,15 +12,15 @@ from tiltyard.checkpoints.store import Save
 from tiltyard.core.result import BehaviorResult
 from tiltyard.core.specs import BehaviorSpec, team_of
 from tiltyard.core.steps import Source, Steps
-from tiltyard.learn.agent_tracker import Choices, Records, Roster
+from tiltyard.learn.agent_tracker import AgentTracker, Choices, Records
 from tiltyard.learn.algorithms.base import Algorithm
-from tiltyard.learn.non_finite import Screen
+from tiltyard.learn.non_finite import NonFiniteFilter
 from tiltyard.learn.policy import Policy
 from tiltyard.metrics.returns import is_episode
-from tiltyard.metrics.scene_warnings import Symptoms
+from tiltyard.metrics.scene_warnings import SceneWarnings
 from tiltyard.metrics.summaries import Summaries
 from tiltyard.training import checks, devices, fallback
-from tiltyard.training.acting import Pilot
+from tiltyard.training.acting import ActionSelector
 from tiltyard.training.context import Context
 from tiltyard.training.learner_setup import Student
 
@@ -41,7 +41,7 @@ class Trainer:
         checks.check_behavior(name, spec)
         resumed = context.past.resumed(name)
         stored = resumed or context.past.initial_weights(name, settings.init_path)
-        self.settings = settings = fallback.settle(name, settings, stored, grouped)
+        self.settings = settings = fallback.choose_trainer(name, settings, stored, grouped)
         self._groups_are_news = settings.trainer_type == "auto"
         self.first_step = stored.step if stored and resumed else 0
         entropy = [context.options.env_settings.seed, zlib.crc32(name.encode()), self.first_step]
@@ -62,45 +62,47 @@ class Trainer:
         if stored:
             log.info("%s %s.", "Resuming from" if resumed else "Initializing from", stored.path)
 
-        self._contender = self._student.contender if self._student else None
-        groups = settings.trainer_type == "poca" or bool(self._contender)
-        self._roster = Roster(spec.actions, network.memory_size, groups)
-        self._screen, self._skips = Screen(name, spec), checks.Skips(name)
+        self._self_play = self._student.self_play if self._student else None
+        groups = settings.trainer_type == "poca" or bool(self._self_play)
+        self._tracker = AgentTracker(spec.actions, network.memory_size, groups)
+        self._screen, self._skips = NonFiniteFilter(name, spec), checks.Skips(name)
         parameters = bool(context.options.environment_parameters)
-        self._symptoms = Symptoms(name, spec, settings, fresh=not stored, varied=parameters)
+        self._scene_warnings = SceneWarnings(
+            name, spec, settings, fresh=not stored, varied=parameters
+        )
         self._teams: dict[str, int] = {}
         self.last_step = settings.max_steps + (0 if self._student else self.step)
         if self.done:
             log.warning("'%s' has already passed max_steps. Raise it to train on.", name)
         self.summaries = Summaries(name, settings, context, self.step)
-        self.pilot = Pilot(name, network.memory_size, self.summaries.entropies)
-        self.pilot.own, self.updates = self._policy, 0
-        self.pilot.detours = self._student.detours if self._student else None
+        self.selector = ActionSelector(name, network.memory_size, self.summaries.entropies)
+        self.selector.own, self.updates = self._policy, 0
+        self.selector.ez_greedy = self._student.ez_greedy if self._student else None
         backlog = self._student.learner.algorithm.backlog if self._student else _MOST_BACKLOG
         # Lessons and ratings need each episode at once.
-        prompt = context.curriculum.watches(name) or self._contender
+        prompt = context.curriculum.watches(name) or self._self_play
         self._backlog_limit = 0 if prompt else min(backlog, _MOST_BACKLOG)
         self._next_event = 0
         self._next_save = _next_multiple(self.step, settings.steps_between_checkpoints)
-        self.shelf = self._student.shelf if self._student else None
+        self.store = self._student.store if self._student else None
         self.saved_at = self.step
         self.was_finished = self.done  # before this resume, so it only plays along
         self._has_begun = False
         progress = resumed.progress if resumed else None
         if (
             progress
-            and self.shelf
+            and self.store
             and progress.shared.curriculum.lessons == context.curriculum.lessons
         ):
             self.summaries.returns.restore(progress.episodes)
         self._save_is_incomplete = False
-        if self.shelf and resumed and resumed.header:
-            self.shelf.newest = resumed.path
-            self._save_is_incomplete = not self.shelf.has_saved(self.first_step)
+        if self.store and resumed and resumed.header:
+            self.store.newest = resumed.path
+            self._save_is_incomplete = not self.store.has_saved(self.first_step)
 
     @property
     def step(self) -> int:
-        return self.first_step + self._roster.outcomes
+        return self.first_step + self._tracker.outcomes
 
     @property
     def done(self) -> bool:
@@ -113,7 +115,7 @@ class Trainer:
 
     @property
     def elo(self) -> float | None:
-        return float(self._contender.elo) if self._contender else None
+        return float(self._self_play.elo) if self._self_play else None
 
     @property
     def algorithm(self) -> Algorithm | None:
@@ -123,8 +125,8 @@ class Trainer:
     def admit(self, key: str) -> None:
         """A team of this behavior has appeared."""
         self._teams[key] = team_of(key)
-        if self._contender:
-            self._league.join(self._contender, self._teams[key])
+        if self._self_play:
+            self._league.join(self._self_play, self._teams[key])
 
     @property
     def keys(self) -> list[str]:
@@ -132,8 +134,8 @@ class Trainer:
         return list(self._teams)
 
     def policy_for(self, key: str) -> Policy:
-        if self._contender and not self._league.is_learning(self._teams[key]):
-            return self._contender.opponents[self._teams[key]].policy
+        if self._self_play and not self._league.is_learning(self._teams[key]):
+            return self._self_play.opponents[self._teams[key]].policy
         return self._policy
 
     def note(
@@ -141,44 +143,44 @@ class Trainer:
     ) -> None:
         dropped, terminals, decided = self._screen.sift(source, terminals, decided)
         if dropped:
-            self._settle()
-            slots = self._roster.drop(source, dropped)
+            self._flush()
+            slots = self._tracker.drop(source, dropped)
             self.summaries.returns.abandon(slots)
             if self._student:
                 self._student.learner.discard(slots)
         if self.policy_for(source[1]) is self._policy:
-            self._roster.note(source, terminals, decided)
-        elif self._contender and decided:
-            self._contender.opponent_steps += len(decided[0].agent)
+            self._tracker.note(source, terminals, decided)
+        elif self._self_play and decided:
+            self._self_play.opponent_steps += len(decided[0].agent)
 
     def forget(self, game: int) -> None:
         """Drop the episodes of a game that was reset."""
-        self._settle()
-        slots = self._roster.clear(game)
+        self._flush()
+        slots = self._tracker.clear(game)
         self.summaries.returns.abandon(slots)
         self._screen.clear(game)
         if self._student:
-            self._student.learner.algorithm.experience.abandon(slots)
+            self._student.learner.algorithm.buffer.abandon(slots)
 
     def begin_lesson(self) -> None:
         """The game's parameters have changed."""
-        self._settle()
+        self._flush()
         self.summaries.returns.begin_lesson()
         if self._student:
             self._student.begin_lesson()
 
     def do_what_is_due(self) -> None:
         step, student = self.step, self._student
-        if self._roster.backlog < self._backlog_limit and step < self._next_event:
+        if self._tracker.backlog < self._backlog_limit and step < self._next_event:
             return
-        self._settle()
+        self._flush()
         if student and not self.done:
             for stats in student.learner.learn(step):
                 self.summaries.add_update(stats)
                 self._skips.count(stats)
                 self.updates += 1
-        if self._contender:
-            self._contender.reach(step, retired=self.done)
+        if self._self_play:
+            self._self_play.reach(step, retired=self.done)
         if step >= self.summaries.next_step:
             self.summaries.write(step, student.learner.recent_values if student else None, self.elo)
         if student and self.done:
@@ -204,13 +206,13 @@ class Trainer:
 
     def retire(self) -> None:
         """End before `max_steps`."""
-        self._settle()
+        self._flush()
         self.last_step = self.step - 1
         self.finish()
 
     def finish(self) -> None:
         """Stop learning, and save. The agents can go on acting."""
-        student, self.pilot.detours = self._student, None
+        student, self.selector.ez_greedy = self._student, None
         with ExitStack() as last_first:  # each is done even if the one before it fails
             if student and (self.has_played or self._save_is_incomplete):
                 last_first.callback(self._save, student, last=True)
@@ -218,11 +220,11 @@ class Trainer:
                 last_first.callback(self._keep_final, student)
                 last_first.callback(lambda: self.summaries.add_update(student.learner.finish()))
             last_first.callback(setattr, self, "_student", None)
-            self._settle()
+            self._flush()
 
     @property
     def result(self) -> BehaviorResult:
-        saved = self.shelf.newest if self.shelf else None
+        saved = self.store.newest if self.store else None
         mean = self.summaries.returns.latest()
         return BehaviorResult(
             steps=self.step,
@@ -241,18 +243,18 @@ class Trainer:
             self._context.folder.begin(self.name)
             self._has_begun = True
             self.summaries.open()
-            if self.shelf:
-                self._context.saver.register(self.shelf, self.snapshot)
+            if self.store:
+                self._context.saver.register(self.store, self.snapshot)
 
-    def _settle(self) -> None:
-        if not self._roster.backlog:
+    def _flush(self) -> None:
+        if not self._tracker.backlog:
             return
         self._begin()
         self.summaries.tally_entropies()
-        records = self._roster.settle()
+        records = self._tracker.flush()
         if self._student and not self.was_finished:
             self._student.learner.add(records)
-            self._symptoms.add(records)
+            self._scene_warnings.add(records)
         if self._groups_are_news and records.steps.group.any():
             self._groups_are_news = False
             log.warning(
@@ -272,17 +274,17 @@ class Trainer:
         self.summaries.add_episodes(self.step, own, group, records.age[played])
         reward = own if self.summaries.groups_apart else own + group
         self._context.curriculum.add_episodes(self.name, reward.tolist(), group.tolist())
-        if self._contender:
+        if self._self_play:
             last_rewards = (records.steps.reward + records.steps.group_reward)[
                 played & records.over
             ]
             for sign in np.sign(last_rewards).tolist():
-                self._league.rate(self._contender, (sign + 1) / 2)
+                self._league.rate(self._self_play, (sign + 1) / 2)
 
     def _save(self, student: Student, *, interim: bool = False, last: bool = False) -> None:
         self._context.timers.enter("saving")
         save = student.freeze(self.step, self.summaries.returns)
-        self._context.saver.submit(student.shelf, save, interim=interim, last=last)
+        self._context.saver.submit(student.store, save, interim=interim, last=last)
         self.saved_at = self.step
 
 

@@ -40,7 +40,7 @@ class DemoWriter:
     def write(self, record: Steps, done: bool, previous: Actions) -> None:
         """One agent's record. As in Unity it holds the action that led to it."""
         pair = self._classes.AgentInfoActionPair()
-        records.write_record(pair.agent_info, self._spec, record, 0, done, records.Dialect())
+        records.write_record(pair.agent_info, self._spec, record, 0, done, records.WireFormat())
         pair.action_info.continuous_actions = previous.continuous.astype("<f4").tobytes()
         pair.action_info.discrete_actions.extend(previous.discrete.tolist())
         self._file.write(_delimited(pair))

@@ -138,7 +138,7 @@ def read(
         rewards=steps.reward + steps.group_reward,
         done=done,
         interrupted=steps.interrupted & done,
-        allowed=steps.allowed,
+        allowed=steps.action_mask,
         behavior=file.key,
         name=file.name,
     )
@@ -160,7 +160,9 @@ def _write_demo(file: BinaryIO, demo: Demo) -> None:
             steps = Steps.plain(
                 spec, np.zeros(1, int), obs, demo.rewards[row], demo.interrupted[row]
             )
-            writer.write(steps._replace(allowed=demo.allowed[row]), bool(demo.done[i]), previous)
+            writer.write(
+                steps._replace(action_mask=demo.allowed[row]), bool(demo.done[i]), previous
+            )
             previous = Actions(demo.continuous[i], demo.discrete[i])
     writer.finish()
 

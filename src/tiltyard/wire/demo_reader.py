@@ -122,8 +122,10 @@ class DemoFile(NamedTuple):
                 *(self.path, len(unusable), unusable[0] + 1),
             )
         action[~usable] = 0
-        died = done & ~steps.interrupted
-        return Demonstration(steps.obs, action, reward, last | ~usable, died, steps.allowed)
+        terminated = done & ~steps.interrupted
+        return Demonstration(
+            steps.obs, action, reward, last | ~usable, terminated, steps.action_mask
+        )
 
 
 def read(path: Path, release: Release = None) -> DemoFile:

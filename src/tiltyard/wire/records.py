@@ -18,14 +18,14 @@ from tiltyard.wire.replies import PACKAGE_VERSION, PROTOCOL_VERSION
 _PROPERTIES = {1: (1,), 2: (4, 1), 3: (1, 2, 2)}  # of each dimension, by rank
 
 
-class Dialect(NamedTuple):
+class WireFormat(NamedTuple):
     """What the trainer at the other end can read."""
 
     channels_first: bool = True
     channel_mapping: bool = True
 
     @classmethod
-    def of(cls, init: Message) -> "Dialect":
+    def of(cls, init: Message) -> "WireFormat":
         """mlagents takes images as (H, W, C) in its 0.x releases."""
         return cls(not init.package_version.startswith("0."), init.capabilities.channel_mapping)
 
@@ -43,8 +43,8 @@ def greeting() -> Message:
 class Encoder:
     """Turns the reports of one connection into requests, describing each behavior once."""
 
-    def __init__(self, dialect: Dialect) -> None:
-        self._dialect = dialect
+    def __init__(self, wire_format: WireFormat) -> None:
+        self._wire_format = wire_format
         self._described: set[str] = set()
 
     def encode(self, report: Report) -> Message:
@@ -59,7 +59,7 @@ class Encoder:
                 describe(brain, key, spec.actions)
             for done, steps in [(True, report.terminals), (False, report.decisions)]:
                 for row in range(len(steps[key].agent) if key in steps else 0):
-                    write_record(infos.add(), spec, steps[key], row, done, self._dialect)
+                    write_record(infos.add(), spec, steps[key], row, done, self._wire_format)
         return message
 
 
@@ -74,28 +74,28 @@ def describe(brain: Message, key: str, actions: ActionSpec) -> None:
 
 
 def write_record(
-    info: Message, spec: BehaviorSpec, steps: Steps, row: int, done: bool, dialect: Dialect
+    info: Message, spec: BehaviorSpec, steps: Steps, row: int, done: bool, wire_format: WireFormat
 ) -> None:
     info.id, info.reward = steps.agent.item(row), steps.reward.item(row)
     info.done, info.max_step_reached = done, steps.interrupted.item(row)
     info.group_id, info.group_reward = steps.group.item(row), steps.group_reward.item(row)
-    if spec.actions.branches and not steps.allowed[row].all():
-        info.action_mask = (~steps.allowed[row]).tobytes()
+    if spec.actions.branches and not steps.action_mask[row].all():
+        info.action_mask = (~steps.action_mask[row]).tobytes()
     for sensor, column in zip(spec.observations, steps.obs, strict=True):
         observation = info.observations.add(name=sensor.name, observation_type=int(sensor.goal))
         # In a recording of such a package, floats that are declared C,H,W would be read as H,W,C.
         ambiguous = images.writes_channels_last(spec.release) and not sensor.as_bytes
-        layout = dialect._replace(channels_first=False) if ambiguous else dialect
+        layout = wire_format._replace(channels_first=False) if ambiguous else wire_format
         _write_observation(observation, sensor, column[row], layout)
 
 
 def _write_observation(
-    observation: Message, sensor: ObservationSpec, values: NDArray[Any], dialect: Dialect
+    observation: Message, sensor: ObservationSpec, values: NDArray[Any], wire_format: WireFormat
 ) -> None:
-    axes = (1, 2, 0) if values.ndim == 3 and not dialect.channels_first else range(values.ndim)
+    axes = (1, 2, 0) if values.ndim == 3 and not wire_format.channels_first else range(values.ndim)
     observation.shape.extend(values.shape[axis] for axis in axes)
     observation.dimension_properties.extend(_PROPERTIES[values.ndim][axis] for axis in axes)
-    if not (sensor.as_bytes and (len(values) in (1, 3) or dialect.channel_mapping)):
+    if not (sensor.as_bytes and (len(values) in (1, 3) or wire_format.channel_mapping)):
         floats = values / np.float32(255) if sensor.as_bytes else values
         observation.float_data.data = floats.transpose(axes).astype("<f4").tobytes()
         return

@@ -152,7 +152,7 @@ class StepReader:
             agent=scalars["id"],
             obs=obs,
             reward=scalars["reward"],
-            allowed=_allowed(records, self._spec.actions.choices),
+            action_mask=_action_mask(records, self._spec.actions.choices),
             interrupted=np.array(interrupted) if interrupted else np.zeros(len(records), bool),
             group=scalars["group_id"],
             group_reward=scalars["group_reward"],
@@ -186,11 +186,11 @@ def action_spec(brain: Message) -> ActionSpec:
     return actions
 
 
-def _allowed(records: Sequence[Message], choices: int) -> Bools:
+def _action_mask(records: Sequence[Message], choices: int) -> Bools:
     """The wire marks what is forbidden, and a mask of any other length forbids nothing."""
     if not choices:
         return np.empty((len(records), 0), bool)
     unmasked = bytes(choices)
     masks = [mask if len(mask := r.action_mask) == choices else unmasked for r in records]
-    allowed: Bools = np.frombuffer(b"".join(masks), np.uint8).reshape(-1, choices) == 0
-    return allowed
+    action_mask: Bools = np.frombuffer(b"".join(masks), np.uint8).reshape(-1, choices) == 0
+    return action_mask

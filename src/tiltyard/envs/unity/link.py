@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from tiltyard.envs import proxy
 from tiltyard.envs.unity.player import Player
-from tiltyard.envs.unity.protocols import Dialect
+from tiltyard.envs.unity.protocols import ProtocolAdapter
 from tiltyard.envs.unity.server import Call, Client
 
 NO_DECISION = (
@@ -32,7 +32,7 @@ class Link:
     number: int = 0  # in the whole run, of which a worker has only some games
     player: Player | None = None
     stage: Stage = Stage.STARTING
-    dialect: Dialect | None = None
+    protocol: ProtocolAdapter | None = None
     client: Client | None = None
     gone_at: float | None = None  # when its connection was found closed
     call: Call | None = None  # received and not yet answered

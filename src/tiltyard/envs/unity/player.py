@@ -11,7 +11,7 @@ import psutil
 
 from tiltyard.core.errors import GameError
 from tiltyard.envs import proxy
-from tiltyard.envs.process_guard import Warden, kill_family
+from tiltyard.envs.process_guard import ProcessGuard, kill_family
 
 _SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
 _FILE_MANAGERS_FILES = ("thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r")
@@ -72,7 +72,7 @@ class Player:
         log_file: Path | None,
         arguments: Sequence[str],
         show_output: bool,
-        warden: Warden,
+        guard: ProcessGuard,
     ) -> None:
         command = [str(executable), *([] if graphics else ["-nographics", "-batchmode"])]
         command += [word for flag in port_flags for word in (flag, str(port))]
@@ -99,7 +99,7 @@ class Player:
             denied = isinstance(error, PermissionError) and os.name == "posix"
             fix = "Allow it to run with chmod +x." if denied else "Was it built for this system?"
             raise GameError(f"Cannot start {executable}: {error.strerror}. {fix}") from error
-        warden.watch(self._process.pid)
+        guard.watch(self._process.pid)
         self._handle = psutil.Process(self._process.pid)
 
     @property

@@ -20,7 +20,7 @@ from tiltyard.wire.legacy.brains import Brain, BrainState, Codec, Orders
 log = logging.getLogger(__name__)
 
 
-class Dialect(Protocol):
+class ProtocolAdapter(Protocol):
     """One connection to a game, from its greeting on. `frames` are side-channel messages."""
 
     def announce(self) -> None: ...
@@ -36,7 +36,7 @@ class Dialect(Protocol):
         """None for the greeting of another game. Raises GameQuit for a goodbye."""
 
 
-def of_greeting(request: bytes, image_order: ImageOrder = "auto") -> Dialect:
+def of_greeting(request: bytes, image_order: ImageOrder = "auto") -> ProtocolAdapter:
     codec = old_codec(request)
     return Brains(codec) if codec else Modern(request, image_order)
 

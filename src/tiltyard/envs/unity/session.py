@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tiltyard.core.errors import GameError, GameTimeoutError
 from tiltyard.envs import proxy
-from tiltyard.envs.process_guard import Warden
+from tiltyard.envs.process_guard import ProcessGuard
 from tiltyard.envs.unity.player import Player, find_player
 from tiltyard.envs.unity.server import Call, Client, Server
 from tiltyard.wire import replies
@@ -32,7 +32,7 @@ class Session:
         if name and not executable:
             raise GameError(f"There is no player at {Path(name).absolute()}.")
         self._server, self._port = Server(None), port
-        self._warden = Warden()
+        self._guard = ProcessGuard()
         self._player: Player | None = None
         self._client: Client | None = None
         self._call: Call | None = None
@@ -47,7 +47,7 @@ class Session:
                     log_file=log_file,
                     arguments=arguments,
                     show_output=show_output,
-                    warden=self._warden,
+                    guard=self._guard,
                 )
         except BaseException:
             self._server.close()
@@ -88,7 +88,7 @@ class Session:
         finally:
             if self._player:
                 self._player.end()
-            self._warden.close()
+            self._guard.close()
             self._server.close()
 
     def _check(self, waited: float | None) -> None:

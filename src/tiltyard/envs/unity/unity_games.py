@@ -13,7 +13,7 @@ from tiltyard.core.games import GameQuit, Intermission
 from tiltyard.core.steps import Actions, Report, Sampler
 from tiltyard.envs import proxy
 from tiltyard.envs.clock import TICK_S, Clock
-from tiltyard.envs.process_guard import Warden
+from tiltyard.envs.process_guard import ProcessGuard
 from tiltyard.envs.restarts import RestartBudget
 from tiltyard.envs.unity import protocols
 from tiltyard.envs.unity.link import NO_DECISION, Link, Stage
@@ -49,7 +49,7 @@ class UnityGames:
         self._links: dict[int, Link] = {}  # by port
         self._first_port = self._env.base_port + first if executable else EDITOR_PORT
         self._budgets = [RestartBudget(self._env) for _ in range(self._env.num_envs)]
-        self.count, self._clock, self._warden = self._env.num_envs, Clock(), Warden()
+        self.count, self._clock, self._guard = self._env.num_envs, Clock(), ProcessGuard()
         self._waits_for_play = self._env.wait_for_play and not executable
         self._patience = math.inf if self._waits_for_play else self._env.timeout_wait
         self._old_build = executable and is_old_build(executable)
@@ -92,14 +92,14 @@ class UnityGames:
         if broadcast := self._switchboard.outgoing():
             for each in self._links.values():
                 each.outbox += broadcast
-        if link.dialect is None:  # the player died after its report, and has been replaced
+        if link.protocol is None:  # the player died after its report, and has been replaced
             return
         outbox, link.outbox = link.outbox, b""
         if link.reset_wanted:
             link.reset_wanted, link.was_reset = False, True
-            self._answer(link, link.dialect.reset(outbox))
+            self._answer(link, link.protocol.reset(outbox))
         else:
-            self._answer(link, link.dialect.step(actions, outbox))
+            self._answer(link, link.protocol.step(actions, outbox))
 
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
         self._parameters = dict(parameters)
@@ -124,7 +124,7 @@ class UnityGames:
             for link in links:
                 if link.player:
                     link.player.end()
-            self._warden.close()
+            self._guard.close()
             self._server.close()
 
     def _launch(self, game: int, *, restarted: bool) -> None:
@@ -148,7 +148,7 @@ class UnityGames:
             log_file=self._log_folder / f"Player-{link.number}.log",
             arguments=self._env.env_args or (),
             show_output=self._options.debug,
-            warden=self._warden,
+            guard=self._guard,
         )
 
     def _note(self, call: Call) -> Link | None:
@@ -170,10 +170,10 @@ class UnityGames:
     def _handle(self, link: Link) -> Report | None:
         assert link.call
         try:
-            if link.dialect is None:
+            if link.protocol is None:
                 self._greet(link, protocols.of_greeting(link.call.request, self._env.image_order))
                 return None
-            report = link.dialect.read(link.call.request)
+            report = link.protocol.read(link.call.request)
         except GameQuit:
             if link.stage is Stage.PLAYING or self._waits_for_play:
                 raise
@@ -201,11 +201,11 @@ class UnityGames:
             link.stage = Stage.PLAYING
         return report
 
-    def _greet(self, link: Link, dialect: protocols.Dialect) -> None:
-        link.dialect, link.stage = dialect, Stage.GREETED
+    def _greet(self, link: Link, protocol: protocols.ProtocolAdapter) -> None:
+        link.protocol, link.stage = protocol, Stage.GREETED
         if link.number == 0 and not link.restarted:
-            dialect.announce()
-        if welcome := dialect.welcome((self._env.seed + link.number) % 2**31, self._env.num_areas):
+            protocol.announce()
+        if welcome := protocol.welcome((self._env.seed + link.number) % 2**31, self._env.num_areas):
             self._answer(link, welcome)
         else:
             self._begin(link)

@@ -50,7 +50,7 @@ class ModelRunner:
 
     def decide(self, steps: Steps) -> Actions:
         agents, spec = steps.agent.tolist(), self._spec.actions
-        results = self._run(self._feed(steps.obs, steps.allowed, agents))
+        results = self._run(self._feed(steps.obs, steps.action_mask, agents))
         continuous = np.zeros((len(agents), 0), np.float32)
         discrete = np.zeros((len(agents), 0), np.int64)
         if spec.continuous:
@@ -62,7 +62,7 @@ class ModelRunner:
                 scores = discrete + (
                     0 if self._deterministic else self._rng.gumbel(size=discrete.shape)
                 )
-                scores = np.where(steps.allowed, scores, -np.inf)
+                scores = np.where(steps.action_mask, scores, -np.inf)
                 discrete = np.stack([scores[:, a:b].argmax(axis=1) for a, b in spec.spans], axis=1)
         if self._inputs.keys() & {"recurrent_in", "prev_action"}:
             memories = results.get("recurrent_out", continuous)
@@ -81,8 +81,8 @@ class ModelRunner:
     def _run(self, feed: Feed) -> Feed:
         return dict(zip(self._outputs, self._session.run(None, feed), strict=True))
 
-    def _feed(self, obs: Observations, allowed: NDArray[Any], agents: list[int]) -> Feed:
-        feed, n = self._observations(obs) | {"action_masks": allowed}, len(agents)
+    def _feed(self, obs: Observations, action_mask: NDArray[Any], agents: list[int]) -> Feed:
+        feed, n = self._observations(obs) | {"action_masks": action_mask}, len(agents)
         for name in self._inputs.keys() & {"recurrent_in", "prev_action", "epsilon"}:
             feed[name] = np.zeros((n, *self._inputs[name]))
         if "epsilon" in feed and not self._deterministic:

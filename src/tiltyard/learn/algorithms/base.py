@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tiltyard.core.steps import Floats, Ints
-from tiltyard.learn.buffers.rollout import Experience
+from tiltyard.learn.buffers.rollout import BaseBuffer
 from tiltyard.learn.buffers.table import Table
-from tiltyard.learn.optimization import State, Stats
+from tiltyard.learn.optimization import Stats, TrainState
 from tiltyard.nets.models import Actor
 from tiltyard.nets.normalizer import Scalings
 
@@ -21,7 +21,7 @@ class Networks(NamedTuple):
     critic: Any
 
 
-class Work(NamedTuple):
+class UpdateJob(NamedTuple):
     """One update. Its table is its own, so it can run beside the game."""
 
     table: Table
@@ -31,7 +31,7 @@ class Work(NamedTuple):
     cloning_runs: int
 
 
-class Occasion(NamedTuple):
+class UpdateContext(NamedTuple):
     """What goes with any piece of work."""
 
     scalings: Scalings
@@ -41,13 +41,13 @@ class Occasion(NamedTuple):
 
 
 class Algorithm(Protocol):
-    """It holds no weights: they pass through it as a `State`."""
+    """It holds no weights: they pass through it as a `TrainState`."""
 
-    paid: list[float]
+    update_clock: list[float]
     """With a replay buffer, the steps up to which it has learned. Empty until the first `take`."""
 
     @property
-    def experience(self) -> Experience: ...
+    def buffer(self) -> BaseBuffer: ...
 
     @property
     def backlog(self) -> int:
@@ -57,18 +57,22 @@ class Algorithm(Protocol):
     def brief(self) -> bool:
         """Whether updates follow so closely that each can wait for the next to be taken up."""
 
-    def initial(self, rng: np.random.Generator) -> State: ...
+    def initial(self, rng: np.random.Generator) -> TrainState: ...
 
-    def rehearsal(self) -> Work | None:
+    def warmup_job(self) -> UpdateJob | None:
         """Work on nothing, with the shapes of the real thing, if that is worth compiling early."""
 
-    def take(self, step: int, rng: np.random.Generator) -> Work | None:
+    def next_update(self, step: int, rng: np.random.Generator) -> UpdateJob | None:
         """The update that is due at this step, if any."""
 
     def update(
-        self, state: State, work: Work, rewards: Mapping[str, Floats], occasion: Occasion
-    ) -> tuple[State, Stats]:
+        self,
+        state: TrainState,
+        job: UpdateJob,
+        rewards: Mapping[str, Floats],
+        context: UpdateContext,
+    ) -> tuple[TrainState, Stats]:
         """`rewards` has, for each signal and row, what the row's decision earned."""
 
-    def recent_values(self, state: State, scalings: Scalings) -> Stats:
+    def recent_values(self, state: TrainState, scalings: Scalings) -> Stats:
         """The critic's view of the latest steps, for a summary that no update has reported to."""

@@ -30,11 +30,11 @@ def caught_up(
     """This actor's log-probabilities, and the weights. Both are shaped as `table.log_prob`."""
     log_prob = table.log_prob.copy()
     for start in range(0, len(rows), chunk):
-        real = rows[start : start + chunk]
-        picks = np.resize(real, chunk)
-        seen = table.observations(picks), table.allowed[picks], table.memory[picks]
-        log_prob[real] = np.asarray(_judge(actor, scalings, *seen, table.action[picks]))[
-            : len(real)
+        loss_mask = rows[start : start + chunk]
+        picks = np.resize(loss_mask, chunk)
+        seen = table.observations(picks), table.action_mask[picks], table.memory[picks]
+        log_prob[loss_mask] = np.asarray(_judge(actor, scalings, *seen, table.action[picks]))[
+            : len(loss_mask)
         ]
     weights = np.ones_like(log_prob)
     weights[rows] = np.minimum(np.exp(log_prob[rows] - table.log_prob[rows]), _MOST_WEIGHT)
@@ -42,9 +42,9 @@ def caught_up(
 
 
 def _log_prob(
-    actor: Actor, scalings: Scalings, obs: Any, allowed: Array, memory: Array, action: Array
+    actor: Actor, scalings: Scalings, obs: Any, action_mask: Array, memory: Array, action: Array
 ) -> Array:
-    distribution, _ = actor(obs, allowed, scalings, Memory.starting_with(memory[None]))
+    distribution, _ = actor(obs, action_mask, scalings, Memory.starting_with(memory[None]))
     return distribution.log_prob(action)
 
 

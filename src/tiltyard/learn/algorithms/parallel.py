@@ -10,19 +10,19 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 
 from tiltyard.learn.algorithms.base import Networks
-from tiltyard.learn.optimization import State, Stats, Step
+from tiltyard.learn.optimization import Stats, Step, TrainState
 
-Run = Callable[[Step, State], tuple[State, Stats]]
+Run = Callable[[Step, TrainState], tuple[TrainState, Stats]]
 
 
-def is_on_the_cpu(state: State) -> bool:
+def is_on_the_cpu(state: TrainState) -> bool:
     return all(device.platform == "cpu" for device in jax.tree.leaves(state)[0].devices())
 
 
-def abreast(run: Run, steps: tuple[Step, Step], state: State) -> tuple[State, Stats]:
+def abreast(run: Run, steps: tuple[Step, Step], state: TrainState) -> tuple[TrainState, Stats]:
     adam = state.adam
     halves = [
-        State(network, adam._replace(mu=mu, nu=nu))
+        TrainState(network, adam._replace(mu=mu, nu=nu))
         for network, mu, nu in zip(state.networks, adam.mu, adam.nu, strict=True)
     ]
     with ThreadPoolExecutor(1, "tiltyard-critic") as thread:
@@ -30,4 +30,4 @@ def abreast(run: Run, steps: tuple[Step, Step], state: State) -> tuple[State, St
         (actor, stats), (critic, more) = run(steps[0], halves[0]), other.result()
     mu, nu = Networks(actor.adam.mu, critic.adam.mu), Networks(actor.adam.nu, critic.adam.nu)
     networks = Networks(actor.networks, critic.networks)
-    return State(networks, actor.adam._replace(mu=mu, nu=nu)), stats | more
+    return TrainState(networks, actor.adam._replace(mu=mu, nu=nu)), stats | more

@@ -17,7 +17,7 @@ from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Ints
 from tiltyard.learn.agent_tracker import NO_ROW
-from tiltyard.learn.algorithms.base import Networks, Occasion, Work
+from tiltyard.learn.algorithms.base import Networks, UpdateContext, UpdateJob
 from tiltyard.learn.algorithms.ppo import (
     PPO,
     BySignal,
@@ -28,7 +28,7 @@ from tiltyard.learn.algorithms.ppo import (
 )
 from tiltyard.learn.buffers.table import Table
 from tiltyard.learn.jit import compiled
-from tiltyard.learn.optimization import Losses, State, Stats
+from tiltyard.learn.optimization import Losses, Stats, TrainState
 from tiltyard.nets.attention import Attention
 from tiltyard.nets.encoder import Encoder
 from tiltyard.nets.heads import one_hot
@@ -101,8 +101,10 @@ def loss(
     return policy_loss + 0.5 * (value + 0.5 * baseline), losses
 
 
-def _step(state: State, batch: Minibatch, given: tuple[Scalings, Coefficients]) -> Any:
-    return state.descended(lambda networks: loss(networks, batch, *given), given[1].learning_rate)
+def _step(state: TrainState, batch: Minibatch, given: tuple[Scalings, Coefficients]) -> Any:
+    return state.apply_gradients(
+        lambda networks: loss(networks, batch, *given), given[1].learning_rate
+    )
 
 
 _judge = compiled(GroupCritic.__call__)
@@ -116,18 +118,18 @@ class POCA(PPO):
         super().__init__(spec, settings)
         self._critic_memory *= 2
 
-    def initial(self, rng: np.random.Generator) -> State:
+    def initial(self, rng: np.random.Generator) -> TrainState:
         actor = Actor(rng, self._spec, self._settings)
-        return State.fresh(Networks(actor, GroupCritic(rng, self._spec, self._settings)))
+        return TrainState.fresh(Networks(actor, GroupCritic(rng, self._spec, self._settings)))
 
     def update(
-        self, state: State, work: Work, rewards: BySignal, occasion: Occasion
-    ) -> tuple[State, Stats]:
+        self, state: TrainState, job: UpdateJob, rewards: BySignal, context: UpdateContext
+    ) -> tuple[TrainState, Stats]:
         before = state.networks.critic.most_members
-        most = np.maximum(np.asarray(before), work.table.members.shape[1], dtype=np.float32)
+        most = np.maximum(np.asarray(before), job.table.members.shape[1], dtype=np.float32)
         most = jax.device_put(most, before.sharding)
         state = eqx.tree_at(lambda s: s.networks.critic.most_members, state, most)
-        return super().update(state, work, rewards, occasion)
+        return super().update(state, job, rewards, context)
 
     def _judge(
         self, networks: Networks, table: Table, rows: Ints, scalings: Scalings, memory: Memory

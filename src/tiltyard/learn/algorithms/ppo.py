@@ -14,14 +14,14 @@ from tiltyard.core.steps import Bools, Floats, Ints
 from tiltyard.learn import optimization
 from tiltyard.learn.agent_tracker import NO_ROW, ordered
 from tiltyard.learn.algorithms import lag_correction
-from tiltyard.learn.algorithms.base import ENDLESS, Networks, Occasion, Work
+from tiltyard.learn.algorithms.base import ENDLESS, Networks, UpdateContext, UpdateJob
 from tiltyard.learn.algorithms.parallel import abreast, is_on_the_cpu
 from tiltyard.learn.algorithms.value_estimates import Estimates, estimate
-from tiltyard.learn.buffers.rollout import Rollout, Rollouts
+from tiltyard.learn.buffers.rollout import Rollout, RolloutBuffer
 from tiltyard.learn.buffers.table import Table
 from tiltyard.learn.footprint import check_rollout
 from tiltyard.learn.jit import compiled
-from tiltyard.learn.optimization import Descent, Losses, State, Stats, Step, mean_of_real
+from tiltyard.learn.optimization import Descent, Losses, Stats, Step, TrainState, masked_mean
 from tiltyard.nets.body import Body
 from tiltyard.nets.memory import Memory
 from tiltyard.nets.models import Actor, Critic, value_heads
@@ -37,9 +37,9 @@ BySignal = Mapping[str, Any]
 
 
 class Minibatch(NamedTuple):
-    real: Any  # False for the rows that pad a sequence
+    loss_mask: Any  # False for the rows that pad a sequence
     obs: Any
-    allowed: Any
+    action_mask: Any
     memory: Memory
     action: Any
     log_prob: Any
@@ -71,41 +71,43 @@ def rollout_size(s: OnPolicySettings, max_steps: int) -> int:
 
 
 def advantages(
-    rollout: Rollout, reward: Floats, value: Floats, died: Bools, gamma: float, lambd: float
+    rollout: Rollout, reward: Floats, value: Floats, terminated: Bools, gamma: float, lambd: float
 ) -> Floats:
     """Generalised advantage estimates. They and the arguments cover all rows of the table."""
     table, rows, place = rollout
     after = table.next[rows]
-    surprise = reward[rows] + gamma * np.where(died[after], 0, value[after]) - value[rows]
+    td_error = reward[rows] + gamma * np.where(terminated[after], 0, value[after]) - value[rows]
     # From the last place to the first, for all trajectories at once. Nothing is carried over a
     # trajectory's end: a terminal row stays zero, and a row at place 0 is still zero when read.
     result = np.zeros(len(value), np.float32)
     order = ordered(place)[::-1]
     for level in np.split(order, np.flatnonzero(np.diff(place[order])) + 1):
-        result[rows[level]] = surprise[level] + gamma * lambd * result[after[level]]
+        result[rows[level]] = td_error[level] + gamma * lambd * result[after[level]]
     return result
 
 
 def actor_loss(
     actor: Actor, batch: Minibatch, scalings: Scalings, c: Coefficients
 ) -> tuple[Array, Losses]:
-    distribution, _ = actor(batch.obs, batch.allowed, scalings, batch.memory)
+    distribution, _ = actor(batch.obs, batch.action_mask, scalings, batch.memory)
     change = distribution.log_prob(batch.action) - batch.log_prob
     # The dual clip of Ye et al. (2020). The usual one sets no bound on a bad choice that has become
     # likelier, and the gradient of a rare one can be hundreds of times the usual and undo a policy.
     discrete = np.arange(change.shape[1]) >= actor.head.spec.continuous
     change = jnp.where(discrete & (change > _MOST_CHANGE), _MOST_CHANGE, change)
-    ratio = jnp.exp(jnp.where(batch.real[:, None], change, 0))
+    ratio = jnp.exp(jnp.where(batch.loss_mask[:, None], change, 0))
     advantage = batch.advantage.reshape(len(ratio), -1)
     clipped = jnp.clip(ratio, 1 - c.epsilon, 1 + c.epsilon)
-    loss = -mean_of_real(jnp.minimum(ratio * advantage, clipped * advantage).mean(1), batch.real)
-    entropy = mean_of_real(distribution.entropy(), batch.real)
+    loss = -masked_mean(
+        jnp.minimum(ratio * advantage, clipped * advantage).mean(1), batch.loss_mask
+    )
+    entropy = masked_mean(distribution.entropy(), batch.loss_mask)
     return loss - c.beta * entropy, {"Losses/Policy Loss": jnp.abs(loss)}
 
 
 def squared_error(values: BySignal, batch: Minibatch) -> Array:
     errors = [(values[name] - target) ** 2 for name, target in batch.returns.items()]
-    return mean_of_real(jnp.stack(errors).mean(0), batch.real)
+    return masked_mean(jnp.stack(errors).mean(0), batch.loss_mask)
 
 
 def _values(
@@ -138,20 +140,24 @@ def _critic_loss(
     return 0.5 * error, {"Losses/Value Loss": error}
 
 
-def _step(state: State, batch: Minibatch, given: tuple[Scalings, Coefficients]) -> Any:
-    return state.descended(lambda networks: loss(networks, batch, *given), given[1].learning_rate)
+def _step(state: TrainState, batch: Minibatch, given: tuple[Scalings, Coefficients]) -> Any:
+    return state.apply_gradients(
+        lambda networks: loss(networks, batch, *given), given[1].learning_rate
+    )
 
 
-def _actor_step(state: State, batch: Minibatch, given: tuple[Scalings, Coefficients]) -> Any:
-    return state.descended(lambda actor: actor_loss(actor, batch, *given), given[1].learning_rate)
+def _actor_step(state: TrainState, batch: Minibatch, given: tuple[Scalings, Coefficients]) -> Any:
+    return state.apply_gradients(
+        lambda actor: actor_loss(actor, batch, *given), given[1].learning_rate
+    )
 
 
-def _critic_step(state: State, batch: Minibatch, given: tuple[Scalings, Coefficients]) -> Any:
+def _critic_step(state: TrainState, batch: Minibatch, given: tuple[Scalings, Coefficients]) -> Any:
     def of(critic: Critic) -> tuple[Array, Losses]:
         assert critic.body
         return _critic_loss(critic.body, critic, batch, given[0])
 
-    return state.descended(of, given[1].learning_rate)
+    return state.apply_gradients(of, given[1].learning_rate)
 
 
 class PPO:
@@ -166,34 +172,34 @@ class PPO:
         check_rollout(spec, settings)
         self._rollout_size = rollout_size(self._hyper, settings.max_steps)
         table = Table.empty(spec, min(self._rollout_size, 1024), network.memory_size)
-        self.experience = Rollouts(table, settings.time_horizon, self._length, self.grouped)
+        self.buffer = RolloutBuffer(table, settings.time_horizon, self._length, self.grouped)
         self.backlog = self._rollout_size // 16 // self._length
         self._carried: dict[int, Floats] = {}
         self._chunk = min(optimization.rows_per_call(spec), _JUDGED_ROWS)
         self.lagging = False  # its steps are played elsewhere, with older weights
-        self.paid: list[float] = []
+        self.update_clock: list[float] = []
 
-    def initial(self, rng: np.random.Generator) -> State:
+    def initial(self, rng: np.random.Generator) -> TrainState:
         actor, network = Actor(rng, self._spec, self._settings), self._settings.network_settings
         shared = isinstance(self._hyper, PPOSettings) and self._hyper.shared_critic
         body = None if shared else Body(rng, self._spec.observations, network)
         heads = value_heads(rng, self._signals, network.output_width)
-        return State.fresh(Networks(actor, Critic(body, heads)))
+        return TrainState.fresh(Networks(actor, Critic(body, heads)))
 
-    def rehearsal(self) -> Work:
-        table = self.experience.table.map(lambda column: np.zeros_like(column[:2]))
+    def warmup_job(self) -> UpdateJob:
+        table = self.buffer.table.map(lambda column: np.zeros_like(column[:2]))
         table.next[:], size = (1, NO_ROW), self._hyper.batch_size
         batches = np.zeros((1, self._length, size // self._length), np.int64)
-        return Work(table, np.zeros(1, np.int64), batches, np.zeros((1, size), np.int64), 0)
+        return UpdateJob(table, np.zeros(1, np.int64), batches, np.zeros((1, size), np.int64), 0)
 
-    def take(self, step: int, rng: np.random.Generator) -> Work | None:
+    def next_update(self, step: int, rng: np.random.Generator) -> UpdateJob | None:
         """`num_epoch` shuffles of the rollout's sequences, each cut into whole minibatches."""
         cut = self._should_cut()
-        if not cut and self.experience.ready <= self._rollout_size:
+        if not cut and self.buffer.ready <= self._rollout_size:
             return None
-        table, rows, _ = self.experience.take(cut)
+        table, rows, _ = self.buffer.pop_rollout(cut)
         length, size = self._length, self._hyper.batch_size
-        sequences = self.experience.sequences(table, rows)
+        sequences = self.buffer.sequences(table, rows)
         count, per_batch = sequences.shape[1], size // length
         whole = count - count % per_batch
         order = np.concatenate(
@@ -201,7 +207,7 @@ class PPO:
         )
         batches = sequences[:, order.reshape(-1, per_batch)].transpose(1, 0, 2)
         unordered = rng.choice(rows, (len(batches), size)) if length > 1 else batches[:, 0]
-        return Work(table, rows, batches, unordered, cloning_runs=1)
+        return UpdateJob(table, rows, batches, unordered, cloning_runs=1)
 
     def _should_cut(self) -> bool:
         """Whether the buffer is full, and much of it is in trajectories that have not finished.
@@ -210,26 +216,32 @@ class PPO:
         are cut, and the critic values the rest, once they are long enough to show what an action
         leads to.
         """
-        experience, size = self.experience, self._rollout_size
-        if experience.ready + experience.size <= size:  # the usual case, which is quick to see
+        buffer, size = self.buffer, self._rollout_size
+        if buffer.ready + buffer.size <= size:  # the usual case, which is quick to see
             return False
-        lengths = experience.unfinished_lengths()
+        lengths = buffer.unfinished_lengths()
         unfinished = int(lengths.sum())
         long_enough = len(lengths) * max(_CUT_LENGTH, 2 * self._length)
         needed = max(size, min(long_enough, self._settings.max_steps // _LEAST_ROLLOUTS))
-        return unfinished > _MOST_UNFINISHED * size and experience.ready + unfinished > needed
+        return unfinished > _MOST_UNFINISHED * size and buffer.ready + unfinished > needed
 
     def update(
-        self, state: State, work: Work, rewards: Mapping[str, Floats], occasion: Occasion
-    ) -> tuple[State, Stats]:
-        table, rows, batches, *_ = work
+        self,
+        state: TrainState,
+        job: UpdateJob,
+        rewards: Mapping[str, Floats],
+        context: UpdateContext,
+    ) -> tuple[TrainState, Stats]:
+        table, rows, batches, *_ = job
         rollout = Rollout(table, rows, table.age[rows] % self._settings.time_horizon)
-        judged, memory, self._carried = self._estimate(state, table, rows, occasion.scalings)
+        judged, memory, self._carried = self._estimate(state, table, rows, context.scalings)
         values, baselines = judged["Value"], judged.get("Baseline", judged["Value"])
         returns = {}
         for name, signal in self._signals.items():
-            died, value = table.died & (name not in ENDLESS), values[name]
-            gains = advantages(rollout, rewards[name], value, died, signal.gamma, self._hyper.lambd)
+            terminated, value = table.terminated & (name not in ENDLESS), values[name]
+            gains = advantages(
+                rollout, rewards[name], value, terminated, signal.gamma, self._hyper.lambd
+            )
             returns[name] = value + gains
         advantage = np.mean([returns[name] - baselines[name] for name in returns], axis=0)
         advantage = (advantage - advantage[rows].mean()) / (
@@ -239,16 +251,16 @@ class PPO:
         if self.lagging:
             actor = state.networks.actor
             log_prob, weights = lag_correction.caught_up(
-                actor, occasion.scalings, table, rows, self._chunk
+                actor, context.scalings, table, rows, self._chunk
             )
             advantage = advantage[:, None] * weights
 
         def gather(picks: Ints) -> Minibatch:
             flat = picks.reshape(len(picks), -1)
             return Minibatch(
-                real=flat != NO_ROW,
+                loss_mask=flat != NO_ROW,
                 obs=table.observations(flat),
-                allowed=table.allowed.take(flat, axis=0),
+                action_mask=table.action_mask.take(flat, axis=0),
                 memory=Memory.starting_with(table.memory.take(picks, axis=0)),
                 action=table.action.take(flat, axis=0),
                 log_prob=log_prob.take(flat, axis=0),
@@ -258,15 +270,15 @@ class PPO:
                 returns={name: column[flat] for name, column in returns.items()},
             )
 
-        c = scheduled(self._hyper, occasion.step / self._settings.max_steps)
+        c = scheduled(self._hyper, context.step / self._settings.max_steps)
         size, network = self._hyper.batch_size, self._settings.network_settings
         per_call = optimization.batches_per_call(
             self._spec, network, size, 2 * self._rollout_size / size
         )
 
-        def run(step: Step, start: State) -> tuple[State, Stats]:
-            given = occasion.scalings, c
-            return Descent(step, per_call).run(start, given, batches, gather, occasion.stop)
+        def run(step: Step, start: TrainState) -> tuple[TrainState, Stats]:
+            given = context.scalings, c
+            return Descent(step, per_call).run(start, given, batches, gather, context.stop)
 
         # With `threaded` the other core is the game's.
         alone = self.grouped or self._settings.threaded or not state.networks.critic.body
@@ -277,14 +289,16 @@ class PPO:
         tags = ("Policy/Learning Rate", "Policy/Epsilon", "Policy/Beta")
         return state, stats | _means(judged, rows) | dict(zip(tags, c, strict=True))
 
-    def recent_values(self, state: State, scalings: Scalings) -> Stats:
-        table = self.experience.table.map(lambda column: column[: self.experience.size])
+    def recent_values(self, state: TrainState, scalings: Scalings) -> Stats:
+        table = self.buffer.table.map(lambda column: column[: self.buffer.size])
         rows = np.flatnonzero(table.next != NO_ROW)[-_JUDGED_ROWS // 2 :]
         return (
             _means(self._estimate(state, table, rows, scalings).values, rows) if len(rows) else {}
         )
 
-    def _estimate(self, state: State, table: Table, rows: Ints, scalings: Scalings) -> Estimates:
+    def _estimate(
+        self, state: TrainState, table: Table, rows: Ints, scalings: Scalings
+    ) -> Estimates:
         def judge(picks: Ints, memory: Memory) -> Any:
             return self._judge(state.networks, table, picks, scalings, memory)
 

@@ -21,9 +21,9 @@ from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Floats, Ints
 from tiltyard.learn import optimization
 from tiltyard.learn.agent_tracker import NO_ROW
-from tiltyard.learn.algorithms.base import ENDLESS, Networks, Occasion, Work
-from tiltyard.learn.buffers.replay import Replay
-from tiltyard.learn.optimization import Descent, Losses, State, Stats, mean_of_real
+from tiltyard.learn.algorithms.base import ENDLESS, Networks, UpdateContext, UpdateJob
+from tiltyard.learn.buffers.replay import ReplayBuffer
+from tiltyard.learn.optimization import Descent, Losses, Stats, TrainState, masked_mean
 from tiltyard.nets.body import Body
 from tiltyard.nets.encoder import Encoded
 from tiltyard.nets.heads import Distribution, one_hot
@@ -45,9 +45,9 @@ class Critics(eqx.Module):
 
 
 class Minibatch(NamedTuple):
-    real: Any  # False for the rows that pad a sequence
+    loss_mask: Any  # False for the rows that pad a sequence
     obs: Any
-    allowed: Any
+    action_mask: Any
     action: Any
     memory: Memory  # the actor's. It is all that is known of the past, so the critics start with it
     later_obs: Any  # ends with the rows' outcomes. With memory it begins one step before them
@@ -91,18 +91,18 @@ def loss(
 ) -> tuple[Array, Losses]:
     """The sum of all losses. Each reaches only its own network, so one optimiser serves."""
     actor, critics = networks
-    spec, n = actor.head.spec, len(batch.real)
+    spec, n = actor.head.spec, len(batch.loss_mask)
     branches, continuous = max(len(spec.branches), 1), bool(spec.continuous)
 
     def mean(values: Array) -> Array:
-        return mean_of_real(values.reshape(n, -1).mean(1), batch.real)
+        return masked_mean(values.reshape(n, -1).mean(1), batch.loss_mask)
 
-    def over_branches(q: Array, shares: Array) -> Array:
-        return (q * shares[:, None]).sum(2) / branches if spec.branches else q[..., 0]
+    def over_branches(q: Array, action_weights: Array) -> Array:
+        return (q * action_weights[:, None]).sum(2) / branches if spec.branches else q[..., 0]
 
-    policy, _ = actor(batch.obs, batch.allowed, scalings, batch.memory)
+    policy, _ = actor(batch.obs, batch.action_mask, scalings, batch.memory)
     fresh, log_pi = explore(policy, batch.noise)
-    chances = jnp.exp(jnp.hstack([fresh[:, :0], *policy.branches]))
+    probs = jnp.exp(jnp.hstack([fresh[:, :0], *policy.branches]))
     weights = jnp.exp(stop_gradient(critics.log_entropy_weights))
 
     # Q learns the reward plus the slow copy's value of the next state.
@@ -118,13 +118,13 @@ def loss(
         q_of_policy.append(_judge(frozen, encoded, batch.memory, fresh) if continuous else q)
 
     # V learns the lesser Q of what the policy would do now, plus that policy's entropy.
-    shares = np.array([1.0] * continuous + [1 / branches] * len(spec.branches), np.float32)
-    lesser = jnp.minimum(*(over_branches(q, chances) for q in q_of_policy))
-    soft_value = stop_gradient(lesser - (log_pi @ (weights * shares))[:, None])
+    action_weights = np.array([1.0] * continuous + [1 / branches] * len(spec.branches), np.float32)
+    lesser = jnp.minimum(*(over_branches(q, probs) for q in q_of_policy))
+    soft_value = stop_gradient(lesser - (log_pi @ (weights * action_weights))[:, None])
     value = _judge(critics.value, _encode(critics.value, batch.obs, scalings), batch.memory)[..., 0]
     value_loss = 0.5 * mean((value - soft_value) ** 2)
 
-    gain = branches * over_branches(q_of_policy[0], chances).mean(1)
+    gain = branches * over_branches(q_of_policy[0], probs).mean(1)
     policy_loss = mean(log_pi @ weights - gain)
 
     wanted = [-spec.continuous] * continuous + [
@@ -148,9 +148,11 @@ def loss(
     return total, losses
 
 
-def _step(state: State, batch: Minibatch, c: Constants) -> tuple[State, Losses]:
+def _step(state: TrainState, batch: Minibatch, c: Constants) -> tuple[TrainState, Losses]:
     target = state.target
-    state, losses = state.descended(lambda n: loss(n, target, batch, c.scalings), c.learning_rate)
+    state, losses = state.apply_gradients(
+        lambda n: loss(n, target, batch, c.scalings), c.learning_rate
+    )
     value = state.networks.critic.value
     target = jax.tree.map(lambda slow, fast: slow + c.tau * (fast - slow), target, value)
     return state._replace(target=target), losses
@@ -164,15 +166,15 @@ class SAC:
         self._spec, self._settings, self._hyper = spec, settings, settings.hyperparameters
         hyper, self._signals = self._hyper, dict(sorted(settings.reward_signals.active.items()))
         self._length = settings.network_settings.sequence_length
-        self.experience = Replay(spec, hyper.buffer_size, settings.network_settings.memory_size)
+        self.buffer = ReplayBuffer(spec, hyper.buffer_size, settings.network_settings.memory_size)
         most = min(_MOST_LAG / hyper.steps_per_update, _MOST_AT_ONCE)
         self._at_once = optimization.batches_per_call(
             spec, settings.network_settings, 2 * hyper.batch_size, most
         )
         self.backlog = int(self._at_once * hyper.steps_per_update / 2)
-        self.paid: list[float] = []  # for the networks, and for the reward models
+        self.update_clock: list[float] = []  # for the networks, and for the reward models
 
-    def initial(self, rng: np.random.Generator) -> State:
+    def initial(self, rng: np.random.Generator) -> TrainState:
         actions, network = self._spec.actions, self._settings.network_settings
 
         def critic(extra: int, outputs: int) -> Critic:
@@ -183,70 +185,84 @@ class SAC:
         weight = math.log(max(self._hyper.init_entcoef, _SMALLEST_WEIGHT))
         weights = parameter(np.full(bool(actions.continuous) + len(actions.branches), weight))
         critics = Critics(q1, q2, critic(0, 1), weights)
-        return State.fresh(Networks(Actor(rng, self._spec, self._settings), critics), critics.value)
+        return TrainState.fresh(
+            Networks(Actor(rng, self._spec, self._settings), critics), critics.value
+        )
 
-    def rehearsal(self) -> None:
+    def warmup_job(self) -> None:
         """The first update comes too soon."""
 
-    def take(self, step: int, rng: np.random.Generator) -> Work | None:
-        hyper, length, stored = self._hyper, self._length, self.experience.decisions
-        if not self.paid:  # a resumed run warms up again, unless it has brought its buffer
-            self.paid = [step + max(hyper.buffer_init_steps - stored, -hyper.batch_size)] * 2
+    def next_update(self, step: int, rng: np.random.Generator) -> UpdateJob | None:
+        hyper, length, stored = self._hyper, self._length, self.buffer.decisions
+        if not self.update_clock:  # a resumed run warms up again, unless it has brought its buffer
+            self.update_clock = [
+                step + max(hyper.buffer_init_steps - stored, -hyper.batch_size)
+            ] * 2
         if (
             stored < hyper.batch_size
-            or step - self.paid[0] < self._at_once * hyper.steps_per_update
+            or step - self.update_clock[0] < self._at_once * hyper.steps_per_update
         ):
             return None
-        until = self.paid[0] + self._at_once * hyper.steps_per_update
-        for_signals = int((until - self.paid[1]) / hyper.reward_signal_steps_per_update)
+        until = self.update_clock[0] + self._at_once * hyper.steps_per_update
+        for_signals = int((until - self.update_clock[1]) / hyper.reward_signal_steps_per_update)
         per_batch, learned = hyper.batch_size // length, set(self._signals) != {"extrinsic"}
         count = max(self._at_once, min(for_signals * learned, _MOST_AT_ONCE))
-        if not (sampled := self.experience.sample(rng, count * per_batch, length)):
+        if not (sampled := self.buffer.sample(rng, count * per_batch, length)):
             return None
-        self.paid = [until, self.paid[1] + for_signals * hyper.reward_signal_steps_per_update]
+        self.update_clock = [
+            until,
+            self.update_clock[1] + for_signals * hyper.reward_signal_steps_per_update,
+        ]
         table, sequences = sampled
         rows = sequences[sequences != NO_ROW]
         batches = sequences.reshape(length, count, per_batch).transpose(1, 0, 2)[: self._at_once]
         unordered = np.resize(rng.permutation(rows), (for_signals * learned, hyper.batch_size))
-        return Work(table, rows, batches, unordered, cloning_runs=self._at_once)
+        return UpdateJob(table, rows, batches, unordered, cloning_runs=self._at_once)
 
     def update(
-        self, state: State, work: Work, rewards: Mapping[str, Floats], occasion: Occasion
-    ) -> tuple[State, Stats]:
-        table, hyper = work.table, self._hyper
+        self,
+        state: TrainState,
+        job: UpdateJob,
+        rewards: Mapping[str, Floats],
+        context: UpdateContext,
+    ) -> tuple[TrainState, Stats]:
+        table, hyper = job.table, self._hyper
         gammas = np.array([signal.gamma for signal in self._signals.values()], np.float32)
         mortal = np.array([name not in ENDLESS for name in self._signals])
 
         def gather(picks: Ints) -> Minibatch:
             after = table.next[picks]
             later = np.hstack([picks[:, :1], after]) if table.memory.shape[1] else after
-            flat, ends = picks.reshape(len(picks), -1), table.died[after.reshape(len(picks), -1)]
+            flat, ends = (
+                picks.reshape(len(picks), -1),
+                table.terminated[after.reshape(len(picks), -1)],
+            )
             size = (*flat.shape, self._spec.actions.continuous)
             return Minibatch(
-                real=flat != NO_ROW,
+                loss_mask=flat != NO_ROW,
                 obs=table.observations(flat),
-                allowed=table.allowed.take(flat, axis=0),
+                action_mask=table.action_mask.take(flat, axis=0),
                 action=table.action.take(flat, axis=0),
                 memory=Memory.starting_with(table.memory.take(picks, axis=0)),
                 later_obs=table.observations(later.reshape(len(picks), -1)),
                 later_memory=Memory.starting_with(table.memory.take(later, axis=0)),
                 rewards=np.stack([rewards[name][flat] for name in self._signals], axis=-1),
                 discounts=gammas * ~(ends[..., None] & mortal),
-                noise=occasion.rng.standard_normal(size, np.float32),
+                noise=context.rng.standard_normal(size, np.float32),
             )
 
-        progress, floor = occasion.step / self._settings.max_steps, optimization.LEARNING_RATE_FLOOR
+        progress, floor = context.step / self._settings.max_steps, optimization.LEARNING_RATE_FLOOR
         rate = optimization.scheduled(
             hyper.learning_rate_schedule, hyper.learning_rate, floor, progress
         )
         state, stats = Descent(_step, self._at_once).run(
             state,
-            Constants(occasion.scalings, rate, hyper.tau),
-            work.batches,
+            Constants(context.scalings, rate, hyper.tau),
+            job.batches,
             gather,
-            occasion.stop,
+            context.stop,
         )
         return state, stats | {"Policy/Learning Rate": rate}
 
-    def recent_values(self, state: State, scalings: Scalings) -> Stats:
+    def recent_values(self, state: TrainState, scalings: Scalings) -> Stats:
         return {}

@@ -42,13 +42,13 @@ def estimate(
 
     parts = []
     for start in range(0, len(order), chunk):
-        real = order[start : start + chunk]
-        picks = np.resize(real, chunk)
+        loss_mask = order[start : start + chunk]
+        picks = np.resize(loss_mask, chunk)
         load = ~continues[picks] | (np.arange(chunk) == 0)
         values, after = judge(picks, Memory(memory[picks, None], load[:, None]))
         if size:
-            linked = table.next[real] != NO_ROW
-            memory[table.next[real][linked]] = np.asarray(after)[: len(real)][linked]
+            linked = table.next[loss_mask] != NO_ROW
+            memory[table.next[loss_mask][linked]] = np.asarray(after)[: len(loss_mask)][linked]
         parts.append(values)
 
     def by_row(*pieces: Array) -> Floats:

@@ -11,15 +11,15 @@ from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Ints
 from tiltyard.learn.agent_tracker import NO_ROW, Records
 from tiltyard.learn.buffers.mirror import Mirror
-from tiltyard.learn.buffers.rollout import Experience
-from tiltyard.learn.buffers.snapshot import Frozen
+from tiltyard.learn.buffers.rollout import BaseBuffer
+from tiltyard.learn.buffers.snapshot import BufferSnapshot
 from tiltyard.learn.buffers.table import Table
 
 _TRIES = 32
 FADE = 2000  # new rows, over which those from before a change of the game give way
 
 
-class Replay(Experience):
+class ReplayBuffer(BaseBuffer):
     """New rows overwrite the oldest. Links lead only to newer rows, so none crosses the seam."""
 
     def __init__(self, spec: BehaviorSpec, capacity: int, memory_size: int = 0) -> None:
@@ -38,7 +38,7 @@ class Replay(Experience):
         self.decisions = 0  # whose outcome has been stored, whether still here or not
         self._playing, self.agents = 0, 1  # now, and the most at once
         self.fresh: int | None = None  # rows since the game changed, while older ones are here
-        self._frozen: list[Frozen] = []
+        self._frozen: list[BufferSnapshot] = []
         self.mirror: Mirror | None = None
 
     @classmethod
@@ -95,13 +95,15 @@ class Replay(Experience):
         if starts is None:
             return None
         decisions = table.sequences(starts, length)
-        real = decisions != NO_ROW
-        chain = np.vstack([decisions[:1], np.where(real, table.next[decisions], NO_ROW)])
-        rows = np.where(real, np.arange(real.size).reshape(real.shape), NO_ROW)
-        links = np.append(np.where(real, rows + count, NO_ROW), np.full(count, NO_ROW))
+        loss_mask = decisions != NO_ROW
+        chain = np.vstack([decisions[:1], np.where(loss_mask, table.next[decisions], NO_ROW)])
+        rows = np.where(loss_mask, np.arange(loss_mask.size).reshape(loss_mask.shape), NO_ROW)
+        links = np.append(np.where(loss_mask, rows + count, NO_ROW), np.full(count, NO_ROW))
         return self._copy(chain.ravel(), links), rows
 
-    def strands(self, rng: np.random.Generator, count: int, time: int, length: int) -> Table | None:
+    def sample_n_step(
+        self, rng: np.random.Generator, count: int, time: int, length: int
+    ) -> Table | None:
         """A copy of [time, count] rows, flattened, in which links lead down the columns.
 
         A column begins where `sample` would begin a sequence of `length`, and follows that agent.
@@ -119,7 +121,7 @@ class Replay(Experience):
             chain[t, ended] = rng.choice(starts, ended.sum())
         return self._copy(chain.ravel(), links.ravel())
 
-    def freeze(self) -> Frozen:
+    def freeze(self) -> BufferSnapshot:
         counters = {
             "oldest": self._head % max(self.size, 1),
             "decisions": self.decisions,
@@ -127,7 +129,7 @@ class Replay(Experience):
         }
         if self.fresh is not None:
             counters["fresh"] = self.fresh
-        self._frozen.append(Frozen(self.table, self.size, counters))
+        self._frozen.append(BufferSnapshot(self.table, self.size, counters))
         return self._frozen[-1]
 
     def load(self, table: Table, counters: Mapping[str, int]) -> None:

@@ -12,7 +12,7 @@ from tiltyard.learn.buffers.table import Table
 _CLOSED = np.iinfo(np.int64).max  # as the start of an open trajectory: there is none
 
 
-class Experience:
+class BaseBuffer:
     """Writes records into a table, and links each to its agent's row before."""
 
     def __init__(self, table: Table, grouped: bool = False) -> None:
@@ -44,15 +44,19 @@ class Experience:
     def _write(self, records: Records, rows: Ints) -> None:
         steps, slot, previous = records.steps, records.slot, records.previous
         self._latest = _covering(self._latest, slot, NO_ROW)
-        reward, died = steps.reward + steps.group_reward, records.ended & ~steps.interrupted
+        reward, terminated = steps.reward + steps.group_reward, records.ended & ~steps.interrupted
         if self._grouped:
-            reward, died = reward + records.mates_reward, records.over
+            reward, terminated = reward + records.mates_reward, records.over
             self._write_members(records.members, rows)
         table = self.table
         for column, obs in zip(table.obs, steps.obs, strict=True):
             column[rows] = obs
         table.action[rows], table.log_prob[rows], table.memory[rows] = records.choices
-        table.allowed[rows], table.reward[rows], table.died[rows] = steps.allowed, reward, died
+        table.action_mask[rows], table.reward[rows], table.terminated[rows] = (
+            steps.action_mask,
+            reward,
+            terminated,
+        )
         table.serial[rows], table.slot[rows], table.age[rows] = records.serial, slot, records.age
         table.next[rows] = NO_ROW
 
@@ -91,7 +95,7 @@ class Rollout(NamedTuple):
     place: Ints  # of each since the last multiple of the horizon, from 0
 
 
-class Rollouts(Experience):
+class RolloutBuffer(BaseBuffer):
     """Collects trajectories, which end with the episode, at each `horizon` of it, or at a cut."""
 
     def __init__(self, table: Table, horizon: int, length: int = 1, grouped: bool = False) -> None:
@@ -150,7 +154,7 @@ class Rollouts(Experience):
     def _uncount(self, decisions: Ints) -> None:
         self.ready -= self._padded_count(decisions)
 
-    def take(self, cut: bool = False) -> Rollout:
+    def pop_rollout(self, cut: bool = False) -> Rollout:
         """Hand over the finished trajectories, and keep the unfinished ones.
 
         With `cut` all are finished first, and new ones begin at the latest observations.

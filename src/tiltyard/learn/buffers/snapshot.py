@@ -11,7 +11,7 @@ from tiltyard.learn.buffers.table import Table
 _PIECE_BYTES = 2**22
 
 
-class Frozen:
+class BufferSnapshot:
     """Only the links are copied at once. Other rows are, just before they are overwritten."""
 
     def __init__(self, ring: Table, size: int, counters: dict[str, int]) -> None:

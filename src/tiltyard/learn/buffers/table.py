@@ -18,12 +18,12 @@ from tiltyard.learn.agent_tracker import NO_ROW
 
 class Table(NamedTuple):
     obs: Observations
-    allowed: Bools
+    action_mask: Bools
     action: Floats  # as `Distribution` has it; unused in a terminal row
     log_prob: Floats  # of the action, when it was taken
     memory: Floats  # the actor's, before the decision
     reward: Floats  # extrinsic, earned on the way to this row
-    died: Bools  # there is no future to be credited with
+    terminated: Bools  # there is no future to be credited with
     serial: Ints
     members: Ints  # with POCA: the serials of the group's rows at that moment, padded with NO_ROW
     slot: Ints
@@ -34,12 +34,12 @@ class Table(NamedTuple):
     def empty(cls, spec: BehaviorSpec, rows: int, memory_size: int = 0) -> Self:
         return cls(
             obs=tuple(np.zeros((rows, *s.shape), s.dtype) for s in spec.observations),
-            allowed=np.zeros((rows, spec.actions.choices), bool),
+            action_mask=np.zeros((rows, spec.actions.choices), bool),
             action=np.zeros((rows, spec.actions.columns), np.float32),
             log_prob=np.zeros((rows, spec.actions.columns), np.float32),
             memory=np.zeros((rows, memory_size), np.float32),
             reward=np.zeros(rows, np.float32),
-            died=np.zeros(rows, bool),
+            terminated=np.zeros(rows, bool),
             serial=np.zeros(rows, np.int64),
             members=np.zeros((rows, 0), np.int64),
             slot=np.zeros(rows, np.int64),
@@ -58,10 +58,10 @@ class Table(NamedTuple):
         first = np.roll(demo.last, 1)
         return cls.empty(spec, len(index))._replace(
             obs=demo.obs,
-            allowed=demo.allowed,
+            action_mask=demo.action_mask,
             action=demo.action,
             reward=demo.reward,
-            died=demo.died,
+            terminated=demo.terminated,
             age=index - np.maximum.accumulate(index * first),
             next=np.where(demo.last, NO_ROW, index + 1),
         )

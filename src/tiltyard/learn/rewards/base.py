@@ -12,10 +12,10 @@ from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Floats, Ints
 from tiltyard.learn import optimization
 from tiltyard.learn.algorithms.auto import defaults
-from tiltyard.learn.algorithms.base import Occasion, Work
+from tiltyard.learn.algorithms.base import UpdateContext, UpdateJob
 from tiltyard.learn.buffers.table import Table
 from tiltyard.learn.jit import compiled
-from tiltyard.learn.optimization import Descent, Losses, State, Stats
+from tiltyard.learn.optimization import Descent, Losses, Stats, TrainState
 from tiltyard.learn.policy import padded
 from tiltyard.nets.body import Body
 from tiltyard.nets.heads import for_game, one_hot
@@ -25,7 +25,7 @@ _MOST_ROWS, _MOST_BATCHES = 1024, 16  # in one compiled call
 
 
 class Learned(NamedTuple):
-    model: State
+    model: TrainState
     normalizers: Normalizers
 
 
@@ -52,7 +52,7 @@ class Signal(ABC):
         self._descent = Descent(self.step, at_once)
 
     @abstractmethod
-    def model(self, rng: np.random.Generator) -> State: ...
+    def model(self, rng: np.random.Generator) -> TrainState: ...
 
     @abstractmethod
     def inputs(self, table: Table, rows: Ints) -> Any: ...
@@ -62,12 +62,12 @@ class Signal(ABC):
 
     @staticmethod
     @abstractmethod
-    def reward(state: State, inputs: Any, c: Constants) -> Array:
+    def reward(state: TrainState, inputs: Any, c: Constants) -> Array:
         """Before its strength is applied."""
 
     @staticmethod
     @abstractmethod
-    def step(state: State, batch: Any, c: Constants) -> tuple[State, Losses]: ...
+    def step(state: TrainState, batch: Any, c: Constants) -> tuple[TrainState, Losses]: ...
 
     def initial(self, rng: np.random.Generator) -> Learned:
         wanted = self._settings.network_settings.normalize
@@ -78,23 +78,27 @@ class Signal(ABC):
         result, c = np.zeros(len(table.next), np.float32), self._constants(learned.normalizers)
         chunk = min(optimization.rows_per_call(self._spec), _MOST_ROWS, padded(len(rows)))
         for start in range(0, len(rows), chunk):
-            real = rows[start : start + chunk]
-            inputs = self.inputs(table, np.resize(real, chunk))
-            result[real] = np.asarray(_reward(self.reward, learned.model, inputs, c))[: len(real)]
+            loss_mask = rows[start : start + chunk]
+            inputs = self.inputs(table, np.resize(loss_mask, chunk))
+            result[loss_mask] = np.asarray(_reward(self.reward, learned.model, inputs, c))[
+                : len(loss_mask)
+            ]
         return result
 
-    def learn(self, learned: Learned, work: Work, occasion: Occasion) -> tuple[Learned, Stats]:
-        moments = self._moments(learned, work)
-        gather = partial(self.minibatches, work.table, rng=occasion.rng)
+    def learn(
+        self, learned: Learned, job: UpdateJob, context: UpdateContext
+    ) -> tuple[Learned, Stats]:
+        moments = self._moments(learned, job)
+        gather = partial(self.minibatches, job.table, rng=context.rng)
         model, stats = self._descent.run(
-            learned.model, self._constants(moments), work.signal_batches, gather, occasion.stop
+            learned.model, self._constants(moments), job.signal_batches, gather, context.stop
         )
         return Learned(model, moments), stats
 
-    def _moments(self, learned: Learned, work: Work) -> Normalizers:
+    def _moments(self, learned: Learned, job: UpdateJob) -> Normalizers:
         if not self.follows_the_policy:
             return learned.normalizers
-        return including(learned.normalizers, work.table.obs, work.rows)
+        return including(learned.normalizers, job.table.obs, job.rows)
 
     def _body(self, rng: np.random.Generator, extra: int = 0) -> Body:
         without_memory = self._settings.network_settings.model_copy(update={"memory": None})
@@ -110,6 +114,6 @@ class Signal(ABC):
 
 
 @partial(compiled, static_argnums=0)
-def _reward(reward: Any, state: State, inputs: Any, c: Constants) -> Array:
+def _reward(reward: Any, state: TrainState, inputs: Any, c: Constants) -> Array:
     result: Array = reward(state, inputs, c)
     return result

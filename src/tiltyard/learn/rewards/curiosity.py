@@ -15,7 +15,7 @@ from jax import Array
 from tiltyard.core.specs import ActionSpec
 from tiltyard.core.steps import Ints
 from tiltyard.learn.buffers.table import Table
-from tiltyard.learn.optimization import Losses, State
+from tiltyard.learn.optimization import Losses, TrainState
 from tiltyard.learn.rewards.base import Constants, Signal
 from tiltyard.nets.body import Body
 from tiltyard.nets.heads import ACTION_RANGE
@@ -60,13 +60,13 @@ def loss(models: Models, batch: Transitions, scalings: Scalings) -> tuple[Array,
 
 
 class Curiosity(Signal):
-    def model(self, rng: np.random.Generator) -> State:
+    def model(self, rng: np.random.Generator) -> TrainState:
         def layers(inputs: int, outputs: int) -> tuple[Linear, Linear]:
             return Linear.he(rng, inputs, _HIDDEN), Linear.xavier(rng, _HIDDEN, outputs)
 
         body, spec = self._body(rng), self._spec.actions
         width, actions = body.width, spec.continuous + spec.choices
-        return State.fresh(
+        return TrainState.fresh(
             Models(body, layers(2 * width, actions), layers(width + actions, width), spec)
         )
 
@@ -77,11 +77,15 @@ class Curiosity(Signal):
         return Transitions(table.observations(rows), table.observations(table.next[rows]), action)
 
     @staticmethod
-    def reward(state: State, inputs: Transitions, c: Constants) -> Array:
+    def reward(state: TrainState, inputs: Transitions, c: Constants) -> Array:
         """At most 1 once the strength is applied, and nothing until the models have learned."""
-        surprise, _ = state.networks.errors(inputs, c.scalings)
-        return jnp.where(state.adam.count > 0, jnp.minimum(surprise, 1 / jnp.abs(c.strength)), 0)
+        prediction_error, _ = state.networks.errors(inputs, c.scalings)
+        return jnp.where(
+            state.adam.count > 0, jnp.minimum(prediction_error, 1 / jnp.abs(c.strength)), 0
+        )
 
     @staticmethod
-    def step(state: State, batch: Transitions, c: Constants) -> tuple[State, Losses]:
-        return state.descended(lambda models: loss(models, batch, c.scalings), c.learning_rate)
+    def step(state: TrainState, batch: Transitions, c: Constants) -> tuple[TrainState, Losses]:
+        return state.apply_gradients(
+            lambda models: loss(models, batch, c.scalings), c.learning_rate
+        )

@@ -16,7 +16,7 @@ from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Ints
 from tiltyard.learn.agent_tracker import NO_ROW
 from tiltyard.learn.buffers.table import Table
-from tiltyard.learn.optimization import Losses, State
+from tiltyard.learn.optimization import Losses, TrainState
 from tiltyard.learn.rewards.base import Constants, Learned, Signal
 from tiltyard.nets.body import Body
 from tiltyard.nets.heads import one_hot
@@ -112,7 +112,7 @@ class GAIL(Signal):
         model, moments = super().initial(rng)
         return Learned(model, including(moments, self._demos.obs, self._demo_rows))
 
-    def model(self, rng: np.random.Generator) -> State:
+    def model(self, rng: np.random.Generator) -> TrainState:
         actions = self._spec.actions
         body = self._body(rng, (actions.continuous + actions.choices + 1) * self._use_actions)
         neck = None
@@ -120,7 +120,7 @@ class GAIL(Signal):
             mean = Linear.he(rng, body.width, _CODE, 0.1)
             neck = Bottleneck(mean, parameter(np.ones(_CODE)), parameter(np.zeros(())))
         output = Linear.xavier(rng, _CODE if neck else body.width, 1, 0.2)
-        return State.fresh(Discriminator(body, neck, output))
+        return TrainState.fresh(Discriminator(body, neck, output))
 
     def inputs(self, table: Table, rows: Ints) -> Seen:
         return self._seen(table, rows, *self._actions(table, rows))
@@ -137,20 +137,20 @@ class GAIL(Signal):
         )
 
     @staticmethod
-    def reward(state: State, inputs: Seen, c: Constants) -> Array:
+    def reward(state: TrainState, inputs: Seen, c: Constants) -> Array:
         """-log(1 - D), which is always positive."""
         logit, _ = state.networks(inputs, c.scalings)
         return jnp.minimum(jax.nn.softplus(logit), -np.log(_EPSILON))
 
     @staticmethod
-    def step(state: State, batch: Minibatch, c: Constants) -> tuple[State, Losses]:
-        state, losses = state.descended(lambda d: loss(d, batch, c.scalings), c.learning_rate)
+    def step(state: TrainState, batch: Minibatch, c: Constants) -> tuple[TrainState, Losses]:
+        state, losses = state.apply_gradients(lambda d: loss(d, batch, c.scalings), c.learning_rate)
         if neck := state.networks.bottleneck:
             beta = neck.beta + _BETA_RATE * (losses["Losses/GAIL KL Loss"] - _INFORMATION)
             state = eqx.tree_at(lambda s: s.networks.bottleneck.beta, state, jnp.maximum(beta, 0))
         return state, losses
 
     def _seen(self, table: Table, rows: Ints, *action: Any) -> Seen:
-        fatal = table.died[table.next[rows]][..., None]
+        fatal = table.terminated[table.next[rows]][..., None]
         deed = np.concatenate([*action, fatal], axis=-1, dtype=np.float32)
         return Seen(table.observations(rows), deed if self._use_actions else deed[..., :0])

@@ -10,9 +10,9 @@ from tiltyard.config.behavior import BehaviorSettings, OwnSignalSettings
 from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Ints
-from tiltyard.learn.algorithms.base import Occasion, Work
+from tiltyard.learn.algorithms.base import UpdateContext, UpdateJob
 from tiltyard.learn.buffers.table import Table
-from tiltyard.learn.optimization import Losses, State, Stats
+from tiltyard.learn.optimization import Losses, Stats, TrainState
 from tiltyard.learn.rewards.base import Constants, Learned, Signal
 from tiltyard.learn.rewards.curiosity import Transitions
 from tiltyard.nets.own import Own, floats, result_shape
@@ -26,7 +26,7 @@ class OwnSignal(Signal):
         super().__init__(spec, behavior, settings)
         self._name, self._code = name, settings
 
-    def model(self, rng: np.random.Generator) -> State:
+    def model(self, rng: np.random.Generator) -> TrainState:
         shapes, actions = [s.shape for s in self._spec.observations], self._spec.actions
         width, obs = actions.continuous + actions.choices, list(map(floats, shapes))
         own = Own(rng, self._code, shapes, width)
@@ -37,29 +37,31 @@ class OwnSignal(Signal):
                     f"{self._code.use} needs a method {name}(obs, action, next_obs) that returns "
                     "one number"
                 )
-        return State.fresh(own)
+        return TrainState.fresh(own)
 
     def inputs(self, table: Table, rows: Ints) -> Transitions:
         action = np.concatenate(self._actions(table, rows), -1)
         return Transitions(table.observations(rows), table.observations(table.next[rows]), action)
 
-    def learn(self, learned: Learned, work: Work, occasion: Occasion) -> tuple[Learned, Stats]:
+    def learn(
+        self, learned: Learned, job: UpdateJob, context: UpdateContext
+    ) -> tuple[Learned, Stats]:
         if not hasattr(learned.model.networks.module, "loss"):
-            return learned._replace(normalizers=self._moments(learned, work)), {}
-        learned, stats = super().learn(learned, work, occasion)
+            return learned._replace(normalizers=self._moments(learned, job)), {}
+        learned, stats = super().learn(learned, job, context)
         return learned, {f"Losses/{self._name.capitalize()} Loss": x for x in stats.values()}
 
     @staticmethod
-    def reward(state: State, inputs: Transitions, c: Constants) -> Array:
+    def reward(state: TrainState, inputs: Transitions, c: Constants) -> Array:
         return _for_each(state.networks.module.reward, inputs, c)
 
     @staticmethod
-    def step(state: State, batch: Transitions, c: Constants) -> tuple[State, Losses]:
+    def step(state: TrainState, batch: Transitions, c: Constants) -> tuple[TrainState, Losses]:
         def loss(own: Own) -> tuple[Array, Losses]:
             mean = _for_each(own.module.loss, batch, c).mean()
             return mean, {"loss": mean}
 
-        return state.descended(loss, c.learning_rate)
+        return state.apply_gradients(loss, c.learning_rate)
 
 
 def _for_each(method: Any, batch: Transitions, c: Constants) -> Array:

@@ -8,28 +8,28 @@ from jax import Array
 
 from tiltyard.core.steps import Ints, Observations
 from tiltyard.learn.buffers.table import Table
-from tiltyard.learn.optimization import Losses, State
+from tiltyard.learn.optimization import Losses, TrainState
 from tiltyard.learn.rewards.base import Constants, Signal
 from tiltyard.nets.body import Body
 
 
 class RND(Signal):
-    def model(self, rng: np.random.Generator) -> State:
-        return State.fresh(self._body(rng), target=self._body(rng))
+    def model(self, rng: np.random.Generator) -> TrainState:
+        return TrainState.fresh(self._body(rng), target=self._body(rng))
 
     def inputs(self, table: Table, rows: Ints) -> Observations:
         return table.observations(rows)
 
     @staticmethod
-    def reward(state: State, inputs: Observations, c: Constants) -> Array:
+    def reward(state: TrainState, inputs: Observations, c: Constants) -> Array:
         copy, original = (body(inputs, c.scalings)[0] for body in (state.networks, state.target))
         error: Array = ((copy - original) ** 2).sum(1)
         return error
 
     @staticmethod
-    def step(state: State, batch: Observations, c: Constants) -> tuple[State, Losses]:
+    def step(state: TrainState, batch: Observations, c: Constants) -> tuple[TrainState, Losses]:
         def loss(predictor: Body) -> tuple[Array, Losses]:
             error = RND.reward(state._replace(networks=predictor), batch, c).mean()
             return error, {"Losses/RND Loss": error}
 
-        return state.descended(loss, c.learning_rate)
+        return state.apply_gradients(loss, c.learning_rate)

@@ -6,10 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from tiltyard.cluster.file_bundle import Luggage, renamed
+from tiltyard.cluster.file_bundle import FileBundle, renamed
 from tiltyard.cluster.ray_cluster import Fetch
 from tiltyard.core import files
-from tiltyard.envs.process_guard import Warden
+from tiltyard.envs.process_guard import ProcessGuard
 from tiltyard.tools.sweep.trial import TrialRun, log_of
 
 _LEFT_BEHIND = (files.PARTIAL, ".lock", "_replay_buffer.npz")
@@ -30,10 +30,10 @@ class News(NamedTuple):
 
 class TrialJob:
     def __init__(
-        self, name: str, tree: Any, slot: int, luggage: Luggage, fetch: Fetch, at_home: bool
+        self, name: str, tree: Any, slot: int, bundle: FileBundle, fetch: Fetch, at_home: bool
     ) -> None:
         self._belongings = stack = ExitStack()
-        self._tree, self._slot = renamed(tree, luggage.unpack(fetch, at_home, stack)), slot
+        self._tree, self._slot = renamed(tree, bundle.unpack(fetch, at_home, stack)), slot
         scratch = TemporaryDirectory(prefix="tiltyard-", ignore_cleanup_errors=True)
         self._folder = Path(stack.enter_context(scratch), name)
         self._run: TrialRun | None = None
@@ -45,8 +45,8 @@ class TrialJob:
             for name, data in request.earlier.items():
                 files.write(self._folder.parent / name, data)
                 self._told[name] = 0, 0
-            warden = self._belongings.enter_context(closing(Warden()))
-            self._run = TrialRun(self._folder, self._tree, self._slot, warden)
+            guard = self._belongings.enter_context(closing(ProcessGuard()))
+            self._run = TrialRun(self._folder, self._tree, self._slot, guard)
             self._belongings.callback(self._run.end)
             self._belongings.callback(self._run.ask_to_end)
         if request.end and not self._ending:

@@ -11,7 +11,7 @@ from typing import Any
 
 from tiltyard.cluster import file_bundle
 from tiltyard.cluster.messages import Answer, Lost
-from tiltyard.cluster.ray_cluster import NO_ROOM, Crew
+from tiltyard.cluster.ray_cluster import NO_ROOM, RayCluster
 from tiltyard.config.run import RunOptions
 from tiltyard.core import files
 from tiltyard.core.errors import GameError
@@ -23,41 +23,41 @@ log = logging.getLogger(__name__)
 _MOST_FAILURES = 3  # in a row on one node, without a checkpoint
 
 
-class FarTrials:
-    def __init__(self, options: RunOptions, crew: Crew) -> None:
-        self.crew, self.env = crew, options.env_settings
+class RayTrials:
+    def __init__(self, options: RunOptions, cluster: RayCluster) -> None:
+        self.cluster, self.env = cluster, options.env_settings
         results = Path(options.checkpoint_settings.results_dir).expanduser()
-        self._luggage = file_bundle.pack(options.model_dump(mode="json"), results, crew)
-        self.trials: dict[int, FarTrial] = {}  # by worker
+        self._bundle = file_bundle.pack(options.model_dump(mode="json"), results, cluster)
+        self.trials: dict[int, RayTrial] = {}  # by worker
         self.failures = Counter[str]()  # by node
         self._placed_at = 0.0
 
-    def start(self, folder: Path, tree: dict[str, Any], slot: int) -> "FarTrial":
-        return FarTrial(self, folder, partial(TrialJob, folder.name, tree, slot, self._luggage))
+    def start(self, folder: Path, tree: dict[str, Any], slot: int) -> "RayTrial":
+        return RayTrial(self, folder, partial(TrialJob, folder.name, tree, slot, self._bundle))
 
     def follow(self) -> None:
         """Take in what has come, and ask for more."""
-        while event := self.crew.poll(0):
+        while event := self.cluster.poll(0):
             if isinstance(event, Answer | Lost):
                 self.trials[event.worker].take(event)
         for trial in self.trials.values():
             trial.ask()
-        now, patience = self.crew.clock.now, self.env.timeout_wait
+        now, patience = self.cluster.clock.now, self.env.timeout_wait
         if not self.trials or any(trial.node for trial in self.trials.values()):
             self._placed_at = now
         elif now - self._placed_at > patience:
             raise GameError(f"No node has had room for a trial in {patience} s. {NO_ROOM}")
 
 
-class FarTrial:
+class RayTrial:
     """As `TrialRun`. If its node goes, it resumes on another from its last checkpoint."""
 
     node: str | None  # None while Ray looks for room, and once it has ended
     _asked: bool
     _begun: bool  # on this node
 
-    def __init__(self, pool: FarTrials, folder: Path, plan: "partial[TrialJob]") -> None:
-        self._pool, self._crew, self._folder, self._plan = pool, pool.crew, folder, plan
+    def __init__(self, pool: RayTrials, folder: Path, plan: "partial[TrialJob]") -> None:
+        self._pool, self._cluster, self._folder, self._plan = pool, pool.cluster, folder, plan
         self.log, self._ending, self._losses = log_of(folder), False, 0
         self._status: int | None = None
         self.last_words = ""
@@ -81,7 +81,7 @@ class FarTrial:
         if self.node and not self._asked:
             earlier = () if self._begun else contents(self._folder)
             request = Request({name: path.read_bytes() for name, path in earlier}, self._ending)
-            self._crew.ask(self._worker, request)
+            self._cluster.ask(self._worker, request)
             self._asked = self._begun = True
 
     def take(self, event: Answer | Lost) -> None:
@@ -90,29 +90,29 @@ class FarTrial:
             self._lose()
         elif event.problem:
             self._leave()
-            self._crew.shun(event.node, event.problem)
+            self._cluster.shun(event.node, event.problem)
             self._hire()
         elif event.reply:
             self._take_news(event.node, pickle.loads(event.reply))
         else:
             self.node = event.node
-            log.info("%s runs on %s.", self._folder.name, self._crew.name(event.node))
+            log.info("%s runs on %s.", self._folder.name, self._cluster.name(event.node))
 
     def _hire(self) -> None:
         env = self._pool.env
         cpus = 1 if env.ray_cpus is None else env.ray_cpus * env.num_envs
-        self._worker = self._crew.hire(self._plan, cpus, restarts=0)
+        self._worker = self._cluster.hire(self._plan, cpus, restarts=0)
         self._pool.trials[self._worker] = self
         self.node = None
         self._asked = self._begun = False
 
     def _leave(self) -> None:
-        self._crew.fire(self._worker)
+        self._cluster.fire(self._worker)
         del self._pool.trials[self._worker]
         self.node = None
 
     def _lose(self) -> None:
-        where = f" on {self._crew.name(self.node)}" if self.node else ""
+        where = f" on {self._cluster.name(self.node)}" if self.node else ""
         self._leave()
         self._losses, limit = self._losses + 1, self._pool.env.max_lifetime_restarts
         if self._ending or 0 <= limit < self._losses:
@@ -125,21 +125,21 @@ class FarTrial:
     def _take_news(self, node: str, news: News) -> None:
         home = self._folder.parent
         if not all((home / n).resolve().is_relative_to(home.resolve()) for n in news.written):
-            raise GameError(f"A trial on {self._crew.name(node)} has files outside its folder.")
+            raise GameError(f"A trial on {self._cluster.name(node)} has files outside its folder.")
         for name, data in news.written.items():
             files.write(home / name, data)
         for name, path in list(contents(self._folder)):
             if name in news.removed:
                 path.unlink()
         if any(name.endswith(".safetensors") for name in news.written):
-            self._crew.trust(node)
+            self._cluster.trust(node)
             self._pool.failures[node] = 0
         if news.status is None:
             return
         self._leave()
         self._status = news.status
         if news.status and not self._ending:
-            self.last_words = f"On {self._crew.name(node)}: {last_words(self.log)}"
+            self.last_words = f"On {self._cluster.name(node)}: {last_words(self.log)}"
             self._pool.failures[node] += 1
             if self._pool.failures[node] >= _MOST_FAILURES:
-                self._crew.shun(node, last_words(self.log))
+                self._cluster.shun(node, last_words(self.log))

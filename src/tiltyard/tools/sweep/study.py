@@ -11,17 +11,17 @@ import optuna
 from optuna.trial import TrialState
 
 from tiltyard.checkpoints.lock import locked
-from tiltyard.cluster.ray_cluster import Crew
+from tiltyard.cluster.ray_cluster import RayCluster
 from tiltyard.config.load import dump, load
 from tiltyard.config.run import RunOptions
 from tiltyard.config.sweep import SweepSettings
 from tiltyard.core import files, names
 from tiltyard.core.errors import ConfigError, GameError
 from tiltyard.core.interrupts import Interrupts
-from tiltyard.envs.process_guard import Warden
+from tiltyard.envs.process_guard import ProcessGuard
 from tiltyard.envs.sources import check_for_a_cluster
 from tiltyard.tools.sweep.journal import open_journal
-from tiltyard.tools.sweep.ray_trials import FarTrial, FarTrials
+from tiltyard.tools.sweep.ray_trials import RayTrial, RayTrials
 from tiltyard.tools.sweep.space import Space
 from tiltyard.tools.sweep.trial import Scores, TrialRun, value
 
@@ -37,7 +37,7 @@ _POLL_S = 0.5
 @dataclass
 class _Running:
     trial: optuna.Trial
-    run: TrialRun | FarTrial
+    run: TrialRun | RayTrial
     scores: Scores
     max_steps: int
     marks: int = 0  # that have been reported
@@ -69,10 +69,10 @@ def sweep(options: RunOptions) -> None:
         far = None
         if env.ray_address:
             check_for_a_cluster(options, None)
-            crew = stack.enter_context(closing(Crew(env.ray_address, env.timeout_wait)))
-            while not (crew.nodes or interrupts.stop.is_set()):
-                crew.poll()
-            far = FarTrials(options, crew)
+            cluster = stack.enter_context(closing(RayCluster(env.ray_address, env.timeout_wait)))
+            while not (cluster.nodes or interrupts.stop.is_set()):
+                cluster.poll()
+            far = RayTrials(options, cluster)
         stack.enter_context(locked(folder / "sweep.lock", folder))
         with closing(_Sweep(options, settings, space, folder, far)) as trials:
             trials.run(interrupts.stop)
@@ -86,11 +86,11 @@ class _Sweep:
         settings: SweepSettings,
         space: Space,
         folder: Path,
-        far: FarTrials | None,
+        far: RayTrials | None,
     ) -> None:
         self._settings, self._space, self._folder, self._far = settings, space, folder, far
         self._running: dict[int, _Running] = {}  # by slot
-        self._warden, self._failures = Warden(), 0
+        self._guard, self._failures = ProcessGuard(), 0
         storage = open_journal(folder / _JOURNAL)
         self._study = study = optuna.create_study(
             storage=storage,
@@ -150,7 +150,7 @@ class _Sweep:
             each.run.ask_to_end()
         for each in self._running.values():
             each.run.end()
-        self._warden.close()
+        self._guard.close()
 
     def _start(self, slot: int) -> None:
         trial = self._study.ask(self._space.distributions)
@@ -164,7 +164,7 @@ class _Sweep:
             return
         behavior = self._settings.behavior or min(options.behaviors, default="")
         folder, far = self._folder / _name(trial), self._far
-        run = far.start(folder, tree, slot) if far else TrialRun(folder, tree, slot, self._warden)
+        run = far.start(folder, tree, slot) if far else TrialRun(folder, tree, slot, self._guard)
         scores = Scores(folder, self._settings.behavior, options.evaluation is not None)
         steps = options.settings_for(behavior).max_steps
         self._running[slot] = _Running(trial, run, scores, steps)

@@ -11,7 +11,7 @@ import psutil
 
 from tiltyard.config.load import dump, load
 from tiltyard.core import files, names
-from tiltyard.envs.process_guard import Warden, kill_family
+from tiltyard.envs.process_guard import ProcessGuard, kill_family
 from tiltyard.metrics import history
 from tiltyard.metrics.stats import ELO, EVALUATED, GROUP_REWARD, REWARD
 
@@ -21,7 +21,7 @@ _END = getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM)
 
 
 class TrialRun:
-    def __init__(self, folder: Path, tree: dict[str, Any], slot: int, warden: Warden) -> None:
+    def __init__(self, folder: Path, tree: dict[str, Any], slot: int, guard: ProcessGuard) -> None:
         """A folder that has a run in it is resumed."""
         options = load(tree, {})
         env, evaluation = options.env_settings, options.evaluation
@@ -56,7 +56,7 @@ class TrialRun:
                 creationflags=_OWN_GROUP,
             )
         self._handle = psutil.Process(self._process.pid)
-        warden.watch(self._process.pid)
+        guard.watch(self._process.pid)
 
     @property
     def status(self) -> int | None:

@@ -7,7 +7,7 @@ import numpy as np
 from tiltyard.cluster.worker_pool import AHEAD
 from tiltyard.learn.algorithms.lag_correction import DISREGARDED
 from tiltyard.training.checks import worth_saying
-from tiltyard.training.ray.messages import Chunk
+from tiltyard.training.ray.messages import RolloutBatch
 from tiltyard.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,9 @@ class Lags:
     def __init__(self) -> None:
         self._total = self._decisions = self._most = self._late = self._occasions = 0
 
-    def judge(self, chunk: Chunk, key: str, trainer: Trainer, workers: int, where: str) -> None:
+    def judge(
+        self, chunk: RolloutBatch, key: str, trainer: Trainer, workers: int, where: str
+    ) -> None:
         """PPO and POCA learn no action from a chunk that is too late. A replay buffer takes any."""
         choices = [each.choices for each in chunk.played if key in each.choices]
         if not (choices and chunk.roles[key].learns and trainer.algorithm):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # a worker starts its games before it loads JAX
 Mail = list[tuple[UUID, bytes]]  # on the user's side channels
 
 
-class Parcel(NamedTuple):
+class PolicyWeights(NamedTuple):
     """A policy, as plain arrays. The classes of a user's encoder cannot travel."""
 
     spec: BehaviorSpec
@@ -27,10 +27,10 @@ class Parcel(NamedTuple):
 class Role(NamedTuple):
     """How one team is played."""
 
-    parcel: int
+    object_id: int
     learns: bool  # or else it is an opponent
     updates: int  # that the behavior has had
-    detour_share: float
+    ez_greedy_share: float
     quota: float  # of decisions, which ends a chunk
 
 
@@ -48,7 +48,7 @@ class Orders(NamedTuple):
     mail: Mail
 
 
-class Chunk(NamedTuple):
+class RolloutBatch(NamedTuple):
     """The reply to one `Orders`."""
 
     stamp: Stamp

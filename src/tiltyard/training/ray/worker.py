@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, TypeVar
 from uuid import UUID
 
 from tiltyard.cluster import folder_transfer
-from tiltyard.cluster.file_bundle import Luggage
+from tiltyard.cluster.file_bundle import FileBundle
 from tiltyard.cluster.ray_cluster import Fetch
 from tiltyard.config.run import RunOptions
 from tiltyard.core.errors import PortInUseError
 from tiltyard.core.games import GameQuit, Games
 from tiltyard.core.steps import Report
 from tiltyard.envs.sources import open_games
-from tiltyard.training.ray.messages import Chunk, Orders, Stamp
+from tiltyard.training.ray.messages import Orders, RolloutBatch, Stamp
 from tiltyard.wire.channels import SideChannel
 
 if TYPE_CHECKING:
@@ -49,14 +49,14 @@ class Worker:
         self._held: list[Report] = []
         self._quit = False
 
-    def work(self, orders: Orders, parcels: Mapping[int, bytes]) -> Chunk:
+    def work(self, orders: Orders, objects: Mapping[int, bytes]) -> RolloutBatch:
         if orders.stamp != self._stamp:
             reset = not self._stamp or orders.stamp.round != self._stamp.round
             self._games.configure(orders.parameters, reset)
             self._stamp = orders.stamp
         for channel, payload in orders.mail:
             self._channels[channel].send(payload)
-        self._cast.take_up(orders.roles, parcels)
+        self._cast.take_up(orders.roles, objects)
         played: list[Played] = []
         try:
             if not self._quit:
@@ -64,7 +64,7 @@ class Worker:
         except GameQuit:
             self._quit = True
         mail = [(key, each) for key, c in self._channels.items() for each in _taken(c.received)]
-        return Chunk(
+        return RolloutBatch(
             stamp=orders.stamp,
             roles=orders.roles,
             played=[each._replace(report=self._numbered(each.report)) for each in played],
@@ -103,7 +103,7 @@ class Worker:
 def start(
     options: RunOptions,
     games: range,
-    luggage: Luggage,
+    bundle: FileBundle,
     logs: str,
     channel_ids: Sequence[UUID],
     fetch: Fetch,
@@ -118,7 +118,7 @@ def start(
     folder = Path(logs) if at_home else folder_transfer.cache() / "logs" / Path(logs).parent.name
     channels = list(map(SideChannel, channel_ids))
     with ExitStack() as stack:
-        names = luggage.unpack(fetch, at_home, stack)
+        names = bundle.unpack(fetch, at_home, stack)
         own = {"env_path": names.get(env.env_path, env.env_path), "num_envs": len(games)}
         for tries in range(1, _PORT_TRIES + 1):  # other runs on the node may have the same ports
             here = options.model_copy(update={"env_settings": env.model_copy(update=own)})

@@ -11,11 +11,18 @@ from tiltyard.learn import optimization
 from tiltyard.learn.agent_tracker import NO_ROW
 from tiltyard.learn.algorithms.auto import defaults
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
-from tiltyard.learn.algorithms.auto.step import Constants, Critics, Minibatch, Recipe, Slow, step
-from tiltyard.learn.algorithms.base import ENDLESS, Networks, Occasion, Work
-from tiltyard.learn.buffers.replay import Replay
+from tiltyard.learn.algorithms.auto.step import (
+    Constants,
+    Critics,
+    Minibatch,
+    Recipe,
+    TargetState,
+    step,
+)
+from tiltyard.learn.algorithms.base import ENDLESS, Networks, UpdateContext, UpdateJob
+from tiltyard.learn.buffers.replay import ReplayBuffer
 from tiltyard.learn.buffers.table import Table
-from tiltyard.learn.optimization import Descent, State, Stats
+from tiltyard.learn.optimization import Descent, Stats, TrainState
 from tiltyard.nets.layers import parameter
 from tiltyard.nets.memory import Memory
 from tiltyard.nets.models import Actor
@@ -39,8 +46,8 @@ class Auto:
         hyper, network = self._hyper, settings.network_settings
         self._signals = dict(sorted(settings.reward_signals.active.items()))
         capacity = hyper.buffer_size or defaults.buffer_size(spec, network.memory_size)
-        self.experience = Replay(spec, capacity, network.memory_size)
-        self._demos: Replay | None = None
+        self.buffer = ReplayBuffer(spec, capacity, network.memory_size)
+        self._demos: ReplayBuffer | None = None
         self._warm_up = hyper.buffer_init_steps or defaults.buffer_init_steps(spec)
         self._batch_size = batch_size = defaults.batch_size(spec, settings)
         self._n_steps = hyper.n_steps or defaults.n_steps(spec)
@@ -51,60 +58,60 @@ class Auto:
         self._descent = Descent(
             step, optimization.batches_per_call(spec, network, 2 * batch_size, _AT_ONCE)
         )
-        self.paid: list[float] = []
+        self.update_clock: list[float] = []
 
     @property
     def steps_per_update(self) -> float:
         given = self._hyper.steps_per_update
-        return given or defaults.steps_per_update(self._spec, self.experience.agents)
+        return given or defaults.steps_per_update(self._spec, self.buffer.agents)
 
     @property
     def backlog(self) -> int:
         return int(_AT_ONCE * self.steps_per_update / 2)
 
-    def detour_share(self, step: int) -> float:
-        return RECIPE.detours / (1 + step / self.steps_per_update / _DETOURS_HALVED)
+    def ez_greedy_share(self, step: int) -> float:
+        return RECIPE.ez_greedy / (1 + step / self.steps_per_update / _DETOURS_HALVED)
 
     def show(self, demos: Table) -> None:
         """Keep demonstrations beside the agents' own steps, for good."""
         action, size = demos.action.copy(), self._spec.actions.continuous
         action[:, :size] = np.arctanh(action[:, :size].clip(-_NEAR_ONE, _NEAR_ONE))
         memory = np.zeros((len(action), self._settings.network_settings.memory_size), np.float32)
-        self._demos = Replay.of(self._spec, demos._replace(action=action, memory=memory))
+        self._demos = ReplayBuffer.of(self._spec, demos._replace(action=action, memory=memory))
 
-    def initial(self, rng: np.random.Generator) -> State:
+    def initial(self, rng: np.random.Generator) -> TrainState:
         actor, signals = Actor(rng, self._spec, self._settings), len(self._signals)
         assert isinstance(actor.body, NormedBody)
         sizes = actor.body.sensed_width, self._hyper.critic_units, len(actor.body.stack.layers)
         twins = tuple(QNetwork(rng, *sizes, self._spec.actions, signals) for _ in range(2))
         networks = Networks(actor, Critics(twins, parameter(np.zeros(()))))
-        return State.fresh(networks, Slow(twins, Scale.unknown(signals)))
+        return TrainState.fresh(networks, TargetState(twins, Scale.unknown(signals)))
 
-    def rehearsal(self) -> Work:
+    def warmup_job(self) -> UpdateJob:
         rows = np.arange(self._time * self._columns)
         table = Table.empty(self._spec, len(rows), self._settings.network_settings.memory_size)
-        table.allowed[:] = True
-        return self._work(table, rows.reshape(1, self._time, -1), rows, np.random.default_rng(0))
+        table.action_mask[:] = True
+        return self._job(table, rows.reshape(1, self._time, -1), rows, np.random.default_rng(0))
 
-    def take(self, step: int, rng: np.random.Generator) -> Work | None:
-        stored = self.experience.decisions
-        if not self.paid:
-            self.paid = [step + max(self._warm_up - stored, 0)]
-        due = self.paid[0] + _AT_ONCE * self.steps_per_update
-        if step < due or not (work := self.draw(rng)):
+    def next_update(self, step: int, rng: np.random.Generator) -> UpdateJob | None:
+        stored = self.buffer.decisions
+        if not self.update_clock:
+            self.update_clock = [step + max(self._warm_up - stored, 0)]
+        due = self.update_clock[0] + _AT_ONCE * self.steps_per_update
+        if step < due or not (job := self.draw(rng)):
             return None
-        self.paid = [due]
-        return work
+        self.update_clock = [due]
+        return job
 
-    def draw(self, rng: np.random.Generator) -> Work | None:
+    def draw(self, rng: np.random.Generator) -> UpdateJob | None:
         """A piece of work, whether or not one is due."""
         length = self._settings.network_settings.sequence_length
-        if self.experience.decisions < self._warm_up:
+        if self.buffer.decisions < self._warm_up:
             return None
         count = _AT_ONCE * self._columns
         shown = int(count * _DEMO_SHARE)
-        demos = self._demos and self._demos.strands(rng, shown, self._time, length)
-        table = self.experience.strands(rng, count - shown * bool(demos), self._time, length)
+        demos = self._demos and self._demos.sample_n_step(rng, shown, self._time, length)
+        table = self.buffer.sample_n_step(rng, count - shown * bool(demos), self._time, length)
         if not table:
             return None
         rows = np.arange(len(table.next)).reshape(self._time, -1)
@@ -113,24 +120,32 @@ class Auto:
             rows = np.hstack([rows, rows.size + np.arange(len(demos.next)).reshape(self._time, -1)])
             table = table.followed_by(demos)
         columns = rng.permutation(count).reshape(_AT_ONCE, -1)
-        return self._work(table, rows[:, columns].transpose(1, 0, 2), own, rng)
+        return self._job(table, rows[:, columns].transpose(1, 0, 2), own, rng)
 
-    def _work(self, table: Table, batches: Ints, own: Ints, rng: np.random.Generator) -> Work:
+    def _job(self, table: Table, batches: Ints, own: Ints, rng: np.random.Generator) -> UpdateJob:
         for_signals = rng.choice(own, (_FOR_SIGNALS, self._batch_size))
-        return Work(table, np.flatnonzero(table.next != NO_ROW), batches, for_signals, len(batches))
+        return UpdateJob(
+            table, np.flatnonzero(table.next != NO_ROW), batches, for_signals, len(batches)
+        )
 
     def update(
-        self, state: State, work: Work, rewards: Mapping[str, Floats], occasion: Occasion
-    ) -> tuple[State, Stats]:
-        table, hyper = work.table, self._hyper
+        self,
+        state: TrainState,
+        job: UpdateJob,
+        rewards: Mapping[str, Floats],
+        context: UpdateContext,
+    ) -> tuple[TrainState, Stats]:
+        table, hyper = job.table, self._hyper
         gammas = np.array([signal.gamma for signal in self._signals.values()], np.float32)
         mortal = np.array([name not in ENDLESS for name in self._signals])
-        paid = np.stack([rewards[name] for name in self._signals], axis=1)
+        step_rewards = np.stack([rewards[name] for name in self._signals], axis=1)
 
         def gather(picks: Ints) -> Minibatch:
             rows = picks.reshape(len(picks), -1) if self._remembers else picks[:, 0]
-            earned, discounts, later = look_ahead(table, rows, paid, gammas, self._n_steps)
-            real, memory = table.next[rows] != NO_ROW, None
+            n_step_reward, discounts, later = n_step_rewards(
+                table, rows, step_rewards, gammas, self._n_steps
+            )
+            loss_mask, memory = table.next[rows] != NO_ROW, None
             if self._remembers:
                 follows = table.next[np.roll(picks, 1, axis=1)] == picks
                 memory = Memory(table.memory.take(picks, axis=0), ~follows)
@@ -138,34 +153,34 @@ class Auto:
                 place[rows] = np.arange(rows.shape[1])
             size = (len(rows), 2, rows.shape[1], self._spec.actions.continuous)
             return Minibatch(
-                shares=(real / real.sum(1, keepdims=True)).astype(np.float32),
+                weights=(loss_mask / loss_mask.sum(1, keepdims=True)).astype(np.float32),
                 obs=table.observations(rows),
-                allowed=table.allowed.take(rows, axis=0),
+                action_mask=table.action_mask.take(rows, axis=0),
                 action=table.action.take(rows, axis=0),
                 memory=memory,
                 later=place[later] if self._remembers else table.observations(later),
-                later_allowed=table.allowed.take(later, axis=0),
-                rewards=paid.take(rows, axis=0),
-                earned=earned,
-                discounts=discounts * ~(table.died[later][..., None] & mortal),
-                noise=occasion.rng.standard_normal(size, np.float32),
+                next_action_mask=table.action_mask.take(later, axis=0),
+                rewards=step_rewards.take(rows, axis=0),
+                n_step_reward=n_step_reward,
+                discounts=discounts * ~(table.terminated[later][..., None] & mortal),
+                noise=context.rng.standard_normal(size, np.float32),
             )
 
-        progress, floor = occasion.step / self._settings.max_steps, optimization.LEARNING_RATE_FLOOR
+        progress, floor = context.step / self._settings.max_steps, optimization.LEARNING_RATE_FLOOR
         rate = optimization.scheduled(
             hyper.learning_rate_schedule, hyper.learning_rate, floor, progress
         )
-        constants = Constants(occasion.scalings, rate, hyper.tau, RECIPE)
-        state, stats = self._descent.run(state, constants, work.batches, gather, occasion.stop)
+        constants = Constants(context.scalings, rate, hyper.tau, RECIPE)
+        state, stats = self._descent.run(state, constants, job.batches, gather, context.stop)
         for name, value in zip(self._signals, np.asarray(state.target.scale.mean), strict=True):
             stats[f"Policy/{name.capitalize()} Value"] = float(value)
         return state, stats | {"Policy/Learning Rate": rate}
 
-    def recent_values(self, state: State, scalings: Scalings) -> Stats:
+    def recent_values(self, state: TrainState, scalings: Scalings) -> Stats:
         return {}
 
 
-def look_ahead(
+def n_step_rewards(
     table: Table, rows: Ints, rewards: Floats, gammas: Floats, steps: int
 ) -> tuple[Floats, Floats, Ints]:
     """Follow each row for `steps`, or as far as its links go.
@@ -173,12 +188,12 @@ def look_ahead(
     `rewards` is [rows of the table, signals]. Returns their discounted sum on the way, the discount
     of what comes after, and the row reached.
     """
-    earned = np.zeros((*rows.shape, len(gammas)), np.float32)
-    discounts = np.ones_like(earned)
+    n_step_reward = np.zeros((*rows.shape, len(gammas)), np.float32)
+    discounts = np.ones_like(n_step_reward)
     for _ in range(steps):
         after = table.next[rows]
         going = after != NO_ROW
-        earned += discounts * rewards.take(rows, axis=0) * going[..., None]
+        n_step_reward += discounts * rewards.take(rows, axis=0) * going[..., None]
         discounts *= np.where(going[..., None], gammas, np.float32(1))
         rows = np.where(going, after, rows)
-    return earned, discounts, rows
+    return n_step_reward, discounts, rows

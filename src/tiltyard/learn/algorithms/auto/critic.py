@@ -37,14 +37,14 @@ class Scale(NamedTuple):
     def spread(self) -> Array:
         return jnp.sqrt(self.variance + (_LEAST_SPREAD * self.reward) ** 2)
 
-    def including(self, returns: Array, rewards: Array, shares: Array, updates: Array) -> Self:
-        """`returns` and `rewards` are [n, signals], and the rows' `shares` sum to 1."""
+    def including(self, returns: Array, rewards: Array, weights: Array, updates: Array) -> Self:
+        """`returns` and `rewards` are [n, signals], and the rows' `weights` sum to 1."""
         newest = 1 / (updates + 1.0)  # as an integer, the count ends at 2**31 - 1
         rate = jnp.maximum(newest, _RETURNS_RATE)
-        shift = shares @ returns - self.mean
-        within = shares @ (returns - self.mean - shift) ** 2
+        shift = weights @ returns - self.mean
+        within = weights @ (returns - self.mean - shift) ** 2
         variance = (1 - rate) * (self.variance + rate * shift**2) + rate * within
-        square = shares @ rewards.sum(1) ** 2 - self.reward_square
+        square = weights @ rewards.sum(1) ** 2 - self.reward_square
         square = self.reward_square + jnp.maximum(newest, _REWARDS_RATE) * square
         return type(self)(self.mean + rate * shift, variance, square)
 
@@ -55,9 +55,9 @@ class Values(NamedTuple):
     base: Array  # [n, signals]
     gains: Array  # [n, signals, choices]: what each discrete choice adds
 
-    def of(self, shares: Array) -> Array:
-        """[n, signals], where `shares` is an action as one-hot, or its probabilities."""
-        return self.base + (self.gains * shares[:, None]).sum(2)
+    def of(self, weights: Array) -> Array:
+        """[n, signals], where `weights` is an action as one-hot, or its probabilities."""
+        return self.base + (self.gains * weights[:, None]).sum(2)
 
 
 class QNetwork(eqx.Module):

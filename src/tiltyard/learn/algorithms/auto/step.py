@@ -11,7 +11,7 @@ from jax.lax import stop_gradient
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale, Values
 from tiltyard.learn.algorithms.base import Networks
 from tiltyard.learn.algorithms.sac import explore
-from tiltyard.learn.optimization import Losses, State
+from tiltyard.learn.optimization import Losses, TrainState
 from tiltyard.nets.heads import Distribution, one_hot
 from tiltyard.nets.memory import Memory
 from tiltyard.nets.models import Actor
@@ -31,7 +31,7 @@ class Recipe(NamedTuple):
     entropy: float = -0.5  # wanted, for each continuous action
     freedom: float = 3.0  # how many decisions' entropy a state's value includes
     weight_decay: float = 0.3
-    detours: float = 0.3  # their share of the first decisions
+    ez_greedy: float = 0.3  # their share of the first decisions
 
 
 class Critics(eqx.Module):
@@ -39,7 +39,7 @@ class Critics(eqx.Module):
     entropy_weight: Array  # its logarithm, from the first one and divided by _ENTROPY_PACE
 
 
-class Slow(NamedTuple):
+class TargetState(NamedTuple):
     twins: tuple[QNetwork, ...]
     scale: Scale
 
@@ -47,15 +47,15 @@ class Slow(NamedTuple):
 class Minibatch(NamedTuple):
     """n decisions, and for each the state that its return is completed from."""
 
-    shares: Any  # of the loss: equal, but 0 for a row that has no outcome here
+    weights: Any  # of the loss: equal, but 0 for a row that has no outcome here
     obs: Any
-    allowed: Any
+    action_mask: Any
     action: Any
     memory: Memory | None
     later: Any  # observations; with memory, the indices of those in `obs`
-    later_allowed: Any
+    next_action_mask: Any
     rewards: Any  # [n, signals] of the decision itself
-    earned: Any  # [n, signals] on the way to `later`, discounted
+    n_step_reward: Any  # [n, signals] on the way to `later`, discounted
     discounts: Any  # [n, signals] of `later`; 0 after a death
     noise: Any  # [2, n, continuous]
 
@@ -72,16 +72,16 @@ def _body(actor: Actor) -> NormedBody:
     return actor.body
 
 
-def _policy(actor: Actor, sensed: Array, allowed: Array) -> Distribution:
-    return actor.head(_body(actor).stack(sensed), allowed)
+def _policy(actor: Actor, sensed: Array, action_mask: Array) -> Distribution:
+    return actor.head(_body(actor).stack(sensed), action_mask)
 
 
-def _chances(policy: Distribution) -> Array:
+def _probs(policy: Distribution) -> Array:
     return jnp.exp(jnp.hstack([policy.mean[:, :0], *policy.branches]))
 
 
-def _agreed(values: list[Values], shares: Array, pessimism: float) -> Array:
-    first, second = (each.of(shares) for each in values)
+def _agreed(values: list[Values], weights: Array, pessimism: float) -> Array:
+    first, second = (each.of(weights) for each in values)
     return (first + second - pessimism * jnp.abs(first - second)) / 2
 
 
@@ -90,21 +90,21 @@ def _entropy_weight(critics: Critics, recipe: Recipe) -> Array:
     return recipe.first_entropy_weight * jnp.exp(_ENTROPY_PACE * critics.entropy_weight)
 
 
-def returns(state: State, later: Array, batch: Minibatch, recipe: Recipe) -> Array:
+def returns(state: TrainState, later: Array, batch: Minibatch, recipe: Recipe) -> Array:
     """What the critics should learn.
 
     Where every state is worth about the same, entropy alone leads away from those that leave no
     room for error. Only its differences count, as the rest would pay for staying alive.
     """
     (actor, critics), slow = state.networks, state.target
-    policy = _policy(actor, later, batch.later_allowed)
+    policy = _policy(actor, later, batch.next_action_mask)
     action, log_pi = explore(policy, batch.noise[0])
-    value = _agreed([q(later, action) for q in slow.twins], _chances(policy), recipe.pessimism)
+    value = _agreed([q(later, action) for q in slow.twins], _probs(policy), recipe.pessimism)
     value = slow.scale.mean + slow.scale.spread * value
     if actor.head.spec.continuous:
         weight = recipe.freedom * _entropy_weight(critics, recipe) * slow.scale.reward
-        value += weight * (batch.shares @ log_pi[:, :1] - log_pi[:, :1]) / value.shape[1]
-    result: Array = batch.earned + batch.discounts * value
+        value += weight * (batch.weights @ log_pi[:, :1] - log_pi[:, :1]) / value.shape[1]
+    result: Array = batch.n_step_reward + batch.discounts * value
     return result
 
 
@@ -113,39 +113,41 @@ def loss(
 ) -> tuple[Array, Losses]:
     """The sum of all losses. Each reaches only its own weights, so one optimiser serves."""
     actor, critics = networks
-    spec, shares = actor.head.spec, batch.shares
+    spec, weights = actor.head.spec, batch.weights
     taken, chosen = jnp.tanh(batch.action[:, : spec.continuous]), one_hot(batch.action, spec)
     values = [q(sensed, taken) for q in critics.twins]
     errors = jnp.stack([each.of(chosen) - (wanted - scale.mean) / scale.spread for each in values])
-    value_loss = shares @ (errors**2).sum(2).mean(0)
+    value_loss = weights @ (errors**2).sum(2).mean(0)
     stats = {"Losses/Value Loss": value_loss}
 
     # The actor has less to learn than the critics, and half of the rows do for it.
     half = slice(None, None, 2) if batch.memory is None else slice(None)
-    sensed, values, shares = jax.tree.map(lambda x: x[half], (sensed, values, shares))
+    sensed, values, weights = jax.tree.map(lambda x: x[half], (sensed, values, weights))
     sensed, twins, values = stop_gradient((sensed, critics.twins, values))
-    allowed, shares = batch.allowed[half], shares / shares.sum()
-    policy, in_rewards = _policy(actor, sensed, allowed), scale.spread / scale.reward
+    action_mask, weights = batch.action_mask[half], weights / weights.sum()
+    policy, in_rewards = _policy(actor, sensed, action_mask), scale.spread / scale.reward
     policy_loss = entropy_loss = jnp.zeros(())
     if spec.continuous:
         fresh, log_pi = explore(policy, batch.noise[1, half])
         values = [q(sensed, fresh) for q in twins]
-        gain = _agreed(values, stop_gradient(_chances(policy)), recipe.pessimism) @ in_rewards
+        gain = _agreed(values, stop_gradient(_probs(policy)), recipe.pessimism) @ in_rewards
         weight = _entropy_weight(critics, recipe)
-        policy_loss += shares @ (stop_gradient(weight) * log_pi[:, 0] - gain)
-        lack = stop_gradient(shares @ log_pi[:, 0]) + recipe.entropy * spec.continuous
+        policy_loss += weights @ (stop_gradient(weight) * log_pi[:, 0] - gain)
+        lack = stop_gradient(weights @ log_pi[:, 0]) + recipe.entropy * spec.continuous
         entropy_loss = -lack * critics.entropy_weight
         stats["Policy/Continuous Entropy Coeff"] = weight * scale.reward
     # By cross-entropy, whose gradient does not vanish once a branch is sure of the wrong choice.
     agreed = sum(each.gains for each in values) / len(values)
     gains = stop_gradient(jnp.einsum("nsc,s->nc", agreed, in_rewards))
     for branch, (start, end) in zip(policy.branches, spec.spans, strict=True):
-        best = jax.nn.softmax(gains[:, start:end] / recipe.temperature, where=allowed[:, start:end])
-        policy_loss -= shares @ (best * branch).sum(1)
+        best = jax.nn.softmax(
+            gains[:, start:end] / recipe.temperature, where=action_mask[:, start:end]
+        )
+        policy_loss -= weights @ (best * branch).sum(1)
     return value_loss + policy_loss + entropy_loss, stats | {"Losses/Policy Loss": policy_loss}
 
 
-def step(state: State, batch: Minibatch, c: Constants) -> tuple[State, Losses]:
+def step(state: TrainState, batch: Minibatch, c: Constants) -> tuple[TrainState, Losses]:
     (actor, critics), slow = state.networks, state.target
     sensed, through_senses = jax.vjp(
         lambda body: body.sense(batch.obs, c.scalings, batch.memory)[0], _body(actor)
@@ -153,7 +155,7 @@ def step(state: State, batch: Minibatch, c: Constants) -> tuple[State, Losses]:
     later = sensed[batch.later] if batch.memory else _body(actor).sense(batch.later, c.scalings)[0]
     wanted = returns(state, later, batch, c.recipe)
 
-    scale = slow.scale.including(wanted, batch.rewards, batch.shares, state.adam.count)
+    scale = slow.scale.including(wanted, batch.rewards, batch.weights, state.adam.count)
     twins, slow_twins = (
         tuple(q.rescaled(slow.scale, scale) for q in each) for each in (critics.twins, slow.twins)
     )
@@ -171,4 +173,4 @@ def step(state: State, batch: Minibatch, c: Constants) -> tuple[State, Losses]:
     weight = weight.clip(*(bound / _ENTROPY_PACE for bound in _ENTROPY_RANGE))
     slow_twins = jax.tree.map(lambda s, fast: s + c.tau * (fast - s), slow_twins, critics.twins)
     networks = Networks(actor, Critics(critics.twins, weight))
-    return State(networks, state.adam, Slow(slow_twins, scale)), stats
+    return TrainState(networks, state.adam, TargetState(slow_twins, scale)), stats
