@@ -11,7 +11,8 @@ import pytest
 
 import tiltyard
 from tiltyard.checkpoints import checkpoint
-from tiltyard.config.behavior import BehaviorSettings, PPOSettings
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.trainers import PPOSettings
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Steps
 from tiltyard.learn.algorithms import ppo

@@ -24,102 +24,13 @@ from tiltyard.config.section import (
     merge,
     ours,
 )
+from tiltyard.config.trainers import TRAINERS, AutoSettings, Hyperparameters, TrainerType, Traits
 from tiltyard.core.errors import ConfigError
 
-Schedule = Literal["linear", "constant"]
 DemoOrder = Literal["auto", "recorder", "aligned"]
 
 
-class Hyperparameters(Section):
-    batch_size: Positive = 1024
-    """Steps in one gradient step."""
-    buffer_size: Positive = 10240
-    """An update comes once finished trajectories hold more steps than this."""
-    learning_rate: NonNegative = 3e-4
-    """Adam's, at the start."""
-    learning_rate_schedule: Schedule = "linear"
-    """`linear` falls to nearly 0 at `max_steps`."""
-
-
-class OnPolicySettings(Hyperparameters):
-    beta: NonNegative = 0.005
-    """Weight of the entropy bonus."""
-    epsilon: NonNegative = 0.2
-    """Clipping of the probability ratio."""
-    lambd: Fraction = 0.95
-    """Of the advantage estimate: higher trusts the rewards more, and the critic less."""
-    num_epoch: Positive = 3
-    """Passes over the buffer in one update."""
-    beta_schedule: Schedule = Field(default_factory=lambda s: s.get("learning_rate_schedule"))
-    """`linear` falls to 1e-5. It follows `learning_rate_schedule` unless set."""
-    epsilon_schedule: Schedule = Field(default_factory=lambda s: s.get("learning_rate_schedule"))
-    """`linear` goes to 0.1. It follows `learning_rate_schedule` unless set."""
-
-
-class PPOSettings(OnPolicySettings):
-    shared_critic: bool = False
-    """The critic reads the actor's layers, and has none of its own."""
-
-
-class SACSettings(Hyperparameters):
-    batch_size: Positive = 128
-    buffer_size: Positive = 50000
-    """Records in the replay buffer. The oldest make way."""
-    learning_rate_schedule: Schedule = "constant"
-    buffer_init_steps: Count = 0
-    """Steps before the first update."""
-    tau: Fraction = 0.005
-    """How fast the target network follows."""
-    steps_per_update: Annotated[float, Field(gt=0)] = 1.0
-    """Steps of the agents for each gradient step."""
-    save_replay_buffer: bool = False
-    """Write the buffer with each checkpoint, and read it on `--resume`."""
-    init_entcoef: NonNegative = 1.0
-    """The entropy weights start here, and are then tuned."""
-    reward_signal_steps_per_update: Annotated[float, Field(gt=0)] = Field(
-        default_factory=lambda s: s.get("steps_per_update")
-    )
-    """The same for reward models. It follows `steps_per_update` unless set."""
-
-
-class AutoSettings(Hyperparameters):
-    """A size or a pace of 0 is chosen to suit the game, in learn/algorithms/auto/defaults.py."""
-
-    batch_size: Count = 0
-    """Steps in one gradient step. 0 suits it to the game."""
-    buffer_size: Count = 0
-    """Records in the replay buffer. 0 suits it to the game."""
-    learning_rate: NonNegative = 1e-3
-    steps_per_update: NonNegative = 0
-    """Steps of the agents for each gradient step. 0 suits it to the game."""
-    fill_idle_time: bool = False
-    """Also learn whenever the game is busy. A seed then no longer repeats a run."""
-    buffer_init_steps: Count = 0
-    """Steps before the first update. 0 suits it to the game."""
-    n_steps: Annotated[Count, Field(le=64)] = 0
-    """Rewards that a target sums before it asks the critic. 0 suits it to the game."""
-    tau: Fraction = 0.02
-    """How fast the target network follows."""
-    critic_units: Positive = 128
-    """The width of the critics' layers."""
-
-    @classmethod
-    def _advice(cls, key: str) -> str:
-        if any(key in other.model_fields for other in TRAINERS.values()):
-            return "It is another trainer's. auto needs no `hyperparameters`: remove them all."
-        return super()._advice(key)
-
-
-TRAINERS: dict[str, type[Hyperparameters]] = {
-    "ppo": PPOSettings,
-    "sac": SACSettings,
-    "poca": OnPolicySettings,
-    "auto": AutoSettings,
-}
-
 TRAINER_ADVICE = "Use ppo or sac. To imitate, give either a `behavioral_cloning` section."
-
-AUTO_DEFAULTS = {"network_settings": {"normalize": True}, "threaded": True, "summary_freq": 2000}
 
 
 class MemorySettings(Section):
@@ -274,10 +185,10 @@ class SelfPlaySettings(Section):
 
 
 class BehaviorSettings(Section):
-    trainer_type: Literal["ppo", "sac", "poca", "auto"] = "ppo"
+    trainer_type: TrainerType = "ppo"
     """The algorithm. `auto` needs the fewest steps, and no tuning."""
     hyperparameters: SerializeAsAny[Hyperparameters] = Field(
-        default_factory=lambda data: TRAINERS[data.get("trainer_type", "ppo")]()
+        default_factory=lambda data: TRAINERS[data.get("trainer_type", "ppo")].hyperparameters()
     )
     """Those of that trainer."""
     checkpoint_interval: Positive = 500000
@@ -315,18 +226,20 @@ class BehaviorSettings(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _auto_has_other_defaults(cls, data: Any) -> Any:
-        if not isinstance(data, Mapping) or data.get("trainer_type") != "auto":
+    def _with_the_trainers_defaults(cls, data: Any) -> Any:
+        traits = TRAINERS.get(str(data.get("trainer_type"))) if isinstance(data, Mapping) else None
+        if not traits or not traits.defaults:
             return data
         given = {key: value for key, value in data.items() if value is not None}
-        return merge(AUTO_DEFAULTS, given)
+        return merge(traits.defaults, given)
 
     @field_validator("hyperparameters", mode="before")
     @classmethod
     def _of_this_trainer(cls, value: Any, info: ValidationInfo) -> Any:
         if "trainer_type" not in info.data:  # itself invalid, and reported
             return Hyperparameters()
-        return TRAINERS[info.data["trainer_type"]].model_validate(value, context=info.context)
+        traits = TRAINERS[info.data["trainer_type"]]
+        return traits.hyperparameters.model_validate(value, context=info.context)
 
     @model_validator(mode="after")
     def _sequences_fit_a_batch(self) -> Self:
@@ -347,8 +260,8 @@ class BehaviorSettings(Section):
             )
 
     @property
-    def off_policy(self) -> bool:
-        return self.trainer_type in ("sac", "auto")
+    def traits(self) -> Traits:
+        return TRAINERS[self.trainer_type]
 
     @property
     def fills_idle_time(self) -> bool:
@@ -358,7 +271,7 @@ class BehaviorSettings(Section):
     @property
     def repeatable(self) -> bool:
         """Whether the clock has no say in what is learned."""
-        return not (self.fills_idle_time or (self.threaded and not self.off_policy))
+        return not (self.fills_idle_time or (self.threaded and not self.traits.replay_buffer))
 
     @property
     def demos(self) -> dict[str, DemoSettings]:

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from tiltyard.config.behavior import TRAINERS, BehaviorSettings
+from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.parameters import ParameterSettings, SamplerSettings
 from tiltyard.config.section import (
     INT32_MAX,
@@ -29,6 +29,7 @@ from tiltyard.config.section import (
     ours,
 )
 from tiltyard.config.sweep import SweepSettings
+from tiltyard.config.trainers import TRAINERS
 from tiltyard.core.errors import ConfigError, listing, nearest
 from tiltyard.core.names import run_folder
 from tiltyard.core.specs import ImageOrder
@@ -218,11 +219,11 @@ def _inherit(defaults: BaseModel | None, own: Any) -> Any:
     if not isinstance(defaults, BehaviorSettings) or not isinstance(own, Mapping):
         return own
     base = defaults.model_dump()
-    trainer = str(own.get("trainer_type"))
-    if trainer == "auto" != defaults.trainer_type:  # which has its own, and takes no other's tuning
+    traits = TRAINERS.get(str(own.get("trainer_type")), defaults.traits)
+    if traits is not defaults.traits and traits.self_tuning:  # which takes no other's tuning
         base = defaults.model_dump(exclude={"hyperparameters"}, exclude_unset=True)
-    elif trainer in TRAINERS and trainer != defaults.trainer_type:
-        shared = set(TRAINERS[trainer].model_fields)
+    elif traits is not defaults.traits:
+        shared = set(traits.hyperparameters.model_fields)
         base["hyperparameters"] = defaults.hyperparameters.model_dump(
             include=shared, exclude_unset=True
         )

@@ -9,14 +9,15 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from tiltyard.config.behavior import TRAINERS
 from tiltyard.config.flags import FLAGS, spelling
 from tiltyard.config.parameters import SAMPLERS
 from tiltyard.config.run import RunOptions
 from tiltyard.config.section import Section
+from tiltyard.config.trainers import TRAINERS
 
 Schema = dict[str, Any]
 
+_HYPERPARAMETERS = {name: traits.hyperparameters for name, traits in TRAINERS.items()}
 _NULL = {"type": "null"}  # a key with nothing after it keeps its default
 # YAML 1.1 takes 3e-4 for text, and YAML 1.2 does 1_000.
 _NUMBER_AS_TEXT = {"type": "string", "pattern": r"^[-+]?[0-9_]*\.?[0-9_]*([eE][-+]?[0-9]+)?$"}
@@ -24,7 +25,7 @@ _OPEN = ("Hyperparameters", "SamplerParameters")  # another key says which kind 
 
 
 def json_schema() -> Schema:
-    roots: list[type[Section]] = [RunOptions, *TRAINERS.values(), *SAMPLERS.values()]
+    roots: list[type[Section]] = [RunOptions, *_HYPERPARAMETERS.values(), *SAMPLERS.values()]
     _, schema = models_json_schema(
         [(model, "validation") for model in roots], ref_template="#/definitions/{model}"
     )
@@ -33,7 +34,7 @@ def json_schema() -> Schema:
         kinds[name] = _section(sections[name], kinds[name])
     for name in _OPEN:
         kinds[name] = {"type": "object"}
-    _choose(kinds["BehaviorSettings"], "trainer_type", "hyperparameters", TRAINERS)
+    _choose(kinds["BehaviorSettings"], "trainer_type", "hyperparameters", _HYPERPARAMETERS)
     _choose(kinds["SamplerSettings"], "sampler_type", "sampler_parameters", SAMPLERS)
     number = [{"type": "number"}, _NUMBER_AS_TEXT]
     kinds["SamplerSettings"] = {"anyOf": [kinds["SamplerSettings"], *number]}

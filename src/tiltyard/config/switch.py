@@ -1,9 +1,9 @@
 """`--trainer`: a configuration that was written for one trainer, run with another."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from tiltyard.config.behavior import TRAINERS
+from tiltyard.config.trainers import TRAINERS
 from tiltyard.core.errors import ConfigError, listing
 
 _TUNING = ("hyperparameters", "time_horizon", "threaded")
@@ -29,16 +29,19 @@ def switched(written: dict[str, Any], trainer: str) -> dict[str, Any]:
 def with_trainer(behavior: Mapping[str, Any], usual: str, trainer: str) -> dict[str, Any]:
     """One behavior, whose trainer is `usual` unless it names one."""
     result = {**behavior, "trainer_type": trainer}
-    both = {behavior.get("trainer_type") or usual, trainer}
-    if len(both) > 1 and "auto" in both:
+    before, after = TRAINERS[behavior.get("trainer_type") or usual], TRAINERS[trainer]
+    if before is after:
+        return result
+    if before.self_tuning or after.self_tuning:
         result = _without(result, _TUNING)
         result["network_settings"] = _without(result.get("network_settings"), _SIZES)
-    elif len(both) > 1 and "sac" in both:
-        result = _without(result, ("hyperparameters",))
-    elif both == {"ppo", "poca"}:
-        result["hyperparameters"] = _without(result.get("hyperparameters"), ("shared_critic",))
+    elif before.replay_buffer != after.replay_buffer:
+        result.pop("hyperparameters", None)
+    else:
+        unknown = before.hyperparameters.model_fields.keys() - after.hyperparameters.model_fields
+        result["hyperparameters"] = _without(result.get("hyperparameters"), unknown)
     return result
 
 
-def _without(section: Mapping[str, Any] | None, keys: tuple[str, ...]) -> dict[str, Any]:
+def _without(section: Mapping[str, Any] | None, keys: Collection[str]) -> dict[str, Any]:
     return {key: value for key, value in (section or {}).items() if key not in keys}

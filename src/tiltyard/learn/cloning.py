@@ -69,7 +69,7 @@ class Cloning:
         if limit := self._settings.samples_per_update:
             self._batches = min(self._batches, max(limit // (self._per_batch * length), 1))
         self._epochs = self._settings.num_epoch or _EPOCHS
-        if behavior.trainer_type == "auto":  # which updates far too often for whole passes
+        if behavior.traits.self_tuning:  # which updates far too often for whole passes
             self._batches = self._epochs = 1
         most = min(self._batches * self._epochs, _MOST_BATCHES)
         self._descent = Descent(

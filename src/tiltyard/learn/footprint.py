@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import psutil
 
-from tiltyard.config.behavior import AutoSettings, BehaviorSettings, LearnedSignal, OnPolicySettings
+from tiltyard.config.behavior import BehaviorSettings, LearnedSignal
+from tiltyard.config.trainers import AutoSettings, OnPolicySettings
 from tiltyard.core import limits
 from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import BehaviorSpec

@@ -13,7 +13,8 @@ import numpy as np
 import optax
 from jax import Array
 
-from tiltyard.config.behavior import NetworkSettings, Schedule
+from tiltyard.config.behavior import NetworkSettings
+from tiltyard.config.trainers import Schedule
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Ints
 from tiltyard.learn.jit import compiled

@@ -30,7 +30,7 @@ def remedies(
     game, acting, learning = seconds["game"], seconds["acting"], seconds["learning"]
     more_agents = f"put more agents in the scene, as only {agents:.3g} decide at a time"
     if learning > max(game, acting):
-        off_policy = any(each.off_policy for each in trained)
+        off_policy = any(each.traits.replay_buffer for each in trained)
         in_turns = not all(each.threaded for each in trained) and game > learning / 4
         offers = {
             "set `threaded: true`, to learn while the game plays": in_turns,

@@ -161,7 +161,10 @@ class SceneWarnings:
         actions, log_probs = np.concatenate(self._actions), np.concatenate(self._log_probs)
         if len(actions) < _ROWS or settings.network_settings.deterministic:
             return
-        entropy, given = -log_probs.mean(0), for_game(actions[:, :size], settings.off_policy)
+        entropy, given = (
+            -log_probs.mean(0),
+            for_game(actions[:, :size], settings.traits.squashed_actions),
+        )
         steady = np.hstack([np.sign(given), actions[:, size:]])
         blind = ((steady == np.median(steady, 0)).mean(0) > _NEARLY_ALWAYS).all()
         if not (blind or self._has_gained_nothing()):
@@ -170,8 +173,8 @@ class SceneWarnings:
         if size and (np.abs(given) > _AT_THE_LIMIT).mean() > _NEARLY_ALWAYS:
             yield "saturated", {"result": result}
         limits = np.where(np.arange(len(entropy)) < size, _COLLAPSED_GAUSSIAN, _COLLAPSED_BRANCH)
-        if settings.trainer_type != "auto" and (entropy < limits).all():  # which explores otherwise
-            bonus = "init_entcoef" if settings.off_policy else "beta"
+        bonus = settings.traits.entropy_setting
+        if bonus and (entropy < limits).all():
             yield "collapsed", {"result": result, "bonus": bonus}
 
     def _has_gained_nothing(self) -> bool:

@@ -28,7 +28,7 @@ class Summaries:
         self.period = Period(self._listener)
         self.entropies: list[Floats] = []  # of the decisions not yet in `period`
         # The other trainers take a group's reward as each agent's own.
-        self.groups_apart = settings.trainer_type == "poca"
+        self.groups_apart = settings.traits.group_critic
         self.returns = EpisodeReturns(self._every, self.groups_apart)
         self.trend = Trend()
         self._board: TensorBoardWriter | None = None

@@ -31,9 +31,9 @@ class Actor(eqx.Module):
     ) -> None:
         if not isinstance(rng, Counter):
             count_actor(lambda counter: Actor(counter, spec, settings), settings.network_settings)
-        kind = NormedBody if settings.trainer_type == "auto" else Body
+        kind = NormedBody if settings.traits.normed_network else Body
         self.body = kind(rng, spec.observations, settings.network_settings)
-        self.head = ActionHead(rng, self.body.width, spec.actions, settings.off_policy)
+        self.head = ActionHead(rng, self.body.width, spec.actions, settings.traits.squashed_actions)
 
     @property
     def memory_size(self) -> int:
@@ -64,7 +64,7 @@ class Actor(eqx.Module):
 
 def actor_normalizers(spec: BehaviorSpec, settings: BehaviorSettings) -> Normalizers:
     wanted = settings.network_settings.normalize
-    return normalizers(spec.observations, wanted, auto=settings.trainer_type == "auto")
+    return normalizers(spec.observations, wanted, auto=settings.traits.normed_network)
 
 
 class Critic(eqx.Module):

@@ -19,7 +19,7 @@ _MOST_PRODUCTS = 2**18  # in one layer. Above it BLAS starts threads, which take
 
 
 def most_rows(actor: Actor) -> int:
-    """How many agents at once `NumpyActor` is for. None, if the actor has more than dense layers."""
+    """How many agents at once `NumpyActor` is for. 0 if the actor has more than dense layers."""
     body, encoder = actor.body, actor.body.encoder
     if any(
         [encoder.images, encoder.entities, encoder.own, body.lstm, getattr(body, "hyper", None)]

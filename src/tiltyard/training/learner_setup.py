@@ -8,7 +8,8 @@ from tiltyard.checkpoints import replay_file
 from tiltyard.checkpoints.checkpoint import Checkpoint
 from tiltyard.checkpoints.progress import Progress, RngState
 from tiltyard.checkpoints.store import CheckpointStore, Save
-from tiltyard.config.behavior import BehaviorSettings, SACSettings
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.trainers import SACSettings
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.learn.algorithms.auto.algorithm import Auto
 from tiltyard.learn.algorithms.ppo import PPO
@@ -86,7 +87,11 @@ class Student:
         buffer, hyper = learner.algorithm.buffer, settings.hyperparameters
         if isinstance(buffer, ReplayBuffer):
             buffer.mirror = mirror.of(buffer.table, places.learning)
-        keep = hyper.save_replay_buffer if isinstance(hyper, SACSettings) else settings.off_policy
+        keep = (
+            hyper.save_replay_buffer
+            if isinstance(hyper, SACSettings)
+            else settings.traits.replay_buffer
+        )
         self._replay = buffer if keep and isinstance(buffer, ReplayBuffer) else None
         if self._replay and resumed:
             paths = context.folder.replays(name)

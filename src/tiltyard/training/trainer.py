@@ -42,7 +42,7 @@ class Trainer:
         resumed = context.past.resumed(name)
         stored = resumed or context.past.initial_weights(name, settings.init_path)
         self.settings = settings = fallback.choose_trainer(name, settings, stored, grouped)
-        self._groups_are_news = settings.trainer_type == "auto"
+        self._groups_are_news = settings.traits.self_tuning
         self.first_step = stored.step if stored and resumed else 0
         entropy = [context.options.env_settings.seed, zlib.crc32(name.encode()), self.first_step]
         seed, network = np.random.SeedSequence(entropy), settings.network_settings
@@ -63,7 +63,7 @@ class Trainer:
             log.info("%s %s.", "Resuming from" if resumed else "Initializing from", stored.path)
 
         self._self_play = self._student.self_play if self._student else None
-        groups = settings.trainer_type == "poca" or bool(self._self_play)
+        groups = settings.traits.group_critic or bool(self._self_play)
         self._tracker = AgentTracker(spec.actions, network.memory_size, groups)
         self._screen, self._skips = NonFiniteFilter(name, spec), checks.Skips(name)
         parameters = bool(context.options.environment_parameters)

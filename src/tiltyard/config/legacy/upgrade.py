@@ -8,20 +8,20 @@ from typing import Any, Literal
 from tiltyard.config import document
 from tiltyard.config.behavior import (
     TRAINER_ADVICE,
-    TRAINERS,
     BehaviorSettings,
     MemorySettings,
     NetworkSettings,
 )
 from tiltyard.config.document import Key, where
 from tiltyard.config.run import RunOptions
+from tiltyard.config.trainers import TRAINERS
 from tiltyard.core.errors import ConfigError
 
 log = logging.getLogger(__name__)
 
 Tree = dict[str, Any]
 
-_ANY_TRAINER = {key for kind in TRAINERS.values() for key in kind.model_fields}
+_ANY_TRAINER = {key for each in TRAINERS.values() for key in each.hyperparameters.model_fields}
 _FLAT = _ANY_TRAINER | {
     "trainer",
     "use_recurrent",
@@ -260,7 +260,7 @@ def _behavior(flat: Tree) -> Tree:
 
     result: Tree = {"trainer_type": trainer}
     for key, value in flat.items():
-        if key in TRAINERS[trainer].model_fields:
+        if key in TRAINERS[trainer].hyperparameters.model_fields:
             result.setdefault("hyperparameters", {})[key] = value
         elif key in NetworkSettings.model_fields:
             result.setdefault("network_settings", {})[key] = value

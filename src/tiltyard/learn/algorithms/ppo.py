@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tiltyard.config.behavior import BehaviorSettings, OnPolicySettings, PPOSettings
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.trainers import OnPolicySettings, PPOSettings
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Bools, Floats, Ints
 from tiltyard.learn import optimization

@@ -16,7 +16,8 @@ import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
 
-from tiltyard.config.behavior import BehaviorSettings, SACSettings
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.trainers import SACSettings
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Floats, Ints
 from tiltyard.learn import optimization

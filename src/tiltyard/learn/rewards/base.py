@@ -44,7 +44,7 @@ class Signal(ABC):
         self, spec: BehaviorSpec, behavior: BehaviorSettings, settings: LearnedSignal
     ) -> None:
         self._spec, self._settings = spec, settings
-        self._squashed = behavior.off_policy
+        self._squashed = behavior.traits.squashed_actions
         size = defaults.batch_size(spec, behavior)
         at_once = optimization.batches_per_call(
             spec, settings.network_settings, 2 * size, _MOST_BATCHES

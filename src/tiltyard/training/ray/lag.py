@@ -21,7 +21,7 @@ def quota(trainer: Trainer, workers: int) -> float:
     """Decisions in a chunk. All on their way make half a rollout, or a few updates' worth."""
     if not (algorithm := trainer.algorithm):
         leeway = _WITHOUT_LEARNING
-    elif trainer.settings.off_policy:
+    elif trainer.settings.traits.replay_buffer:
         leeway = max(4 * algorithm.backlog, _LEAST_LEEWAY)
     else:
         leeway = _rollout(trainer) // 2
@@ -46,7 +46,9 @@ class Lags:
         trainer.summaries.period.add(TAG, np.full(count, lag))
         self._total, self._decisions = self._total + lag * count, self._decisions + count
         on_their_way = AHEAD * workers * count
-        if trainer.settings.off_policy or lag <= _MOST_UPDATES + on_their_way // _rollout(trainer):
+        if trainer.settings.traits.replay_buffer or lag <= _MOST_UPDATES + on_their_way // _rollout(
+            trainer
+        ):
             self._most = max(self._most, lag)
             return
         for each in choices:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tiltyard.config.behavior import AutoSettings, BehaviorSettings
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.trainers import AutoSettings
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Floats, Ints
 from tiltyard.learn import optimization
