@@ -130,7 +130,6 @@ def test_a_game_with_several_behaviors_asks_which():
 
 
 @pytest.mark.learning
-@pytest.mark.exhaustive
 def test_stable_baselines3_learns_ball(torch):
     baselines = pytest.importorskip("stable_baselines3")
     from stable_baselines3.common.evaluation import evaluate_policy

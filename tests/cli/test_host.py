@@ -174,7 +174,6 @@ def mlagents_trains(peer_python, name, **changes):
 
 
 @posix_only
-@pytest.mark.exhaustive
 def test_mlagents_trains_hosted_ball_and_our_runner_plays_its_model(peer_python):
     model = mlagents_trains(peer_python, "ball", max_steps=50_000)
     with Academy() as academy:

@@ -158,7 +158,6 @@ def test_a_game_travels_and_the_run_is_saved_when_the_head_dies(cluster, game):
     assert re.search(f"Cannot reach a Ray .* {ADDRESS}.*refused", failure(head, "--env=ball"))
 
 
-@pytest.mark.exhaustive
 def test_trials_spread_and_resume_elsewhere_and_another_version_is_named(cluster, game):
     pytest.importorskip("optuna")
     nodes = [cluster.add(1), cluster.add(1)]

@@ -372,7 +372,6 @@ def test_a_users_own_environment_is_trained(generation, copies):
 
 
 @pytest.mark.learning
-@pytest.mark.exhaustive
 def test_the_example_trains_ball_with_a_sac_of_its_own(torch):
     import own_sac
 

@@ -15,7 +15,6 @@ from support import (
     ROOT,
     SHARED,
     command,
-    exhaustive,
     free_ports,
     needs_shared,
     posix_only,
@@ -53,17 +52,16 @@ def score(task, model):
     return float(subprocess.check_output([*scorer, task, model]))
 
 
-@pytest.mark.parametrize("player", [exhaustive([]), ["--split-done"]], ids=["joined", "split"])
+@pytest.mark.parametrize("player", [[], ["--split-done"]], ids=["joined", "split"])
 def test_ball_scores_95_after_150k_steps(player):
     assert train_and_score("ball", 150_000, player=player) >= 95
 
 
-@pytest.mark.parametrize("task", ["corridor", exhaustive("recall")])
+@pytest.mark.parametrize("task", ["corridor", "recall"])
 def test_masks_and_memory_are_learned_in_25k_steps(task):
     assert train_and_score(task, 25_000) >= 0.9
 
 
-@pytest.mark.exhaustive
 def test_pixels_is_learned_and_not_lost_again():
     """Without the dual clip most seeds lose it at some point, at this constant learning rate."""
     assert train_and_score("pixels", 25_000) >= 0.8
@@ -73,7 +71,6 @@ def test_pixels_is_learned_and_not_lost_again():
     assert max(late) >= 0.9
 
 
-@pytest.mark.exhaustive
 def test_sac_scores_95_on_ball_after_60k_steps():
     assert train_and_score("ball", 60_000, trainer="sac") >= 95
 
@@ -84,7 +81,6 @@ def test_auto_exports_a_ball_that_scores_95_within_6000_steps():
     assert any(score("ball", model) >= 95 for model in Path("results/ppo/Ball").glob("*.onnx"))
 
 
-@pytest.mark.exhaustive
 @pytest.mark.parametrize("task", ["corridor", "recall"])
 def test_auto_needs_a_tenth_of_the_steps(task):
     assert train_and_score(task, 2500, ["--trainer", "auto"]) >= 0.9

@@ -111,6 +111,5 @@ def test_more_pipes_than_windows_can_wait_for_at_once(windows):
     assert windows("-c", MANY_PIPES).split() == ["0", "64", "129", "[]"]
 
 
-@pytest.mark.exhaustive
 def test_more_workers_than_windows_can_wait_for_at_once(windows):
     assert windows("-c", MANY_WORKERS).split()[-1] == "66"

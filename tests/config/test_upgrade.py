@@ -14,7 +14,7 @@ from tiltyard.config.load import load
 from tiltyard.game import Behavior
 from tiltyard.game.driven import DrivenGame
 
-from support import SHARED, exhaustive, needs_shared, small
+from support import SHARED, needs_shared, small
 from support.games import Quiz
 
 OLD = """\
@@ -246,10 +246,7 @@ def test_every_real_file_can_be_checked_and_only_the_broken_one_fails(capsys):
 @pytest.mark.lengthy
 @pytest.mark.parametrize(
     "path",
-    [
-        exhaustive(p) if i % 3 else p
-        for i, p in enumerate(sorted(SHARED.glob("corpus/configs/[!b]*.yaml")))
-    ],
+    sorted(SHARED.glob("corpus/configs/[!b]*.yaml")),
     ids=lambda p: p.stem,
 )
 def test_each_real_configuration_trains(local, path):

@@ -211,7 +211,6 @@ def test_self_play_teaches_what_only_a_strong_opponent_asks_for(train):
     assert accuracy(against_a_beginner, tie_break=True) < 0.75
 
 
-@pytest.mark.exhaustive
 def test_different_behaviors_take_turns_with_poca_curiosity_and_memory(train):
     curiosity = {"strength": 0.001, "network_settings": SMALL_NETWORK}
     settings = {"trainer_type": "poca", "network": MEMORY, "self_play": SELF_PLAY}

@@ -105,8 +105,3 @@ def scalars(folder):
                 if value.HasField("simple_value"):
                     points.append((event.step, value.simple_value))
     return found
-
-
-def exhaustive(*case):
-    """A case of a parametrised test that only `.ci/run --all` runs."""
-    return pytest.param(*case, marks=pytest.mark.exhaustive)
