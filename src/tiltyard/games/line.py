@@ -25,7 +25,7 @@ END, STEPS = 5, 50
 class Walker(Agent):
     def __init__(
         self,
-        name: str = "RelayProcess",
+        name: str = "Line",
         *,
         discrete: bool = False,
         image: bool = False,
@@ -69,7 +69,7 @@ class Walker(Agent):
 
 def make(
     academy: Academy,
-    name: str = "RelayProcess",
+    name: str = "Line",
     *,
     discrete: bool = False,
     image: bool = False,
