@@ -79,7 +79,7 @@ def test_a_fixed_rate_allows_for_work_stalls_and_the_time_scale(monkeypatch):
     assert clock.now == pytest.approx(1)
     academy.run(rate=50, steps=110)
     assert clock.now == pytest.approx(1 + 0.2 + 60 - 0.25 + 99 * 0.02)
-    academy._stepper.deliver(channels.engine_frames(EngineSettings(time_scale=4)))
+    academy._deliver(channels.engine_frames(EngineSettings(time_scale=4)))
     clock.now = 0
     academy.run(rate=50, steps=100)
     assert clock.now == pytest.approx(0.5)

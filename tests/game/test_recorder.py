@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions
 from tiltyard.game import Academy, DemoRecorder
-from tiltyard.game.policies import Record, as_steps
+from tiltyard.game.policies import AgentInfo, as_steps
 from tiltyard.games import grid
 from tiltyard.wire.demo import DemoWriter
 
@@ -63,7 +63,7 @@ def test_a_file_recorded_by_unity_is_written_again_byte_for_byte():
     for pair in pairs:
         info, action = pair.agent_info, pair.action_info
         obs = [info.observations[0].float_data.data]
-        record = Record(info.id, obs, info.reward, [True] * 8, info.max_step_reached, 0, 0)
+        record = AgentInfo(info.id, obs, info.reward, [True] * 8, info.max_step_reached, 0, 0)
         writer.write(
             as_steps(spec, [record]),
             info.done,

@@ -1,4 +1,7 @@
-"""What a Python game imports: the Academy, agents, sensors and actuators. It loads no JAX."""
+"""The runtime for Python games: the Academy, agents, sensors and actuators. It loads no JAX.
+
+To read it, start with `Academy.step` in academy.py, and go on to agent.py and policies.py.
+"""
 
 from tiltyard.core.steps import Actions
 from tiltyard.game.academy import Academy
@@ -13,7 +16,7 @@ from tiltyard.game.sensors.camera import CameraSensor
 from tiltyard.game.sensors.casters import PymunkCaster, Shapes2D
 from tiltyard.game.sensors.grid import GridSensor
 from tiltyard.game.sensors.rays import RaySensor
-from tiltyard.game.sensors.values import BufferSensor, VectorSensor
+from tiltyard.game.sensors.vector import BufferSensor, VectorSensor
 
 __all__ = [
     "Academy",

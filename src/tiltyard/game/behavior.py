@@ -1,4 +1,4 @@
-"""What Unity calls Behavior Parameters and the Decision Requester."""
+"""`Behavior` and `DecisionRequester`: Unity's Behavior Parameters and Decision Requester."""
 
 import os
 from collections.abc import Sequence
@@ -7,71 +7,82 @@ from typing import Literal, get_args
 
 from tiltyard.core import limits
 from tiltyard.core.errors import AgentError, listing
-from tiltyard.game.actuators import action_spec
-from tiltyard.game.rules import whole
+from tiltyard.game.actuators import checked_action_spec
+from tiltyard.game.utils import check_int
 
-Policy = Literal["default", "model", "heuristic"]
+BehaviorType = Literal["default", "model", "heuristic"]
 
 
 @dataclass(frozen=True)
 class Behavior:
     """What a kind of agent observes and does, and who decides for it.
 
-    With `policy="default"` that is the trainer if there is one, else `model` if it is set, else
-    the agent's `heuristic`.
+    All agents with the same behavior name need the same sensors and actions.
     """
 
     name: str
     _: KW_ONLY
     observations: int = 0
-    """How many numbers `collect_observations` gives."""
+    """How many numbers `collect_observations` adds."""
     stacks: int = 1
-    """How many of the latest such vectors are seen at once."""
+    """How many of the latest observation vectors the policy sees."""
     continuous: int = 0
+    """The number of continuous actions. Each is within [-1, 1]."""
     branches: Sequence[int] = ()
-    """The number of choices in each discrete action."""
+    """The number of choices in each discrete branch."""
     team: int = 0
-    policy: Policy = "default"
+    """The team id, for self-play."""
+    policy: BehaviorType = "default"
+    """By default the trainer if there is one, then `model` if it is set, then the heuristic."""
     model: str | os.PathLike[str] | None = None
+    """The path of an .onnx file."""
     deterministic: bool = False
+    """Whether the model always takes its most likely action."""
 
     def __post_init__(self) -> None:
         owner = f"Behavior {self.name!r}"
         if not isinstance(self.name, str) or not self.name.strip() or "?" in self.name:
             raise AgentError(f"{owner}: the name must be some text without a question mark.")
-        for name, least in [("observations", 0), ("stacks", 1), ("team", 0)]:
-            object.__setattr__(self, name, whole(owner, name, getattr(self, name), least))
+        for name, minimum in [("observations", 0), ("stacks", 1), ("team", 0)]:
+            object.__setattr__(self, name, check_int(owner, name, getattr(self, name), minimum))
         limits.check_shapes(owner, [(self.observations * self.stacks,)])
-        actions = action_spec(owner, self.continuous, self.branches)
+        actions = checked_action_spec(owner, self.continuous, self.branches)
         object.__setattr__(self, "branches", actions.branches)
-        if self.policy not in get_args(Policy):
-            raise AgentError(f"{owner}: policy is one of {listing(get_args(Policy))}.")
+        if self.policy not in get_args(BehaviorType):
+            raise AgentError(f"{owner}: policy is one of {listing(get_args(BehaviorType))}.")
         if self.policy == "model" and self.model is None:
             raise AgentError(f"{owner}: policy 'model' needs model=, the path of an .onnx file.")
+
+    @property
+    def full_name(self) -> str:
+        """The name and the team, as a trainer sees them: `Walker?team=0`."""
+        return f"{self.name}?team={self.team}"
 
 
 @dataclass(frozen=True)
 class DecisionRequester:
     """Asks for a decision every `period` steps of the Academy, first at step `offset`.
 
-    The rhythm does not restart with an episode, so that agents keep deciding together.
+    The count does not restart with an episode, so agents keep deciding in the same steps.
     """
 
     period: int = 1
     _: KW_ONLY
     offset: int = 0
     repeat_actions: bool = True
-    """Act again with the last decision on the steps in between."""
+    """Whether the agent repeats its last action in the steps between decisions."""
 
     def __post_init__(self) -> None:
-        period = whole("DecisionRequester", "period", self.period, 1)
-        if whole("DecisionRequester", "offset", self.offset, 0) >= period:
+        period = check_int("DecisionRequester", "period", self.period, 1)
+        if check_int("DecisionRequester", "offset", self.offset, 0) >= period:
             raise AgentError(f"DecisionRequester: offset must be below the period, {period}.")
 
     def should_request_decision(self, step: int) -> bool:
+        """Override this for another pattern. `step` is the Academy's `step_count`."""
         return step % self.period == self.offset
 
     def should_request_action(self, step: int) -> bool:
+        """Whether to repeat the last action in a step without a decision."""
         return self.repeat_actions
 
 

@@ -11,82 +11,83 @@ from tiltyard.core.user_code import blaming
 from tiltyard.game.academy import Academy
 from tiltyard.game.loading import Make, build
 
-_QUIET_S = 0.1  # of steps without a record, after which the trainer gets a turn to notice Ctrl-C
+_POLL_S = 0.1  # after this long without a decision, the trainer gets a turn to notice Ctrl-C
 
 
 class DrivenGame:
-    """It is built at the first reset, so that `make` sees the parameters, as it does over gRPC."""
+    """A `LocalGame` around an Academy.
+
+    The game is built at the first reset, so that `make` sees the environment parameters.
+    """
 
     def __init__(self, make: Make, seed: int, num_areas: int = 1, timeout: float = 60) -> None:
         self._make, self._seed, self._num_areas, self._timeout = make, seed, num_areas, timeout
-        self._academy: Academy | None = None
+        self.academy: Academy | None = None
+        self.made: Any = None  # what `make` has returned
         self._previous_default = Academy._default
         self._messages = b""
-        self._waiting = False  # in the middle of a step, for the trainer's answer
-        self._quiet = 0.0
-        self.made: Any = None  # what `make` has returned
-
-    @property
-    def academy(self) -> Academy | None:
-        return self._academy
+        self._awaits_actions = False
+        self._seconds_without_report = 0.0
 
     def deliver(self, messages: bytes) -> None:
         self._messages += messages
 
     def reset(self) -> Report:
-        return self._obey({}, reset=True)
+        return self._advance({}, reset=True)
 
     def step(self, actions: Mapping[str, Actions]) -> Report:
-        return self._obey(actions, reset=False)
+        return self._advance(actions, reset=False)
 
     def close(self) -> None:
-        if self._academy:
-            self._academy.close()
+        if self.academy:
+            self.academy.close()
             Academy._default = self._previous_default
 
     def build(self) -> Any:
-        """Run `make`, and return what it does."""
+        """Run `make` with a new Academy, and return its result."""
         messages, self._messages = self._messages, b""
         with blaming():
-            self._academy = Academy()
-            self._academy._driven = True
-            self._academy._join_trainer(self._seed, self._num_areas, messages)
-            self.made = build(self._make, self._academy)
+            self.academy = Academy()
+            self.academy._in_process = True
+            self.academy._start_training(self._seed, self._num_areas, messages)
+            self.made = build(self._make, self.academy)
         return self.made
 
     def play_to_a_record(self) -> Report:
-        assert self._academy
+        """After `build`, step until there is something to report."""
+        assert self.academy
         with blaming():
-            return self._play(self._academy)
+            return self._step_until_report(self.academy)
 
-    def _obey(self, actions: Mapping[str, Actions], reset: bool) -> Report:
-        if self._academy is None:
+    def _advance(self, actions: Mapping[str, Actions], *, reset: bool) -> Report:
+        if self.academy is None:
             self.build()
             return self.play_to_a_record()
         messages, self._messages = self._messages, b""
         with blaming():
-            if self._waiting or reset:
-                self._academy._stepper.act(Command(actions, reset, messages))
+            if self._awaits_actions or reset:
+                self.academy._act(Command(actions, reset, messages))
             elif messages:
-                self._academy._stepper.deliver(messages)
-            return self._play(self._academy)
+                self.academy._deliver(messages)
+            return self._step_until_report(self.academy)
 
-    def _play(self, academy: Academy) -> Report:
-        stepper, started = academy._stepper, time.monotonic()
+    def _step_until_report(self, academy: Academy) -> Report:
+        started = time.monotonic()
         while academy.running:
-            report = stepper.observe()
-            self._waiting = report is not None
+            report = academy._observe()
+            self._awaits_actions = report is not None
             if report:
-                self._quiet = 0.0
+                self._seconds_without_report = 0.0
                 return report
-            stepper.act(None)
-            if (quiet := time.monotonic() - started) > _QUIET_S:
-                self._quiet += quiet
-                if self._quiet > self._timeout:
+            academy._act(None)
+            elapsed = time.monotonic() - started
+            if elapsed > _POLL_S:
+                self._seconds_without_report += elapsed
+                if self._seconds_without_report > self._timeout:
                     raise GameError(
                         f"The game went {self._timeout} s without any agent asking the trainer for "
                         "a decision. Add agents with academy.add, give them a requester or call "
                         "request_decision(), and leave their Behavior's policy at 'default'."
                     )
-                return Report(stepper.policies.specs)
+                return Report(academy._policies.specs)
         raise GameQuit

@@ -1,4 +1,4 @@
-"""Agents that succeed or fail together."""
+"""`AgentGroup`: agents that win or lose together."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,10 @@ from tiltyard.game.agent import Agent
 
 
 class AgentGroup:
-    """An agent leaves on being disabled, and must be added again once it is enabled."""
+    """Agents that share a group reward, like Unity's SimpleMultiAgentGroup.
+
+    A disabled agent leaves its group, so add it again after you enable it.
+    """
 
     def __init__(self, agents: Iterable[Agent] = ()) -> None:
         self._agents: list[Agent] = []
@@ -19,57 +22,59 @@ class AgentGroup:
 
     @property
     def agents(self) -> tuple[Agent, ...]:
+        """The agents that are in the group now."""
         return tuple(self._agents)
 
     def add(self, agent: Agent) -> None:
-        member = agent._member
-        if member.group is self:
+        """Add an agent that is in an Academy, and in no other group."""
+        impl = agent._impl
+        if impl.group is self:
             return
-        if member.group:
-            raise AgentError(f"{member.label} is in another group. Remove it from that one first.")
-        if any(other.academy is not agent.academy for other in self._agents[:1]):
-            raise AgentError(f"{member.label} is in another Academy than the rest of its group.")
-        self._id = self._id or agent.academy._stepper.new_group_id()
+        if impl.group:
+            raise AgentError(f"{impl.label} is in another group. Remove it from that one first.")
+        if self._agents and self._agents[0].academy is not agent.academy:
+            raise AgentError(f"{impl.label} is in another Academy than the rest of its group.")
+        self._id = self._id or next(agent.academy._stepper.group_ids)
         self._agents.append(agent)
-        member.group = self
+        impl.group = self
 
     def remove(self, agent: Agent) -> None:
-        if agent._member.group is self:
+        """Remove an agent, if it is in this group. Its episode goes on."""
+        if agent._impl.group is self:
             self._agents = [other for other in self._agents if other is not agent]
-            agent._member.group = None
+            agent._impl.group = None
             self._last_to_leave = agent
 
     def add_reward(self, reward: float) -> None:
-        """Each present member gets all of it, apart from its own rewards."""
-        self._note_if_lost(reward)
-        for agent in self._agents:
-            agent._member.group_reward += self._checked(agent, reward)
+        """Add to the group reward. Each agent in the group gets all of it, beside its own."""
+        self._reward(reward, replace=False)
 
     def set_reward(self, reward: float) -> None:
-        self._note_if_lost(reward)
-        for agent in self._agents:
-            agent._member.group_reward = self._checked(agent, reward)
+        """Replace all group reward that was added since each agent last observed."""
+        self._reward(reward, replace=True)
 
     def end_episode(self) -> None:
-        """All members observe the end before any begins anew."""
-        self._finish(interrupted=False)
+        """End the episodes as won or lost. All agents observe the end before any begins anew."""
+        self._end_episodes(interrupted=False)
 
     def interrupt_episode(self) -> None:
-        self._finish(interrupted=True)
+        """End the episodes because the group ran out of time."""
+        self._end_episodes(interrupted=True)
 
-    def _finish(self, *, interrupted: bool) -> None:
-        members = [agent._member for agent in self._agents if agent.enabled]
-        for member in members:
-            member.finish(interrupted=interrupted)
-        for member in members:
-            if member.enabled:
-                member.restart()
+    def _end_episodes(self, *, interrupted: bool) -> None:
+        impls = [agent._impl for agent in self._agents if agent.enabled]
+        for impl in impls:
+            impl.end_episode(interrupted=interrupted)
+        for impl in impls:
+            if impl.enabled:
+                impl.begin_episode()
 
-    def _note_if_lost(self, reward: float) -> None:
+    def _reward(self, reward: float, *, replace: bool) -> None:
         if reward and not self._agents and self._last_to_leave is not None:
-            self._last_to_leave._member.lose_rewards("empty group")
-
-    def _checked(self, agent: Agent, reward: float) -> float:
-        if not abs(reward) < FLOAT32_MAX:
-            return agent._member.faulty_reward(float(reward), " by its group")
-        return float(reward)
+            self._last_to_leave._impl.count_discarded_rewards("empty group")
+        for agent in self._agents:
+            impl = agent._impl
+            value = float(reward)
+            if not abs(reward) < FLOAT32_MAX:
+                value = impl.non_finite_reward(value, " by its group")
+            impl.group_reward = value if replace else impl.group_reward + value

@@ -1,4 +1,4 @@
-"""A game's connection to a trainer in another process."""
+"""A game's gRPC connection to a trainer in another process."""
 
 import contextlib
 from typing import Self
@@ -12,7 +12,8 @@ from tiltyard.wire.messages import Message
 from tiltyard.wire.replies import PROTOCOL_VERSION
 
 _METHOD = f"/{schema.PACKAGE}.UnityToExternalProto/Exchange"
-_GREETING_S, _GOODBYE_S = 60, 2
+_HANDSHAKE_TIMEOUT_S = 60
+_CLOSE_TIMEOUT_S = 2
 _OPTIONS = [
     ("grpc.enable_http_proxy", 0),
     ("grpc.max_receive_message_length", -1),
@@ -21,8 +22,11 @@ _OPTIONS = [
 
 
 class Link:
-    """After the greeting, calls have no deadline: an update may take minutes. A trainer that
-    dies closes its socket, which ends the call."""
+    """Exchanges steps for actions with a trainer, like Unity's RpcCommunicator.
+
+    After the handshake, calls have no deadline, because an update may take minutes. A trainer that
+    dies closes its socket, which ends the call.
+    """
 
     seed: int
     num_areas: int
@@ -31,22 +35,20 @@ class Link:
 
     def __init__(self, port: int) -> None:
         self._channel = grpc.insecure_channel(f"localhost:{port}", _OPTIONS)
-        self._method: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(
-            _METHOD
-        )
+        self._rpc: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(_METHOD)
 
     @classmethod
     def connect(cls, port: int) -> Self | None:
-        """None if no trainer listens, or if it turns this game away."""
-        link = cls(port)
+        """Returns None if no trainer listens, or if the trainer refuses this game."""
+        communicator = cls(port)
         with contextlib.suppress(grpc.RpcError):
-            if link._shake_hands():
-                return link
-        link._channel.close()
+            if communicator._handshake():
+                return communicator
+        communicator._channel.close()
         return None
 
     def exchange(self, report: Report) -> Command | None:
-        """None if the trainer is done, or gone."""
+        """Send a report and wait for the answer. Returns None if the trainer is done or gone."""
         try:
             reply = self._call(self._encoder.encode(report))
         except grpc.RpcError as error:
@@ -58,14 +60,15 @@ class Link:
             return None
         return records.read_command(reply, report.specs)
 
-    def close(self, *, say_goodbye: bool) -> None:
-        if say_goodbye:
+    def close(self, *, notify: bool) -> None:
+        """With `notify`, tell the trainer that the game ends in an orderly way."""
+        if notify:
             with contextlib.suppress(grpc.RpcError):
-                self._call(messages.envelope(messages.STOP), _GOODBYE_S)
+                self._call(messages.envelope(messages.STOP), _CLOSE_TIMEOUT_S)
         self._channel.close()
 
-    def _shake_hands(self) -> bool:
-        reply = self._call(records.greeting(), _GREETING_S)
+    def _handshake(self) -> bool:
+        reply = self._call(records.greeting(), _HANDSHAKE_TIMEOUT_S)
         if reply.header.status != messages.OK:
             return False
         init = reply.unity_input.rl_initialization_input
@@ -74,12 +77,13 @@ class Link:
                 f"The trainer speaks protocol {init.communication_version or 'unknown'}, and this "
                 f"game 1.0.0 to {PROTOCOL_VERSION}. Use Tiltyard, or mlagents 0.16 or later."
             )
-        self.seed, self.num_areas = init.seed % 2**32, init.num_areas
+        self.seed = init.seed % 2**32
+        self.num_areas = init.num_areas
         self._encoder = records.Encoder(records.WireFormat.of(init))
         first_reset = records.read_command(self._call(messages.envelope()), {})
         self.first_messages = first_reset.messages if first_reset else b""
         return first_reset is not None
 
     def _call(self, request: Message, timeout: float | None = None) -> Message:
-        reply = self._method(request.SerializeToString(), timeout=timeout)
+        reply = self._rpc(request.SerializeToString(), timeout=timeout)
         return messages.classes(raw=True).UnityMessage.FromString(reply)

@@ -11,7 +11,7 @@ Make = Callable[..., Any]
 
 
 def build(make: Make, academy: Academy) -> Any:
-    """Let `make` fill the Academy, which becomes the default so that it need not be passed."""
+    """Let `make` add its agents to `academy`, which is also made the default Academy."""
     Academy._default = academy
     made = make(academy) if inspect.signature(make).parameters else make()
     if isinstance(made, Academy) and made is not academy:

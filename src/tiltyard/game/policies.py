@@ -1,6 +1,9 @@
-"""Who decides for each agent: the trainer, a model or the agent's own heuristic."""
+"""Who decides for an agent: the trainer, a model, or the agent's own heuristic.
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+Agents send their requests to a policy one by one. The policy then decides for all of them at once.
+"""
+
+from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,15 +14,15 @@ from tiltyard.core.errors import AgentError, GameError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Actions, Report, Steps
 from tiltyard.game.behavior import Behavior
+from tiltyard.game.utils import zero_actions
 
 if TYPE_CHECKING:
+    from tiltyard.game.base_agent import BaseAgentImpl
     from tiltyard.game.models.runner import ModelRunner
 
-Receiver = Callable[[Actions], None]
 
-
-class Record(NamedTuple):
-    """One row of `Steps`."""
+class AgentInfo(NamedTuple):
+    """What one agent sends to its policy: one row of `Steps`."""
 
     agent: int
     obs: Sequence[Any]
@@ -30,8 +33,9 @@ class Record(NamedTuple):
     group_reward: float
 
 
-def as_steps(spec: BehaviorSpec, records: Sequence[Record]) -> Steps:
-    agent, obs, reward, action_mask, interrupted, group, group_reward = zip(*records, strict=True)
+def as_steps(spec: BehaviorSpec, infos: Sequence[AgentInfo]) -> Steps:
+    """Turn one or more rows into columns."""
+    agent, obs, reward, action_mask, interrupted, group, group_reward = zip(*infos, strict=True)
     columns = zip(spec.observations, zip(*obs, strict=True), strict=True)
     return Steps(
         np.array(agent, np.int32),
@@ -44,133 +48,163 @@ def as_steps(spec: BehaviorSpec, records: Sequence[Record]) -> Steps:
     )
 
 
-class Desk:
-    """Where records wait for one decider, which then answers them all at once."""
+class HeuristicPolicy:
+    """Calls the heuristic of each agent, after all agents have observed."""
+
+    def __init__(self) -> None:
+        self.requests: list[BaseAgentImpl] = []
+
+    def request(self, impl: "BaseAgentImpl", _info: AgentInfo | Steps) -> None:
+        self.requests.append(impl)
+
+    def end_episode(self, _info: AgentInfo | Steps) -> None:
+        """A heuristic has no use for the end of an episode."""
+
+    def decide(self) -> None:
+        requests, self.requests = self.requests, []
+        for impl in requests:
+            if impl.enabled:
+                impl.actions = impl.by_heuristic()
+
+
+class BatchedPolicy:
+    """Gathers the steps of many agents for the trainer or a model, and hands out the actions.
+
+    An `Agent` sends an `AgentInfo`, and an `AgentBatch` sends `Steps`.
+    """
 
     def __init__(self, spec: BehaviorSpec) -> None:
         self.spec = spec
-        self.asking: list[tuple[Record, Receiver]] = []
-        self.ended: list[Record] = []
-        self.asking_batches: list[tuple[Steps, Receiver]] = []
-        self.ended_batches: list[Steps] = []
+        self._agent_requests: list[tuple[BaseAgentImpl, AgentInfo]] = []
+        self._batch_requests: list[tuple[BaseAgentImpl, Steps]] = []
+        self._agent_terminals: list[AgentInfo] = []
+        self._batch_terminals: list[Steps] = []
+
+    def request(self, impl: "BaseAgentImpl", info: AgentInfo | Steps) -> None:
+        if isinstance(info, AgentInfo):
+            self._agent_requests.append((impl, info))
+        else:
+            self._batch_requests.append((impl, info))
+
+    def end_episode(self, info: AgentInfo | Steps) -> None:
+        if isinstance(info, AgentInfo):
+            self._agent_terminals.append(info)
+        else:
+            self._batch_terminals.append(info)
 
     def decisions(self) -> Steps | None:
-        return self._join([r for r, _ in self.asking], [s for s, _ in self.asking_batches])
+        """The steps that wait for actions: those of single agents, and then those of batches."""
+        infos = [info for _, info in self._agent_requests]
+        return self._join(infos, [steps for _, steps in self._batch_requests])
 
-    def take_terminals(self) -> Steps | None:
-        steps = self._join(self.ended, self.ended_batches)
-        self.ended, self.ended_batches = [], []
+    def pop_terminals(self) -> Steps | None:
+        steps = self._join(self._agent_terminals, self._batch_terminals)
+        self._agent_terminals, self._batch_terminals = [], []
         return steps
 
-    def answer(self, actions: Actions | None) -> None:
-        """Hand out the rows in the order of `decisions`. No actions at all means zeros."""
-        if not (self.asking or self.asking_batches):
+    def set_actions(self, actions: Actions | None) -> None:
+        """Hand out one row for each row of `decisions()`. None means zeros."""
+        start = len(self._agent_requests)
+        total = start + sum(impl.size for impl, _ in self._batch_requests)
+        if not total:
             return
-        sizes = [len(steps.agent) for steps, _ in self.asking_batches]
-        start, spec = len(self.asking), self.spec.actions
-        total = start + sum(sizes)
-        if actions is None:
-            actions = Actions(
-                np.zeros((total, spec.continuous)), np.zeros((total, len(spec.branches)), int)
-            )
+        actions = actions or zero_actions(self.spec.actions, total)
         if len(actions.continuous) < total:
             raise GameError(
                 f"The trainer sent {len(actions.continuous)} actions for {total} agents."
             )
         # Copies in Python's own number types, which physics libraries expect.
-        continuous, discrete = actions[0].astype(np.float64), actions[1].astype(np.int64)
-        for (_, receive), row in zip(self.asking, map(Actions, continuous, discrete), strict=False):
-            receive(row)
-        for (_, receive), size in zip(self.asking_batches, sizes, strict=True):
-            rows = slice(start, start := start + size)
-            receive(Actions(continuous[rows], discrete[rows]))
-        self.drop_questions()
+        continuous = actions.continuous.astype(np.float64)
+        discrete = actions.discrete.astype(np.int64)
+        rows = map(Actions, continuous, discrete)
+        for (impl, _), row in zip(self._agent_requests, rows, strict=False):
+            impl.actions = row
+        for impl, _ in self._batch_requests:
+            end = start + impl.size
+            impl.actions = Actions(continuous[start:end], discrete[start:end])
+            start = end
+        self.clear_requests()
 
-    def drop_questions(self) -> None:
-        self.asking, self.asking_batches = [], []
+    def clear_requests(self) -> None:
+        self._agent_requests, self._batch_requests = [], []
 
-    def _join(self, records: Sequence[Record], batches: Sequence[Steps]) -> Steps | None:
-        parts = [as_steps(self.spec, records), *batches] if records else batches
+    def _join(self, infos: Sequence[AgentInfo], batches: Sequence[Steps]) -> Steps | None:
+        parts = [as_steps(self.spec, infos), *batches] if infos else batches
         return Steps.join(parts) if parts else None
 
 
 class Policies:
-    """The desks of one Academy."""
+    """All policies of one Academy. Agents with the same behavior, or the same model, share one."""
 
-    def __init__(self, seed: int, training: bool) -> None:
+    def __init__(self, seed: int, *, training: bool) -> None:
         self.training = training
-        self.heuristics: list[Callable[[], None]] = []  # to call in this step
         self.specs: dict[str, BehaviorSpec] = {}  # of the behaviors that the trainer has heard of
-        self._seeds = count(seed)
-        self._first: dict[str, tuple[str, BehaviorSpec]] = {}  # by name: its first agent
-        self.trainer_desks: dict[str, Desk] = {}
-        self._models: dict[object, tuple[Desk, ModelRunner]] = {}
+        self._model_seeds = count(seed)
+        self._first_agents: dict[str, tuple[str, BehaviorSpec]] = {}  # label and spec, by behavior
+        self._heuristic = HeuristicPolicy()
+        self._remote: dict[str, BatchedPolicy] = {}  # for the trainer, by the behavior's full name
+        self._models: dict[object, BatchedPolicy] = {}
+        self._runners: dict[BatchedPolicy, ModelRunner] = {}
 
-    def desk(self, label: str, behavior: Behavior, spec: BehaviorSpec) -> Desk | None:
-        """Where this agent's records go. None is its heuristic."""
-        first, expected = self._first.setdefault(behavior.name, (label, spec))
+    def select(
+        self, label: str, behavior: Behavior, spec: BehaviorSpec
+    ) -> BatchedPolicy | HeuristicPolicy:
+        """Returns the policy for an agent, and loads its model if that is new."""
+        first, expected = self._first_agents.setdefault(behavior.name, (label, spec))
         if spec != expected:
             raise AgentError(
                 f"{label} has {spec}, but {first} has {expected}. "
                 "Make them alike, or give their behaviors different names."
             )
         if behavior.policy == "default" and self.training:
-            return self.trainer_desks.setdefault(wire_name(behavior), Desk(spec))
+            return self._remote.setdefault(behavior.full_name, BatchedPolicy(spec))
         if behavior.policy == "heuristic" or behavior.model is None:
-            return None
+            return self._heuristic
         path = Path(behavior.model)
-        identity = path.resolve(), behavior.deterministic, spec
-        if identity not in self._models:
-            from tiltyard.game.models.runner import (
-                ModelRunner,  # onnxruntime loads only if it is needed
-            )
+        key = path.resolve(), behavior.deterministic, spec
+        if key not in self._models:
+            from tiltyard.game.models.runner import ModelRunner  # onnxruntime is slow to load
 
-            runner = ModelRunner(path, label, spec, behavior.deterministic, next(self._seeds))
-            self._models[identity] = Desk(spec), runner
-        return self._models[identity][0]
+            runner = ModelRunner(path, label, spec, behavior.deterministic, next(self._model_seeds))
+            self._models[key] = policy = BatchedPolicy(spec)
+            self._runners[policy] = runner
+        return self._models[key]
 
     def decide_locally(self) -> None:
-        for desk, runner in self._models.values():
-            if ended := desk.take_terminals():
-                runner.forget(ended.agent)
-            if steps := desk.decisions():
-                desk.answer(runner.decide(steps))
-        heuristics, self.heuristics = self.heuristics, []
-        for decide in heuristics:
-            decide()
+        """Run the models, and then the heuristics."""
+        for policy, runner in self._runners.items():
+            if terminals := policy.pop_terminals():
+                runner.forget(terminals.agent)
+            if decisions := policy.decisions():
+                policy.set_actions(runner.decide(decisions))
+        self._heuristic.decide()
 
     def report(self) -> Report | None:
-        """What there is to tell the trainer, if anything."""
+        """Returns the steps for the trainer, if there are any."""
         report = Report(self.specs)
-        for key, desk in self.trainer_desks.items():
-            if ended := desk.take_terminals():
-                report.terminals[key] = ended
-            if steps := desk.decisions():
-                report.decisions[key] = steps
-            if ended or steps:
-                self.specs[key] = desk.spec
+        for name, policy in self._remote.items():
+            if terminals := policy.pop_terminals():
+                report.terminals[name] = terminals
+            if decisions := policy.decisions():
+                report.decisions[name] = decisions
+            if terminals or decisions:
+                self.specs[name] = policy.spec
         return report if report.decisions or report.terminals else None
 
-    def answer(self, actions: Mapping[str, Actions]) -> None:
-        for key, desk in self.trainer_desks.items():
-            desk.answer(actions.get(key))
+    def set_actions(self, actions: Mapping[str, Actions]) -> None:
+        """Hand out the trainer's answer to `report()`."""
+        for name, policy in self._remote.items():
+            policy.set_actions(actions.get(name))
 
-    def drop_questions(self) -> None:
-        self.heuristics = []
-        for desk in self._desks():
-            desk.drop_questions()
+    def clear_requests(self) -> None:
+        self._heuristic.requests = []
+        for policy in [*self._remote.values(), *self._runners]:
+            policy.clear_requests()
 
     def reset(self) -> None:
-        self.drop_questions()
-        for desk in self._desks():
-            desk.take_terminals()
-        for _, runner in self._models.values():
+        """Drop all that is left of the current episodes, including the models' memories."""
+        self.clear_requests()
+        for policy in [*self._remote.values(), *self._runners]:
+            policy.pop_terminals()
+        for runner in self._runners.values():
             runner.forget()
-
-    def _desks(self) -> Iterator[Desk]:
-        yield from self.trainer_desks.values()
-        yield from (desk for desk, _ in self._models.values())
-
-
-def wire_name(behavior: Behavior) -> str:
-    return f"{behavior.name}?team={behavior.team}"

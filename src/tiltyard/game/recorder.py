@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from tiltyard.core.errors import AgentError
-from tiltyard.game.policies import Record, as_steps, wire_name
-from tiltyard.game.rules import whole
+from tiltyard.game.policies import AgentInfo, as_steps
+from tiltyard.game.utils import check_int
 from tiltyard.wire.demo import DemoWriter
 
 if TYPE_CHECKING:
-    from tiltyard.game.lifecycle import Lifecycle
+    from tiltyard.game.agent import AgentImpl
 
 
 class DemoRecorder:
-    """Give it to one agent as `recorder`. It records under any policy, and overwrites no file.
+    """Records one agent under any policy. Give it to that agent as `recorder`.
 
-    It closes with the Academy, or after `max_steps` records; 0 is no limit. `recording` is read
-    at the start of each episode, so that the file holds whole ones.
+    It never overwrites a file. It closes with the Academy, or after `max_steps` records; 0 means no
+    limit. Set `recording` to False to pause. That takes effect at the start of the next episode.
     """
 
     def __init__(
@@ -30,47 +30,51 @@ class DemoRecorder:
         max_steps: int = 0,
     ) -> None:
         self.recording = True
-        self._name, self._folder = name, Path(folder)
-        self._max_steps = whole("DemoRecorder", "max_steps", max_steps, 0)
+        self._name = name
+        self._folder = Path(folder)
+        self._max_steps = check_int("DemoRecorder", "max_steps", max_steps, 0)
         self._path: Path | None = None
         self._writer: DemoWriter | None = None
-        self._owner: Lifecycle | None = None
+        self._owner: AgentImpl | None = None
         self._in_episode = self._closed = False
 
     @property
     def path(self) -> Path | None:
-        """None until the first record."""
+        """The path of the file, or None until the first record."""
         return self._path
 
     @property
     def closed(self) -> bool:
+        """Whether the file is finished."""
         return self._closed
 
     def close(self) -> None:
-        writer, self._writer, self._closed = self._writer, None, True
+        """Finish the file. Closing the Academy does this too."""
+        self._closed = True
+        writer, self._writer = self._writer, None
         if writer:
             writer.close()
 
-    def _write(self, member: "Lifecycle", record: Record, *, first: bool, done: bool) -> None:
-        self._owner = self._owner or member
-        if member is not self._owner:
-            raise AgentError(f"{member.label} shares a DemoRecorder. Give each agent its own.")
+    def _write(self, impl: "AgentImpl", info: AgentInfo, *, first: bool, done: bool) -> None:
+        self._owner = self._owner or impl
+        if impl is not self._owner:
+            raise AgentError(f"{impl.label} shares a DemoRecorder. Give each agent its own.")
         if first:
             self._in_episode = self.recording
         if self._closed or not self._in_episode:
             return
         if self._writer is None:
-            name = re.sub(r"[^a-zA-Z0-9 -]", "", self._name or member.behavior.name)[:16] or "Demo"
+            name = re.sub(r"[^a-zA-Z0-9 -]", "", self._name or impl.behavior.name)[:16] or "Demo"
             try:
                 file = self._create(name)
             except OSError as error:
                 raise AgentError(
-                    f"{member.label} cannot record in {self._folder}: {error.strerror}. "
+                    f"{impl.label} cannot record in {self._folder}: {error.strerror}. "
                     "Give its DemoRecorder another folder."
                 ) from error
-            self._writer = DemoWriter(file, name, wire_name(member.behavior), member.spec)
-            member.home()._stepper.recorders.append(self)
-        self._writer.write(as_steps(member.spec, [record]), done, member.actions)
+            self._writer = DemoWriter(file, name, impl.behavior.full_name, impl.spec)
+            impl.academy._recorders.append(self)
+        self._writer.write(as_steps(impl.spec, [info]), done, impl.actions)
         if self._writer.steps == self._max_steps:
             self.close()
 

@@ -1,4 +1,4 @@
-"""What an Academy offers its game: events, parameters, statistics and timers."""
+"""What an Academy offers its game: events, environment parameters, statistics and timers."""
 
 import logging
 import time
@@ -19,7 +19,7 @@ P = ParamSpec("P")
 
 
 class Event(Generic[P]):
-    """Call it with a function, or use it as a decorator, to subscribe."""
+    """An event of the Academy. To subscribe, call it with a function or use it as a decorator."""
 
     def __init__(self) -> None:
         self._handlers: tuple[Callable[P, object], ...] = ()
@@ -29,6 +29,7 @@ class Event(Generic[P]):
         return handler
 
     def remove(self, handler: Callable[P, object]) -> None:
+        """Unsubscribe a function."""
         self._handlers = tuple(each for each in self._handlers if each != handler)
 
     def _fire(self, *arguments: P.args, **keywords: P.kwargs) -> None:
@@ -37,7 +38,7 @@ class Event(Generic[P]):
 
 
 class Parameters:
-    """The trainer's `environment_parameters`."""
+    """The `environment_parameters` that the trainer has sent. It is `academy.parameters`."""
 
     def __init__(self) -> None:
         self._samplers: dict[str, tuple[Sampler, np.random.Generator]] = {}
@@ -45,7 +46,7 @@ class Parameters:
         self._read: set[str] = set()
 
     def get(self, key: str, default: float) -> float:
-        """If the parameter is a sampler, every call draws anew."""
+        """Returns the value, or `default` if there is none. A sampler draws anew in every call."""
         self._read.add(key)
         if key not in self._samplers:
             return default
@@ -61,17 +62,18 @@ class Parameters:
         return float(rng.uniform(low[interval], high[interval]))
 
     def set(self, key: str, value: float) -> None:
-        """As a trainer would, for playing without one."""
+        """Set a constant, as a trainer would."""
         self._put(key, Sampler("constant", (float(value),)))
 
     def on_change(self, key: str, callback: Callable[[float], object]) -> None:
-        """Called with each constant that arrives, and at once if one has."""
+        """Call `callback` with each constant that arrives, and now if there already is one."""
         self._read.add(key)
         self._callbacks.setdefault(key, []).append(callback)
-        if key in self._samplers and (sampler := self._samplers[key][0]).kind == "constant":
-            callback(sampler.numbers[0])
+        if key in self._samplers and self._samplers[key][0].kind == "constant":
+            callback(self.get(key, 0.0))
 
     def keys(self) -> list[str]:
+        """The names of the parameters that have a value."""
         return list(self._samplers)
 
     def _put(self, key: str, sampler: Sampler | None) -> None:
@@ -80,12 +82,13 @@ class Parameters:
             return
         # A stream apart from that of `academy.rng`, which may have the same seed.
         self._samplers[key] = sampler, np.random.default_rng([sampler.seed % 2**32, 1])
-        for callback in self._callbacks.get(key, []) if sampler.kind == "constant" else []:
-            callback(sampler.numbers[0])
+        if sampler.kind == "constant":
+            for callback in self._callbacks.get(key, []):
+                callback(sampler.numbers[0])
 
 
-class Stats:
-    """Numbers for the trainer's TensorBoard. Without a trainer they are dropped."""
+class StatsRecorder:
+    """Sends values to the trainer's TensorBoard. It is `academy.stats`."""
 
     def __init__(self) -> None:
         self._frames: list[bytes] = []
@@ -96,6 +99,10 @@ class Stats:
         value: float,
         method: Literal["average", "most_recent", "sum", "histogram"] = "average",
     ) -> None:
+        """Send a value, or drop it if there is no trainer.
+
+        `method` says how the values within one summary period become one number.
+        """
         if method.upper() not in Aggregation.__members__:
             methods = listing(each.name.lower() for each in Aggregation)
             raise AgentError(f"Statistic '{key}' has no method '{method}'. Use one of {methods}.")
@@ -103,13 +110,16 @@ class Stats:
             raise AgentError(f"The statistic '{key}' is {value}. Use ASCII and finite values.")
         self._frames.append(channels.stat_frame(Stat(key, value, Aggregation[method.upper()])))
 
-    def _take(self) -> bytes:
+    def _pop_frames(self) -> bytes:
         frames, self._frames = self._frames, []
         return b"".join(frames)
 
 
 class Timers:
-    """`with academy.timers("physics"):` adds to `seconds` and `counts`. Names nest with /."""
+    """Measures blocks of code, as in `with academy.timers("physics"):`.
+
+    The results are in `seconds` and `counts`. The key of a nested block is `outer/inner`.
+    """
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
@@ -121,17 +131,19 @@ class Timers:
 
 
 class _Timing:
-    """A class, because a generator would cost more than many of the things that it times."""
+    """One measurement. A generator would cost more than many of the blocks that are measured."""
 
     def __init__(self, timers: Timers, name: str) -> None:
         self._timers, self._name = timers, name
 
     def __enter__(self) -> None:
-        self._outer, self._start = self._timers._prefix, time.perf_counter()
+        self._outer = self._timers._prefix
+        self._start = time.perf_counter()
         self._timers._prefix = f"{self._outer}{self._name}/"
 
     def __exit__(self, *_: object) -> None:
-        timers, path = self._timers, self._outer + self._name
+        timers = self._timers
+        path = self._outer + self._name
         timers._prefix = self._outer
         timers.seconds[path] = timers.seconds.get(path, 0.0) + time.perf_counter() - self._start
         timers.counts[path] = timers.counts.get(path, 0) + 1

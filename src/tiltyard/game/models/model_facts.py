@@ -1,5 +1,6 @@
-"""What a model says of itself, as Unity's inspector would show it."""
+"""Reads a model's version, sensors and actions from its graph, as Unity's inspector does."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ NOT_OBSERVATIONS = {"action_masks", "recurrent_in", "epsilon", "prev_action", "s
 
 
 class Facts(NamedTuple):
+    """What an ONNX file says about itself."""
+
     producer: str
     opset: int
     version: int | None  # of the tensors' names and meanings
@@ -22,16 +25,16 @@ class Facts(NamedTuple):
     actions: ActionSpec  # in version 2, all discrete choices count as one branch
     outputs: list[str]
     operators: set[str]
-    for_barracuda: bool  # in how it takes entities
+    for_barracuda: bool  # it takes entities in Barracuda's layout
 
 
 def read(path: Path, *, weights: bool = True) -> Facts:
-    """Without `weights` no other file is read, which is enough to learn the sensors."""
+    """Describe a model. Without `weights` no other file is read, which is enough for sensors."""
     try:
         model = model_file.load(path) if weights else model_file.load_graph(path)
         if not (model.graph.node and model.graph.output):
             raise DecodeError
-        return _facts(model)
+        return _describe(model)
     except OSError as error:
         raise AgentError(f"Cannot read {path}: {error.strerror}.") from error
     except (DecodeError, ArithmeticError, LookupError, TypeError, ValueError) as error:
@@ -47,7 +50,17 @@ def barracuda_inputs(model: onnx.ModelProto) -> set[str]:
     } & {given.name for given in model.graph.input}
 
 
-def _facts(model: onnx.ModelProto) -> Facts:
+def action_spec(constant: Callable[[str], list[int]]) -> ActionSpec:
+    """The actions that a model states. `constant(name)` gives the non-zero values of an output."""
+    continuous = constant("continuous_action_output_shape")
+    branches = constant("discrete_action_output_shape")
+    if not (continuous or branches):  # the oldest models have one output for either kind
+        size = constant("action_output_shape")
+        continuous, branches = (size, []) if constant("is_continuous_control") else ([], size)
+    return ActionSpec(sum(continuous), tuple(branches))
+
+
+def _describe(model: onnx.ModelProto) -> Facts:
     graph = model.graph
     stored: dict[str, Any] = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
@@ -61,12 +74,6 @@ def _facts(model: onnx.ModelProto) -> Facts:
             return []
         return [int(value) for value in onnx.numpy_helper.to_array(stored[name]).ravel() if value]
 
-    continuous, branches = (
-        constant(f"{kind}_action_output_shape") for kind in ("continuous", "discrete")
-    )
-    if not (continuous or branches):  # the oldest form
-        size = constant("action_output_shape")
-        continuous, branches = (size, []) if constant("is_continuous_control") else ([], size)
     inputs = [i for i in graph.input if i.name not in NOT_OBSERVATIONS and i.name not in stored]
     inputs.sort(key=lambda given: (len(given.name), given.name))  # obs_10 after obs_9
     return Facts(
@@ -74,14 +81,13 @@ def _facts(model: onnx.ModelProto) -> Facts:
         opset=max((each.version for each in model.opset_import if not each.domain), default=0),
         version=next(iter(constant("version_number")), None),
         memory_size=sum(constant("memory_size")),
-        sensors=[
-            ObservationSpec(
-                tuple(d.dim_value for d in given.type.tensor_type.shape.dim[1:]), given.name
-            )
-            for given in inputs
-        ],
-        actions=ActionSpec(sum(continuous), tuple(branches)),
+        sensors=[ObservationSpec(_shape(given), given.name) for given in inputs],
+        actions=action_spec(constant),
         outputs=[output.name for output in graph.output],
         operators={node.op_type for node in graph.node},
         for_barracuda=bool(barracuda_inputs(model)),
     )
+
+
+def _shape(given: onnx.ValueInfoProto) -> tuple[int, ...]:
+    return tuple(axis.dim_value for axis in given.type.tensor_type.shape.dim[1:])

@@ -12,12 +12,12 @@ from tiltyard.core.errors import AgentError
 
 
 def load(path: Path) -> onnx.ModelProto:
-    """The model with all its weights inside."""
+    """Read a model, with all its weights inside."""
     model = load_graph(path)
     external = [tensor for tensor in _tensors(model) if uses_external_data(tensor)]
-    places = [_place(path, ExternalDataInfo(tensor)) for tensor in external]
-    _check_size(path, path.stat().st_size + sum(length for _, _, length in places))
-    for tensor, (file, offset, length) in zip(external, places, strict=True):
+    ranges = [_byte_range(path, ExternalDataInfo(tensor)) for tensor in external]
+    _check_size(path, path.stat().st_size + sum(length for _, _, length in ranges))
+    for tensor, (file, offset, length) in zip(external, ranges, strict=True):
         with file.open("rb") as weights:
             weights.seek(offset)
             tensor.raw_data = weights.read(length)
@@ -27,7 +27,7 @@ def load(path: Path) -> onnx.ModelProto:
 
 
 def load_graph(path: Path) -> onnx.ModelProto:
-    """Only what the file itself holds."""
+    """Read only the file itself, and no weights from other files."""
     _check_size(path, path.stat().st_size)
     return onnx.load_from_string(path.read_bytes())
 
@@ -47,10 +47,11 @@ def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
                 yield from _tensors(part)
 
 
-def _place(model: Path, info: ExternalDataInfo) -> tuple[Path, int, int]:
+def _byte_range(model: Path, info: ExternalDataInfo) -> tuple[Path, int, int]:
     """The file, offset and length of one tensor."""
     file = _weights_file(model, info.location)
-    size, offset = file.stat().st_size, info.offset or 0
+    size = file.stat().st_size
+    offset = info.offset or 0
     length = size - offset if info.length is None else info.length
     if not 0 <= offset <= offset + length <= size:
         raise AgentError(f"{file} is too short for the weights of {model}. Copy it again.")
@@ -60,7 +61,7 @@ def _place(model: Path, info: ExternalDataInfo) -> tuple[Path, int, int]:
 def _weights_file(model: Path, location: str) -> Path:
     # ML-Agents copies its last model up to RUN/Name.onnx, and leaves the weights in RUN/Name/.
     for file in (model.parent / location, model.with_suffix("") / location):
-        # The name is judged first, because Windows contacts a network share to resolve it.
+        # The name is checked first, because Windows contacts a network share to resolve it.
         if Path(location).anchor or not file.resolve().is_relative_to(model.parent.resolve()):
             raise AgentError(
                 f"{model} keeps its weights in {location!r}, which is outside its folder. "

@@ -13,24 +13,28 @@ from tiltyard.core.errors import AgentError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec
 from tiltyard.core.steps import Actions, Ints, Observations, Steps
 from tiltyard.game.models import model_file
-from tiltyard.game.models.model_facts import NOT_OBSERVATIONS, barracuda_inputs
+from tiltyard.game.models.model_facts import NOT_OBSERVATIONS, action_spec, barracuda_inputs
 
 Feed = dict[str, NDArray[Any]]
 _RANDOM = ("RandomNormalLike", "RandomNormal", "RandomUniformLike", "RandomUniform", "Multinomial")
 
 
 class ModelRunner:
-    """One model for all agents of one spec. It keeps the memory of each by its id."""
+    """Runs one model for all agents of one spec, and keeps the recurrent state of each by its id.
+
+    `label` names the agent in errors, such as the one for a model that does not fit `spec`.
+    """
 
     def __init__(
         self, path: Path, label: str, spec: BehaviorSpec, deterministic: bool, seed: int
     ) -> None:
         self._spec, self._deterministic = spec, deterministic
         self._rng = np.random.default_rng(seed)
-        self._memories: dict[int, tuple[NDArray[Any], Ints]] = {}  # with the previous action
+        # By input, and then by agent: what the model's last run leaves for its next.
+        self._recurrent: dict[str, dict[int, NDArray[Any]]] = {}
         try:
             model = model_file.load(path)
-            self._tame(model)
+            self._seed_random_nodes(model)
             self._session = inference.session(model.SerializeToString())
         except AgentError:
             raise
@@ -41,58 +45,59 @@ class ModelRunner:
             raise AgentError(f"{label}: {path} is not a usable ONNX model{detail}.") from error
         self._inputs = {given.name: given.shape[1:] for given in self._session.get_inputs()}
         self._outputs = [output.name for output in self._session.get_outputs()]
-        self._flat_rows = barracuda_inputs(model)
-        if problem := self._misfit():
+        for name in self._inputs.keys() & {"recurrent_in", "prev_action"}:
+            self._recurrent[name] = {}
+        self._transposed = barracuda_inputs(model)
+        if problem := self._mismatch():
             raise AgentError(
                 f"The model {path} does not fit {label}, which has {spec}. {problem} Use a model "
                 "trained with the same sensors, in the same order of names, and the same actions."
             )
 
     def decide(self, steps: Steps) -> Actions:
-        agents, spec = steps.agent.tolist(), self._spec.actions
+        """Returns [n, continuous] and [n, branches] for the n agents of `steps`."""
+        agents = steps.agent.tolist()
+        spec = self._spec.actions
         results = self._run(self._feed(steps.obs, steps.action_mask, agents))
         continuous = np.zeros((len(agents), 0), np.float32)
         discrete = np.zeros((len(agents), 0), np.int64)
         if spec.continuous:
-            continuous = self._pick(results, "continuous_actions")
+            continuous = self._action_output(results, "continuous_actions")
         if spec.branches:
-            discrete = self._pick(results, "discrete_actions")
-            # Version 2 gives log-probabilities, for the game to draw from.
-            if results["version_number"].item() == 2:
-                scores = discrete + (
-                    0 if self._deterministic else self._rng.gumbel(size=discrete.shape)
-                )
-                scores = np.where(steps.action_mask, scores, -np.inf)
+            discrete = self._action_output(results, "discrete_actions")
+            if results["version_number"].item() == 2:  # it gives log-probabilities to draw from
+                noise = 0 if self._deterministic else self._rng.gumbel(size=discrete.shape)
+                scores = np.where(steps.action_mask, discrete + noise, -np.inf)
                 discrete = np.stack([scores[:, a:b].argmax(axis=1) for a, b in spec.spans], axis=1)
-        if self._inputs.keys() & {"recurrent_in", "prev_action"}:
-            memories = results.get("recurrent_out", continuous)
-            self._memories.update(zip(agents, zip(memories, discrete, strict=True), strict=True))
+        for name, by_agent in self._recurrent.items():
+            rows = discrete if name == "prev_action" else results.get("recurrent_out", continuous)
+            by_agent.update(zip(agents, rows, strict=True))
         return Actions(continuous, discrete)
 
     def forget(self, agents: Ints | None = None) -> None:
-        """These agents, or all, begin a new episode."""
-        for agent in list(self._memories) if agents is None else agents.tolist():
-            self._memories.pop(agent, None)
+        """Clear the recurrent state of these agents, or of all, because their episodes are over."""
+        for by_agent in self._recurrent.values():
+            for agent in list(by_agent) if agents is None else agents.tolist():
+                by_agent.pop(agent, None)
 
-    def _pick(self, results: Feed, name: str) -> NDArray[Any]:
-        names = [f"deterministic_{name}"] * self._deterministic + [name, "action"]
-        return next(results[each] for each in names if each in results)
+    def _action_output(self, results: Feed, name: str) -> NDArray[Any]:
+        if self._deterministic and f"deterministic_{name}" in results:
+            return results[f"deterministic_{name}"]
+        return results[name if name in results else "action"]
 
     def _run(self, feed: Feed) -> Feed:
         return dict(zip(self._outputs, self._session.run(None, feed), strict=True))
 
     def _feed(self, obs: Observations, action_mask: NDArray[Any], agents: list[int]) -> Feed:
-        feed, n = self._observations(obs) | {"action_masks": action_mask}, len(agents)
+        feed = self._observations(obs) | {"action_masks": action_mask}
         for name in self._inputs.keys() & {"recurrent_in", "prev_action", "epsilon"}:
-            feed[name] = np.zeros((n, *self._inputs[name]))
+            feed[name] = np.zeros((len(agents), *self._inputs[name]))
         if "epsilon" in feed and not self._deterministic:
             self._rng.standard_normal(out=feed["epsilon"])
-        for row, agent in enumerate(agents if self._memories else ()):
-            for name, value in zip(
-                ("recurrent_in", "prev_action"), self._memories.get(agent, ()), strict=False
-            ):
-                if name in feed:
-                    feed[name][row] = value
+        for name, by_agent in self._recurrent.items():
+            for row, agent in enumerate(agents):
+                if agent in by_agent:
+                    feed[name][row] = by_agent[agent]
         return {
             given.name: np.asarray(
                 feed.get(given.name, np.ones([1] * len(given.shape))),  # a sequence_length of 1
@@ -102,7 +107,7 @@ class ModelRunner:
         }
 
     def _observations(self, obs: Observations) -> Feed:
-        """The agent's observations under the names, and in the layouts, of this model's time."""
+        """The observations, with the input names and the layouts that this model expects."""
         columns = [c / np.float32(255) if c.dtype == np.uint8 else c for c in obs]
         if any(name.startswith("obs_") for name in self._inputs):
             named = {f"obs_{i}": column for i, column in enumerate(columns)}
@@ -113,13 +118,14 @@ class ModelRunner:
                 named["vector_observation"] = np.concatenate(vectors, axis=1)
         for name, column in named.items():
             n, *shape = column.shape
-            if name in self._flat_rows and len(shape) == 2:
+            if name in self._transposed and len(shape) == 2:
                 named[name] = column.reshape(n, *shape[::-1]).transpose(0, 2, 1)
             elif name.startswith("visual") and len(shape) == 3 and shape != self._inputs.get(name):
                 named[name] = column.transpose(0, 2, 3, 1)  # from TensorFlow
         return named
 
-    def _misfit(self) -> str | None:
+    def _mismatch(self) -> str | None:
+        """Says why the model does not fit the spec, if it does not."""
         spec = self._spec
         if "version_number" not in self._outputs:
             return "It has no version_number, so it was not made for ML-Agents."
@@ -133,21 +139,10 @@ class ModelRunner:
             results = self._run(self._feed(obs, masks, [0]))
         except Exception as error:
             return f"It fails to run: {error}"
-        if (version := results["version_number"].item()) not in (2, 3):
+        version = results["version_number"].item()
+        if version not in (2, 3):
             return f"Its version_number is {version:g}, and only 2 and 3 are known."
-        sizes = {
-            kind: results.get(f"{kind}_action_output_shape", np.zeros(0))
-            .astype(int)
-            .ravel()
-            .tolist()
-            for kind in ("continuous", "discrete")
-        }
-        if not any(sizes.values()) and {"is_continuous_control", "action_output_shape"} <= {
-            *results
-        }:
-            kind = "continuous" if results["is_continuous_control"].item() else "discrete"
-            sizes[kind] = [int(results["action_output_shape"].item())]
-        has = ActionSpec(sum(sizes["continuous"]), tuple(filter(None, sizes["discrete"])))
+        has = action_spec(lambda name: [int(n) for n in np.ravel(results.get(name, [])) if n])
         needs = spec.actions
         if version == 2 and needs.branches:  # only the total is stored
             needs = ActionSpec(needs.continuous, (needs.choices,))
@@ -155,8 +150,8 @@ class ModelRunner:
             return f"The model has {has.continuous} continuous, and branches {list(has.branches)}."
         return None
 
-    def _tame(self, model: onnx.ModelProto) -> None:
-        """Seed the random operators. For `deterministic`, old models need theirs taken out."""
+    def _seed_random_nodes(self, model: onnx.ModelProto) -> None:
+        """Seed the random nodes. With `deterministic`, replace those that old models act by."""
         for node in model.graph.node:
             if node.op_type not in _RANDOM:
                 continue

@@ -1,1 +1,1 @@
-"""Sensors: what agents observe."""
+"""The sensors, which produce an agent's observations. Each derives from `base.Sensor`."""

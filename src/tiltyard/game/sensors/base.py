@@ -1,27 +1,28 @@
-"""The base of all sensors, and stacking, which applies to any."""
+"""`Sensor`, the base of all sensors; `StackingSensor`; and the checks on what a sensor gives."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tiltyard.core import limits
 from tiltyard.core.errors import AgentError
-from tiltyard.game.rules import whole
+from tiltyard.game.utils import check_int
 
 
 class Sensor:
-    """Subclass it and write `observe` for a sensor of your own.
+    """One observation of an agent. For a sensor of your own, subclass it and write `observe`.
 
     `shape` is (size,), (entities, features) or (channels, height, width). With `png` an image is
-    uint8, where 255 stands for 1. `goal` marks what tells the agent which task it has.
+    uint8, where 255 stands for 1. `goal` marks a goal signal, which tells the agent its task.
     """
 
     def __init__(
         self, name: str, shape: Sequence[int], *, goal: bool = False, png: bool = False
     ) -> None:
         self.name, self.goal, self.png = name, goal, png
-        self.shape = tuple(whole(f"Sensor {name!r}", "each size", size, 1) for size in shape)
+        self.shape = tuple(check_int(f"Sensor {name!r}", "each size", size, 1) for size in shape)
         if len(self.shape) not in ((3,) if png else (1, 2, 3)):
             raise AgentError(
                 f"Sensor {name!r}: a shape has one to three sizes, and with png three."
@@ -29,23 +30,23 @@ class Sensor:
         limits.check_shapes(f"Sensor {name!r}", [self.shape])
 
     def clear(self) -> None:
-        """Called before each `collect_observations`."""
+        """Override this to prepare. It runs before each `collect_observations`."""
 
     def observe(self) -> ArrayLike:
-        """Called once after each `collect_observations`."""
+        """Override this to return an array of `shape`. It runs after `collect_observations`."""
         raise NotImplementedError(f"{type(self).__name__} needs an observe method")
 
     def reset(self) -> None:
-        """Called when an episode is over."""
+        """Override this to drop what belongs to an episode. It runs when the episode is over."""
 
 
 class StackingSensor(Sensor):
-    """The last `stacks` observations of a vector or image, oldest first, from zeros."""
+    """The latest `stacks` vectors or images of `inner`, oldest first. They start as zeros."""
 
     def __init__(self, inner: Sensor, stacks: int) -> None:
         if len(inner.shape) == 2:
             raise AgentError(f"Sensor {inner.name!r} is a buffer, which cannot be stacked.")
-        size = whole(f"Sensor {inner.name!r}", "stacks", stacks, 1) * inner.shape[0]
+        size = check_int(f"Sensor {inner.name!r}", "stacks", stacks, 1) * inner.shape[0]
         name = f"StackingSensor_size{stacks}_{inner.name}"
         super().__init__(name, (size, *inner.shape[1:]), goal=inner.goal, png=inner.png)
         self._inner = inner
@@ -55,7 +56,7 @@ class StackingSensor(Sensor):
         self._inner.clear()
 
     def observe(self) -> ArrayLike:
-        newest = checked(self._inner, self._inner.observe(), finite=False)
+        newest = checked_array(self._inner, self._inner.observe(), allow_non_finite=True)
         self._frames = np.concatenate([self._frames[len(newest) :], newest])
         return self._frames
 
@@ -64,12 +65,16 @@ class StackingSensor(Sensor):
         self._inner.reset()
 
 
+def stacked(sensor: Sensor, stacks: int) -> Sensor:
+    return StackingSensor(sensor, stacks) if stacks > 1 else sensor
+
+
 class SensorError(AgentError):
-    """Raised without the agent's name, which the agent then adds."""
+    """A fault in an observation. The agent catches it, and puts its own name in front."""
 
 
-def checked(sensor: Sensor, observed: ArrayLike, finite: bool) -> NDArray[np.float32 | np.uint8]:
-    """A copy of what a sensor observed, in its type."""
+def checked_array(sensor: Sensor, observed: ArrayLike, *, allow_non_finite: bool) -> NDArray[Any]:
+    """Returns a checked copy of what a sensor observed, as float32 or with `png` as uint8."""
     try:
         with np.errstate(over="ignore"):
             values = np.array(observed, None if sensor.png else np.float32)
@@ -80,13 +85,13 @@ def checked(sensor: Sensor, observed: ArrayLike, finite: bool) -> NDArray[np.flo
             f"sensor '{sensor.name}' gave {values.dtype} of shape {values.shape}. "
             f"Make it give {'uint8' if sensor.png else 'numbers'} of shape {sensor.shape}."
         )
-    if finite and not sensor.png and not np.isfinite(values).all():
+    if not (allow_non_finite or sensor.png or np.isfinite(values).all()):
         index = np.argwhere(~np.isfinite(values))[0].tolist()
-        raise not_finite(sensor.name, values[*index], index)
+        raise non_finite_error(sensor.name, values[*index], index)
     return values
 
 
-def not_finite(sensor: str, value: float, index: Sequence[int]) -> SensorError:
+def non_finite_error(sensor: str, value: float, index: Sequence[int]) -> SensorError:
     return SensorError(
         f"sensor '{sensor}' has {value} at index {list(index)}. "
         "Look for a division by zero, or physics that has blown up."

@@ -1,4 +1,4 @@
-"""Pictures."""
+"""`CameraSensor`, which observes a picture that the game draws."""
 
 import importlib
 from collections.abc import Callable
@@ -12,10 +12,10 @@ from tiltyard.game.sensors.base import Sensor, SensorError
 
 
 class CameraSensor(Sensor):
-    """What `render` returns, resized if need be.
+    """Observes the picture that `render()` returns, resized to (3 or 1, height, width).
 
-    That is a pygame Surface, or an array of (height, width) or (height, width, 1, 3 or 4) with the
-    top row first: uint8, or floats from 0 to 1. Without `png` it travels as floats.
+    The picture is a pygame Surface, or an array of (height, width) or (height, width, 1, 3 or 4)
+    with the top row first. It holds uint8, or floats from 0 to 1. Without `png`, floats are sent.
     """
 
     def __init__(
@@ -47,7 +47,9 @@ class CameraSensor(Sensor):
             data = importlib.import_module("pygame.image").tobytes(picture, "RGB")
             return np.frombuffer(data, np.uint8).reshape(*picture.get_size()[::-1], 3)
         pixels = np.asarray(picture)
-        if pixels.ndim not in (2, 3) or (pixels := np.atleast_3d(pixels)).shape[2] not in (1, 3, 4):
+        if pixels.ndim == 2:
+            pixels = pixels[..., None]
+        if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4):
             raise SensorError(
                 f"sensor '{self.name}' was given a picture of shape {pixels.shape}. "
                 "Return a pygame Surface, or an array of (height, width, 3)."

@@ -1,4 +1,4 @@
-"""Ray-cast functions for `RaySensor`."""
+"""Two ways to cast the rays of a `RaySensor`: against NumPy arrays, and in a pymunk space."""
 
 import importlib
 from collections.abc import Callable
@@ -28,14 +28,14 @@ class Shapes2D:
         self._wall_tags: list[Any] = []
 
     def add_circles(self, centres: Array, radius: float, tag: Any = None) -> None:
-        """`centres` is a NumPy array of [n, 2]."""
-        self._centres.append(_kept("centres", centres, (2,)))
+        """Add n circles. `centres` is a NumPy array of [n, 2]."""
+        self._centres.append(_checked("centres", centres, (2,)))
         self._radii = np.append(self._radii, [radius] * len(centres))
         self._circle_tags += [tag] * len(centres)
 
     def add_walls(self, ends: Array, tag: Any = None) -> None:
-        """`ends` is a NumPy array of [n, 2, 2]: the two ends of each line."""
-        self._ends.append(_kept("ends", ends, (2, 2)))
+        """Add n walls. `ends` is a NumPy array of [n, 2, 2]: the two ends of each wall."""
+        self._ends.append(_checked("ends", ends, (2, 2)))
         self._wall_tags += [tag] * len(ends)
 
     @np.errstate(invalid="ignore", divide="ignore")  # a miss passes through as NaN
@@ -44,8 +44,10 @@ class Shapes2D:
     ) -> tuple[Array, list[Any]]:
         # Points are complex numbers, so that one product turns them into each ray's own frame:
         # the real part is along the ray, and the imaginary part is beside it.
-        origin, turn = complex(*position), _points([directions]).conj()[:, None]
-        entries, tags = [np.full((len(turn), 1), np.inf)], [None]
+        origin = complex(*position)
+        turn = _points([directions]).conj()[:, None]
+        entries = [np.full((len(turn), 1), np.inf)]  # where each ray enters each shape
+        tags = [None]
         if self._centres:
             entries.append(_circles(turn * (_points(self._centres) - origin), self._radii + radius))
             tags += self._circle_tags
@@ -57,7 +59,7 @@ class Shapes2D:
         return distances.min(axis=1), [tags[shape] for shape in distances.argmin(axis=1).tolist()]
 
 
-def _kept(name: str, array: Array, shape: tuple[int, ...]) -> Array:
+def _checked(name: str, array: Array, shape: tuple[int, ...]) -> Array:
     if not isinstance(array, np.ndarray) or array.shape[1:] != shape:
         raise AgentError(f"Shapes2D: {name} must be a NumPy array of shape {['n', *shape]}.")
     return array
@@ -89,7 +91,7 @@ def _walls(ends: Points, radius: float, turn: Points) -> Array:
 
 
 class PymunkCaster:
-    """Casts in a `pymunk.Space`. Pass it as `cast`.
+    """Casts rays in a `pymunk.Space`. Pass it as `cast`.
 
     A shape's tag is its attribute `tag`, unless `tag_of` says otherwise. Rays pass through the
     shapes of the body `ignore`, through sensor shapes, and through what they start inside of.

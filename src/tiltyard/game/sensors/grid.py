@@ -1,4 +1,4 @@
-"""A top-down grid around the agent, laid out as Unity's grid sensor."""
+"""`GridSensor`: a top-down grid around the agent, laid out as Unity's grid sensor."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -15,9 +15,9 @@ from tiltyard.game.sensors.rays import Pose, tag_indices
 class GridSensor(Sensor):
     """An image with a channel for each tag. A cell shows the nearest thing that overlaps it.
 
-    `things` gives (x, y, radius, tag) for all that may be seen, without the agent itself. `size`
-    is cells across and along the heading. Row 0 is the agent's far right, and columns go from
-    behind to ahead. Without `rotate`, ahead is +y.
+    `things()` gives (x, y, radius, tag) for each object that the agent may see. `size` is the
+    number of cells across the heading and along it. Row 0 is on the agent's far right, and the
+    columns go from behind it to ahead of it. Without `rotate`, ahead is +y.
     """
 
     def __init__(
@@ -35,8 +35,8 @@ class GridSensor(Sensor):
         super().__init__(name, (len(tags), *size), png=png)
         if not cell > 0:
             raise AgentError(f"Sensor {name!r}: cell must be above 0.")
-        self._things, self._pose, self._tags = things, pose, tag_indices(name, tags)
-        self._cell, self._rotate = cell, rotate
+        self._things, self._pose, self._cell, self._rotate = things, pose, cell, rotate
+        self._tags = tag_indices(name, tags)
         self._lefts, self._aheads = (cell * (np.arange(n) - (n - 1) / 2) for n in size)
 
     def observe(self) -> ArrayLike:

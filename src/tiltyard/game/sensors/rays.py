@@ -1,4 +1,4 @@
-"""A fan of rays, laid out as Unity's ray perception sensor."""
+"""`RaySensor`: a fan of rays, laid out as Unity's ray perception sensor."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tiltyard.core.errors import AgentError
-from tiltyard.game.rules import whole
 from tiltyard.game.sensors.base import Sensor, SensorError
+from tiltyard.game.utils import check_int
 
 Pose = Callable[[], tuple[Any, float]]
 """Gives a position, and a heading in radians from +x towards +y."""
@@ -21,9 +21,10 @@ A ray that hits nothing has a distance above `length`, such as infinity.
 
 
 class RaySensor(Sensor):
-    """For each ray: a one-hot of the tag that it hit, 1 if it hit nothing, and distance / length.
+    """Observes what a fan of rays hits, as (tags + 2) numbers for each ray.
 
-    Rays go ahead, then right and left in turn; or without `alternating`, from right to left.
+    They are a one-hot of the tag that the ray hit, 1 if it hit nothing, and distance / length. The
+    middle ray is first, then right and left in turn. Without `alternating` they go right to left.
     """
 
     def __init__(
@@ -39,7 +40,7 @@ class RaySensor(Sensor):
         alternating: bool = True,
         name: str = "RayPerceptionSensor",
     ) -> None:
-        count = whole(f"Sensor {name!r}", "rays_per_direction", rays_per_direction, 0)
+        count = check_int(f"Sensor {name!r}", "rays_per_direction", rays_per_direction, 0)
         if not (length > 0 and radius >= 0):
             raise AgentError(f"Sensor {name!r}: length must be above 0, and radius not below.")
         super().__init__(name, ((len(tags) + 2) * (2 * count + 1),))
@@ -70,6 +71,7 @@ class RaySensor(Sensor):
 
 
 def tag_indices(sensor: str, tags: Sequence[Any]) -> dict[Any, int]:
+    """Returns the index of each tag, after checking that none is repeated."""
     indices = {tag: index for index, tag in enumerate(tags)}
     if isinstance(tags, str) or len(indices) != len(tags):
         raise AgentError(f"Sensor {sensor!r}: tags is a list without repeats, not {tags!r}.")

@@ -1,4 +1,4 @@
-"""Sensors that the game fills with numbers."""
+"""The sensors that a game fills with numbers: vectors, buffers and observed attributes."""
 
 import logging
 from enum import Enum
@@ -17,7 +17,7 @@ _PLAIN = frozenset({float, int, bool, np.float64})
 
 
 class VectorSensor(Sensor):
-    """A fixed count of numbers, added during `collect_observations`."""
+    """A vector of `size` numbers. Add them during `collect_observations`."""
 
     def __init__(self, size: int, *, name: str | None = None, goal: bool = False) -> None:
         name = name or f"VectorSensor_size{size}{'_GoalSignal' if goal else ''}"
@@ -25,7 +25,7 @@ class VectorSensor(Sensor):
         self._values: list[Any] = []
 
     def add(self, *values: Any) -> None:
-        """Numbers, bools, and sequences or arrays of them, such as a position."""
+        """Add numbers, bools, and sequences or arrays of them, such as a position."""
         if _PLAIN.issuperset(map(type, values)):
             self._values += values
             return
@@ -42,9 +42,9 @@ class VectorSensor(Sensor):
                 self.add(*value)
 
     def add_one_hot(self, index: int, size: int) -> None:
-        """`size` numbers, of which the one at `index` is 1. All are 0 if there is no such index."""
+        """Add `size` numbers that are 0, except for a 1 at `index` if there is such an index."""
         if size > self.shape[0]:
-            raise wrong_count(self.name, len(self._values) + size, self.shape[0])
+            raise wrong_count_error(self.name, len(self._values) + size, self.shape[0])
         self._values += [i == index for i in range(size)]
 
     def clear(self) -> None:
@@ -52,7 +52,7 @@ class VectorSensor(Sensor):
 
     def observe(self) -> ArrayLike:
         if len(self._values) != self.shape[0]:
-            raise wrong_count(self.name, len(self._values), self.shape[0])
+            raise wrong_count_error(self.name, len(self._values), self.shape[0])
         return self._values
 
 
@@ -69,7 +69,7 @@ class NoVector(VectorSensor):
         self.add()
 
 
-def wrong_count(sensor: str, given: int, size: int) -> SensorError:
+def wrong_count_error(sensor: str, given: int, size: int) -> SensorError:
     return SensorError(
         f"sensor '{sensor}' was given {given} observations, but its size is {size}. "
         f"Give it {size} in collect_observations, or declare {given}."
@@ -84,25 +84,28 @@ class BufferSensor(Sensor):
 
     def __init__(self, max_entities: int, size: int, *, name: str = "BufferSensor") -> None:
         super().__init__(name, (max_entities, size))
-        self._rows, self._count = np.zeros(self.shape), 0
+        self._rows = np.zeros(self.shape)
+        self._count = 0
         self._warned = False
 
     def append(self, row: ArrayLike) -> None:
-        most, size = self.shape
+        """Add one entity, as `size` numbers. A full buffer drops it, and warns once."""
+        capacity, size = self.shape
         if np.shape(row) != (size,):
             raise SensorError(
                 f"sensor '{self.name}' was given a row of shape {np.shape(row)}. "
                 f"Append one entity at a time, as {size} numbers."
             )
-        if self._count < most:
+        if self._count < capacity:
             self._rows[self._count] = row
             self._count += 1
         elif not self._warned:
             self._warned = True
-            log.warning("Sensor '%s' holds %d entities, and drops the rest.", self.name, most)
+            log.warning("Sensor '%s' holds %d entities, and drops the rest.", self.name, capacity)
 
     def clear(self) -> None:
-        self._rows[:], self._count = 0, 0
+        self._rows[:] = 0
+        self._count = 0
 
     def observe(self) -> ArrayLike:
         return self._rows
@@ -116,20 +119,17 @@ class AttributeSensor(Sensor):
         name = f"ObservableAttribute:{type(owner).__name__}.{attribute}"
         self._vector = VectorSensor(1, name=name)
         try:
-            super().__init__(name, (len(self._read()),))
+            super().__init__(name, (len(self.observe()),))
         except (AttributeError, SensorError) as error:
             raise AgentError(
                 f"{label} cannot observe '{attribute}': {error} Give it a number, a sequence or an "
                 "enum in __init__ or initialize."
             ) from error
 
-    def observe(self) -> ArrayLike:
-        return self._read()
-
-    def _read(self) -> list[Any]:
+    def observe(self) -> list[Any]:
         value = getattr(self._owner, self._attribute)
+        if isinstance(value, Enum):
+            value = [value is each for each in type(value)]
         self._vector.clear()
-        self._vector.add(
-            [value is each for each in type(value)] if isinstance(value, Enum) else value
-        )
+        self._vector.add(value)
         return self._vector._values
