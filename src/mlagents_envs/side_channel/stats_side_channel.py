@@ -1,24 +1,19 @@
 """What a game records with its `StatsRecorder`."""
 
 from collections import defaultdict
-from enum import Enum
 
 from mlagents_envs.side_channel.side_channel import IncomingMessage, SideChannel
+from tiltyard.core.steps import Aggregation
 from tiltyard.wire import channels
 
-
-class StatsAggregationMethod(Enum):
-    AVERAGE = 0
-    MOST_RECENT = 1
-    SUM = 2
-    HISTOGRAM = 3
-
-
+StatsAggregationMethod = Aggregation
 StatList = list[tuple[float, StatsAggregationMethod]]
 EnvironmentStats = dict[str, StatList]
 
 
 class StatsSideChannel(SideChannel):
+    """Collects the game's statistics until they are fetched."""
+
     def __init__(self) -> None:
         super().__init__(channels.STATS)
         self.stats: EnvironmentStats = defaultdict(list)
