@@ -1,4 +1,4 @@
-"""What agents see and do. `base_env` exports these."""
+"""The specs and the actions of ML-Agents' API. `base_env` exports them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, IntFlag
@@ -11,6 +11,8 @@ from mlagents_envs.exception import UnityActionException
 
 
 class DimensionProperty(IntFlag):
+    """What a network may assume about one dimension of an observation."""
+
     UNSPECIFIED = 0
     NONE = 1
     TRANSLATIONAL_EQUIVARIANCE = 2
@@ -18,18 +20,22 @@ class DimensionProperty(IntFlag):
 
 
 class ObservationType(Enum):
+    """Whether an observation is an ordinary one or a goal."""
+
     DEFAULT = 0
     GOAL_SIGNAL = 1
 
 
 class ActionType(Enum):
-    """Up to 0.18."""
+    """The one kind of action that a behavior had, up to 0.18."""
 
     DISCRETE = 0
     CONTINUOUS = 1
 
 
 class ObservationSpec(NamedTuple):
+    """One sensor."""
+
     shape: tuple[int, ...]
     dimension_property: tuple[DimensionProperty, ...]
     observation_type: ObservationType
@@ -37,7 +43,7 @@ class ObservationSpec(NamedTuple):
 
     @property
     def channels_last(self) -> bool:
-        """It is an image of the shape (height, width, channels)."""
+        """Whether it is an image of the shape (height, width, channels)."""
         if len(self.shape) == 3 and sorted(self.dimension_property) == [1, 2, 2]:
             return self.dimension_property[2] == DimensionProperty.NONE
         return len(self.shape) == 3 and self.shape[2] < self.shape[0]
@@ -46,40 +52,32 @@ class ObservationSpec(NamedTuple):
 class ActionTuple:
     """Arrays with a row for each agent. A kind that is not given has no columns."""
 
+    discrete_dtype = np.int32
+
     def __init__(
         self, continuous: ArrayLike | None = None, discrete: ArrayLike | None = None
     ) -> None:
-        self._continuous: Any = None
-        self._discrete: Any = None
+        self.continuous: Any = None  # float32 [n, continuous_size]
+        self.discrete: Any = None  # int32 [n, branches]
         if continuous is not None:
             self.add_continuous(continuous)
         if discrete is not None:
             self.add_discrete(discrete)
 
-    @property
-    def continuous(self) -> NDArray[np.float32]:
-        return self._continuous  # type: ignore[no-any-return]
-
-    @property
-    def discrete(self) -> NDArray[np.int32]:
-        return self._discrete  # type: ignore[no-any-return]
-
-    @property
-    def discrete_dtype(self) -> type[np.int32]:
-        return np.int32
-
     def add_continuous(self, continuous: ArrayLike) -> None:
-        self._continuous = np.asarray(continuous, np.float32)
-        if self._discrete is None:
-            self._discrete = np.zeros((len(self._continuous), 0), np.int32)
+        self.continuous = np.asarray(continuous, np.float32)
+        if self.discrete is None:
+            self.discrete = np.zeros((len(self.continuous), 0), np.int32)
 
     def add_discrete(self, discrete: ArrayLike) -> None:
-        self._discrete = np.asarray(discrete, np.int32)
-        if self._continuous is None:
-            self._continuous = np.zeros((len(self._discrete), 0), np.float32)
+        self.discrete = np.asarray(discrete, np.int32)
+        if self.continuous is None:
+            self.continuous = np.zeros((len(self.discrete), 0), np.float32)
 
 
 class ActionSpec(NamedTuple):
+    """The number of continuous actions, and the number of choices in each discrete branch."""
+
     continuous_size: int
     discrete_branches: tuple[int, ...]
 
@@ -97,34 +95,35 @@ class ActionSpec(NamedTuple):
         return self.discrete_size == 0 and self.continuous_size > 0
 
     def empty_action(self, n_agents: int) -> ActionTuple:
-        return ActionTuple(
-            *(np.zeros((n_agents, n)) for n in (self.continuous_size, self.discrete_size))
-        )
+        continuous = np.zeros((n_agents, self.continuous_size))
+        return ActionTuple(continuous, np.zeros((n_agents, self.discrete_size)))
 
     def random_action(self, n_agents: int) -> ActionTuple:
-        """From NumPy's global generator, so that `np.random.seed` repeats it. Masks are ignored."""
+        """Draw from NumPy's global generator, which `np.random.seed` seeds. Masks are ignored."""
         continuous = np.random.uniform(-1, 1, (n_agents, self.continuous_size))
         columns = [
             np.random.randint(0, size, n_agents, np.int32) for size in self.discrete_branches
         ]
         return ActionTuple(continuous, np.column_stack(columns) if columns else None)
 
-    def _validate_action(self, actions: Any, n_agents: int, name: str) -> ActionTuple:
-        """Also takes the plain array of releases up to 0.22."""
+    def _validate_action(
+        self, actions: ActionTuple | ArrayLike, n_agents: int, name: str
+    ) -> ActionTuple:
+        """Check the shapes. The plain array of releases up to 0.22 becomes an `ActionTuple`."""
         if not isinstance(actions, ActionTuple):
             if self.continuous_size and self.discrete_size:
                 raise UnityActionException(
                     f"'{name}' has both kinds of action: use an ActionTuple."
                 )
-            actions = ActionTuple(None, actions) if self.discrete_size else ActionTuple(actions)
+            actions = ActionTuple(discrete=actions) if self.discrete_size else ActionTuple(actions)
         for kind, size in [("continuous", self.continuous_size), ("discrete", self.discrete_size)]:
-            if (shape := np.shape(getattr(actions, kind))) != (n_agents, size):
+            shape = np.shape(getattr(actions, kind))
+            if shape != (n_agents, size):
                 raise UnityActionException(
                     f"The {kind} actions of '{name}' need the shape {(n_agents, size)}, with a row "
                     f"for each agent that asks for a decision, but have {shape}."
                 )
-        result: ActionTuple = actions
-        return result
+        return actions
 
     @staticmethod
     def create_continuous(continuous_size: int) -> "ActionSpec":
@@ -140,12 +139,17 @@ class ActionSpec(NamedTuple):
 
 
 class _Fields(NamedTuple):
+    """The fields of `BehaviorSpec`. A `NamedTuple` itself may not define `__new__`."""
+
     observation_specs: list[ObservationSpec]
     action_spec: ActionSpec
 
 
 class BehaviorSpec(_Fields):
-    """Also takes the three fields that it had up to 0.18, and is then an `AgentGroupSpec`."""
+    """The sensors and the actions of a behavior.
+
+    Given the three fields that it had up to 0.18, it makes an `AgentGroupSpec`.
+    """
 
     __slots__ = ()
 
@@ -154,7 +158,7 @@ class BehaviorSpec(_Fields):
             return tuple.__new__(AgentGroupSpec, _from_old_fields(*args, **kwargs))
         return super().__new__(cls, *args, **kwargs)
 
-    # The rest is as up to 0.18, when a behavior had one kind of action.
+    # The members below are those of releases up to 0.18, when a behavior had one kind of action.
 
     @property
     def observation_shapes(self) -> list[tuple[int, ...]]:
@@ -189,7 +193,7 @@ class BehaviorSpec(_Fields):
         return self._plain(self.action_spec.random_action(n_agents))
 
     def _plain(self, actions: ActionTuple) -> NDArray[Any]:
-        return actions.discrete if self.is_action_discrete() else actions.continuous
+        return np.asarray(actions.discrete if self.is_action_discrete() else actions.continuous)
 
 
 class AgentGroupSpec(BehaviorSpec):
@@ -213,7 +217,7 @@ def _from_old_fields(
 
 
 class BehaviorMapping(Mapping[str, BehaviorSpec]):
-    """A live view that cannot be changed."""
+    """A read-only view of an environment's specs, which grows as behaviors appear."""
 
     def __init__(self, specs: dict[str, BehaviorSpec]) -> None:
         self._specs = specs

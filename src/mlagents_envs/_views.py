@@ -1,4 +1,4 @@
-"""Tiltyard's specs and steps in this package's classes."""
+"""Converts Tiltyard's specs and steps to the classes of this package."""
 
 from typing import Any
 
@@ -15,51 +15,46 @@ from mlagents_envs.base_env import (
 )
 from tiltyard.core import specs
 from tiltyard.core.steps import Report, Steps
-from tiltyard.wire.messages import Message
+from tiltyard.wire.messages import GOAL_SIGNAL, Message
 
 
-def behavior_spec(name: str, ours: specs.BehaviorSpec, request: Message) -> BehaviorSpec:
+def behavior_spec(name: str, spec: specs.BehaviorSpec, request: Message) -> BehaviorSpec:
     """Images keep the order that the game declares, which scripts of its time expect."""
-    entries = request.unity_output.rl_output.agent_infos
+    entry = next(each for each in request.unity_output.rl_output.agent_infos if each.key == name)
     sensors = [
         ObservationSpec(
             tuple(given.shape),
             tuple(map(DimensionProperty, given.dimension_properties or [0] * len(given.shape))),
-            ObservationType(int(sensor.goal)),
+            ObservationType(given.observation_type == GOAL_SIGNAL),
             given.name,
         )
-        for given, sensor in zip(
-            next(entry for entry in entries if entry.key == name).value.value[0].observations,
-            ours.observations,
-            strict=True,
-        )
+        for given in entry.value.value[0].observations
     ]
-    return BehaviorSpec(sensors, ActionSpec(ours.actions.continuous, ours.actions.branches))
+    return BehaviorSpec(sensors, ActionSpec(spec.actions.continuous, spec.actions.branches))
 
 
 def steps(name: str, spec: BehaviorSpec, report: Report) -> tuple[DecisionSteps, TerminalSteps]:
-    asking, ended = report.decisions.get(name), report.terminals.get(name)
+    """Return one behavior's part of a report."""
     decisions, terminals = DecisionSteps.empty(spec), TerminalSteps.empty(spec)
     decisions.group_id, terminals.group_id = [], []  # from a game they are always a list
-    if asking:
-        masks = [
-            ~asking.action_mask[:, start:end] for start, end in report.specs[name].actions.spans
-        ]
-        decisions = DecisionSteps(**_columns(name, spec, asking), action_mask=masks or None)
-    if ended:
-        terminals = TerminalSteps(**_columns(name, spec, ended), interrupted=ended.interrupted)
+    if given := report.decisions.get(name):
+        spans = report.specs[name].actions.spans
+        masks = [~given.action_mask[:, start:end] for start, end in spans]
+        decisions = DecisionSteps(**_columns(name, spec, given), action_mask=masks or None)
+    if given := report.terminals.get(name):
+        terminals = TerminalSteps(**_columns(name, spec, given), interrupted=given.interrupted)
     return decisions, terminals
 
 
 def _columns(name: str, spec: BehaviorSpec, steps: Steps) -> dict[str, Any]:
-    """Copies that a script may write to."""
+    """Return copies of the columns, because a script may write to them."""
     obs = []
     for sensor, column in zip(spec.observation_specs, steps.obs, strict=True):
         column = column / np.float32(255) if column.dtype == np.uint8 else column.copy()
-        turned = column.ndim == 4 and (
+        channels_last = column.ndim == 4 and (
             column.shape[1:] != sensor.shape or sensor.dimension_property == (2, 2, 1)
         )
-        obs.append(column.transpose(0, 2, 3, 1) if turned else column)
+        obs.append(column.transpose(0, 2, 3, 1) if channels_last else column)
     if not all(np.isfinite(column).all() for column in (*obs, steps.reward + steps.group_reward)):
         raise RuntimeError(f"An observation or a reward of '{name}' is NaN or infinite.")
     return {

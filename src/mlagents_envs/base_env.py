@@ -1,4 +1,4 @@
-"""The interface of an environment, in the spellings of every release since 0.14."""
+"""The interface of an environment, with the names of every release since 0.14."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -26,6 +26,7 @@ from mlagents_envs._steps import (
     TerminalStep,
     TerminalSteps,
 )
+from tiltyard.core.steps import Actions
 
 AgentId = GroupId = int
 BehaviorName = AgentGroup = str
@@ -55,7 +56,7 @@ __all__ = [
 
 
 class BaseEnv(ABC):
-    """A subclass defines its specs and its steps in one spelling, and gets the others."""
+    """An environment. A subclass defines the methods of one release, and inherits the others."""
 
     @abstractmethod
     def reset(self) -> None: ...
@@ -68,7 +69,7 @@ class BaseEnv(ABC):
 
     @abstractmethod
     def set_actions(self, behavior_name: str, action: Any) -> None:
-        """A row for each agent that asks for a decision. They hold for the next step only."""
+        """Set the actions of the next step, with a row for each agent that asks for a decision."""
 
     @abstractmethod
     def set_action_for_agent(self, behavior_name: str, agent_id: int, action: Any) -> None: ...
@@ -82,6 +83,7 @@ class BaseEnv(ABC):
         raise NotImplementedError(f"{type(self).__name__} needs the property `behavior_specs`.")
 
     def get_steps(self, behavior_name: str) -> tuple[DecisionSteps, TerminalSteps]:
+        """Return the agents that ask for a decision, and those whose episode has ended."""
         if not self._defines("get_step_result"):
             raise NotImplementedError(f"{type(self).__name__} needs the method `get_steps`.")
         return _steps.split(self.get_step_result(behavior_name))
@@ -105,15 +107,19 @@ class BaseEnv(ABC):
     def get_step_result(self, agent_group: str) -> BatchedStepResult:
         return _steps.join(*self.get_steps(agent_group))
 
-    def _give_actions(self, name: str, actions: ActionTuple, plain: bool) -> None:
-        """For the trainer: `set_actions` in the form that the subclass expects."""
-        rows: Any = actions.discrete if actions.discrete.shape[1] else actions.continuous
-        if not self._defines("get_steps"):  # then those that are done take a row too
-            live = ~np.asarray(self.get_step_result(name).done, bool)
-            padded = np.zeros((len(live), rows.shape[1]), rows.dtype)
-            padded[live], rows = rows, padded
+    def _set_trainer_actions(self, name: str, spec: BehaviorSpec, chosen: Actions | None) -> None:
+        """Call `set_actions` for Tiltyard's trainer, in the form that the subclass expects."""
+        actions = spec.action_spec.empty_action(0)
+        if chosen:
+            actions = ActionTuple(chosen.continuous.copy(), chosen.discrete.copy())
+        rows = actions.discrete if actions.discrete.shape[1] else actions.continuous
+        if not self._defines("get_steps"):  # in 0.14 and 0.15, agents that are done have rows too
+            done = np.asarray(self.get_step_result(name).done, bool)
+            padded = np.zeros((len(done), rows.shape[1]), rows.dtype)
+            padded[~done] = rows
+            rows = padded
         if len(rows):
-            self.set_actions(name, rows if plain else actions)
+            self.set_actions(name, rows if isinstance(spec, AgentGroupSpec) else actions)
 
     def _defines(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(BaseEnv, method)

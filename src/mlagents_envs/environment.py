@@ -1,6 +1,5 @@
 """A Unity player, or the Editor, stepped by a script."""
 
-import atexit
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mlagents_envs import _views
+from mlagents_envs._connection import Connected
 from mlagents_envs.base_env import (
     ActionTuple,
     BaseEnv,
@@ -19,7 +19,6 @@ from mlagents_envs.base_env import (
     DecisionSteps,
     TerminalSteps,
 )
-from mlagents_envs.communicator_objects import _classes
 from mlagents_envs.exception import (
     UnityActionException,
     UnityCommunicatorStoppedException,
@@ -40,8 +39,8 @@ from tiltyard.wire import messages, replies, requests
 logger = get_logger(__name__)
 
 
-class UnityEnvironment(BaseEnv):
-    """Blocks until the game has connected, and closes it when Python exits.
+class UnityEnvironment(Connected, BaseEnv):
+    """One game. The constructor starts it, and blocks until it has connected.
 
     Without a `file_name` it waits for the Editor. `args` is the old name of `additional_args`.
     """
@@ -68,14 +67,14 @@ class UnityEnvironment(BaseEnv):
         docker_training: bool = False,
         image_order: ImageOrder = "auto",
     ) -> None:
-        self._image_order = image_order
         if file_name is None and worker_id:
             raise UnityEnvironmentException("The Editor is one game, so its worker_id must be 0.")
         if docker_training:
             raise UnityEnvironmentException("docker_training is not supported. Use no_graphics.")
         if base_port is None:
             base_port = self.BASE_ENVIRONMENT_PORT if file_name else self.DEFAULT_EDITOR_PORT
-        self._worker_id, self._timeout = worker_id, timeout_wait
+        self._worker_id = worker_id
+        self._timeout = timeout_wait
         self._channels = SideChannelManager(side_channels)
         self._specs: dict[str, BehaviorSpec] = {}
         self._steps: dict[str, tuple[DecisionSteps, TerminalSteps]] = {}
@@ -83,7 +82,7 @@ class UnityEnvironment(BaseEnv):
         self._joined: set[str] = set()  # behaviors read by `get_step_result` in this step
         self._started = False
         with _translated(worker_id):
-            self._session: Session | None = Session(
+            session = Session(
                 os.fspath(file_name) if file_name else None,
                 base_port + worker_id,
                 "--mlagents-port",
@@ -92,14 +91,10 @@ class UnityEnvironment(BaseEnv):
                 arguments=additional_args or args or (),
                 show_output=logger.level <= logging.DEBUG,
             )
-            atexit.register(self._close)
-            if file_name is None:
-                logger.info("Listening on port %d. Press Play in the Unity Editor.", base_port)
-            try:
-                self._shake_hands(self._session, seed, num_areas)
-            except BaseException:
-                self._close()
-                raise
+            with self._handshake(session):
+                if file_name is None:
+                    logger.info("Listening on port %d. Press Play in the Unity Editor.", base_port)
+                self._greet(session, seed, num_areas, image_order)
 
     @property
     def behavior_specs(self) -> Mapping[str, BehaviorSpec]:
@@ -107,19 +102,19 @@ class UnityEnvironment(BaseEnv):
         return BehaviorMapping(self._specs)
 
     def reset(self) -> None:
-        self._exchange(replies.reset(bytes(self._channels.generate_side_channel_messages())))
+        """Start new episodes, and wait until an agent asks for a decision."""
+        self._exchange(replies.reset(self._outgoing_frames()))
 
     def step(self) -> None:
+        """Send the actions, and wait for the next decision. Actions that were not set are zeros."""
         if not self._started:
             return self.reset()
         actions = {}
-        for name, (asking, _) in self._steps.items():
-            if n := len(asking):
+        for name, (decisions, _) in self._steps.items():
+            if n := len(decisions):
                 given = self._actions.get(name) or self._specs[name].action_spec.empty_action(n)
                 actions[name] = Actions(given.continuous, given.discrete)
-        return self._exchange(
-            replies.step(actions, bytes(self._channels.generate_side_channel_messages()))
-        )
+        return self._exchange(replies.step(actions, self._outgoing_frames()))
 
     def get_steps(self, behavior_name: str) -> tuple[DecisionSteps, TerminalSteps]:
         if behavior_name not in self._steps:
@@ -133,52 +128,50 @@ class UnityEnvironment(BaseEnv):
         return super().get_step_result(agent_group)
 
     def set_actions(self, behavior_name: str, action: Any) -> None:
-        asking, ended = self.get_steps(behavior_name)
-        if behavior_name in self._joined and np.ndim(action) and len(action) > len(asking):
-            action = action[len(ended) :]  # in 0.14 and 0.15 those that are done have rows too
+        decisions, terminals = self.get_steps(behavior_name)
+        if behavior_name in self._joined and np.ndim(action) and len(action) > len(decisions):
+            action = action[len(terminals) :]  # in 0.14 and 0.15 those that are done have rows too
         spec = self._specs[behavior_name].action_spec
-        self._actions[behavior_name] = spec._validate_action(action, len(asking), behavior_name)
+        self._actions[behavior_name] = spec._validate_action(action, len(decisions), behavior_name)
 
     def set_action_for_agent(self, behavior_name: str, agent_id: int, action: Any) -> None:
-        (asking, ended), spec = (
-            self.get_steps(behavior_name),
-            self._specs[behavior_name].action_spec,
-        )
+        decisions, terminals = self.get_steps(behavior_name)
+        spec = self._specs[behavior_name].action_spec
         action = action if isinstance(action, ActionTuple) else np.atleast_2d(action)
         action = spec._validate_action(action, 1, behavior_name)
-        if (row := asking.agent_id_to_index.get(agent_id)) is not None:
-            rows = self._actions.setdefault(behavior_name, spec.empty_action(len(asking)))
-            rows.continuous[row], rows.discrete[row] = action.continuous[0], action.discrete[0]
-        elif not (behavior_name in self._joined and agent_id in ended.agent_id_to_index):
+        row = decisions.agent_id_to_index.get(agent_id)
+        if row is not None:
+            rows = self._actions.setdefault(behavior_name, spec.empty_action(len(decisions)))
+            rows.continuous[row] = action.continuous[0]
+            rows.discrete[row] = action.discrete[0]
+        elif not (behavior_name in self._joined and agent_id in terminals.agent_id_to_index):
             raise IndexError(f"Agent {agent_id} has not asked for a decision in this step.")
 
-    def close(self) -> None:
-        self._open()
-        self._close()
-
-    def _shake_hands(self, session: Session, seed: int, num_areas: int) -> None:
-        request = session.receive(self._timeout)
-        greeting = requests.read_greeting(requests.parse(request))
-        init = (
-            _classes().UnityMessageProto.FromString(request).unity_output.rl_initialization_output
-        )
-        self.academy_capabilities = init.capabilities
-        self._decoder = requests.Decoder(greeting, self._image_order)
+    def _greet(self, session: Session, seed: int, num_areas: int, image_order: ImageOrder) -> None:
+        request = requests.parse(session.receive(self._timeout))
+        greeting = requests.read_greeting(request)
+        self.academy_capabilities = request.unity_output.rl_initialization_output.capabilities
+        self._decoder = requests.Decoder(greeting, image_order)
         if greeting.release == requests.RELEASE_OF_BOTH_ORDERS:
-            order = "chw" if self._image_order == "chw" else "hwc"
+            order = "chw" if image_order == "chw" else "hwc"
             logger.info("Reading uncompressed images as %s. See `image_order`.", order)
         session.exchange(replies.welcome(seed, num_areas), self._timeout)
         logger.info(
-            "Connected to Unity environment with package version %s and communication version %s",
-            *(greeting.package, greeting.protocol),
+            f"Connected to Unity environment with package version {greeting.package} and "
+            f"communication version {greeting.protocol}"
         )
+
+    def _outgoing_frames(self) -> bytes:
+        return bytes(self._channels.generate_side_channel_messages())
 
     def _exchange(self, reply: bytes) -> None:
         with _translated(self._worker_id):
-            request = requests.parse(self._open().exchange(reply, self._timeout))
+            request = requests.parse(self._open_session().exchange(reply, self._timeout))
         if request.header.status != messages.OK:
             raise UnityCommunicatorStoppedException("The game has quit.")
-        self._started, self._actions, self._joined = True, {}, set()
+        self._started = True
+        self._actions.clear()
+        self._joined.clear()
         try:
             report = self._decoder.decode(request)
         except GameError as error:
@@ -190,14 +183,3 @@ class UnityEnvironment(BaseEnv):
             self._steps[name] = _views.steps(name, self._specs[name], report)
         if report.messages:
             self._channels.process_side_channel_message(report.messages)
-
-    def _open(self) -> Session:
-        if self._session is None:
-            raise UnityEnvironmentException("This environment has been closed.")
-        return self._session
-
-    def _close(self) -> None:
-        session, self._session = self._session, None
-        atexit.unregister(self._close)
-        if session:
-            session.close()

@@ -7,7 +7,7 @@ from tiltyard.core.errors import GameError, GameTimeoutError, PortInUseError
 
 
 class UnityException(Exception):
-    """The base of the rest."""
+    """The base of all exceptions in this package."""
 
 
 class UnityEnvironmentException(UnityException):
@@ -15,7 +15,7 @@ class UnityEnvironmentException(UnityException):
 
 
 class UnityCommunicationException(UnityException):
-    """A message went the wrong way."""
+    """The game sent a message on a channel that only sends."""
 
 
 class UnityCommunicatorStoppedException(UnityException):
@@ -43,6 +43,8 @@ class UnityPolicyException(UnityException):
 
 
 class UnityWorkerInUseException(UnityException):
+    """Another program listens on the game's port."""
+
     def __init__(self, worker_id: int) -> None:
         super().__init__(
             f"The port of worker {worker_id} is in use. Close the environment that has it, or give "
@@ -52,6 +54,7 @@ class UnityWorkerInUseException(UnityException):
 
 @contextmanager
 def _translated(worker_id: int) -> Iterator[None]:
+    """Raise ML-Agents' exceptions in place of Tiltyard's errors."""
     try:
         yield
     except PortInUseError as error:

@@ -36,7 +36,7 @@ def get_logger(name: str) -> logging.Logger:
 
 
 def set_log_level(log_level: int) -> None:
-    """For the loggers from `get_logger`, both earlier and later ones."""
+    """Set the level of all loggers from `get_logger`, including later ones."""
     _handler.setLevel(log_level)
     form = DEBUG_LOG_FORMAT if log_level == DEBUG else LOG_FORMAT
     _handler.setFormatter(PrintableFormatter(form, DATE_FORMAT))

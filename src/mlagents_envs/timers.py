@@ -4,6 +4,7 @@ import functools
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,8 @@ R = TypeVar("R")
 
 @dataclass
 class TimerNode:
+    """The seconds and the calls of one timer, and the timers inside it."""
+
     total: float = 0.0
     count: int = 0
     is_parallel: bool = False
@@ -26,14 +29,16 @@ class TimerNode:
         return self.children.setdefault(name, TimerNode())
 
     def add_time(self, elapsed: float) -> None:
-        self.total, self.count = self.total + elapsed, self.count + 1
+        self.total += elapsed
+        self.count += 1
 
     def merge(
         self, other: "TimerNode", root_name: str | None = None, is_parallel: bool = True
     ) -> None:
         """Add another tree to this node, or to its child `root_name`."""
         node = self.get_child(root_name) if root_name else self
-        node.total, node.count = node.total + other.total, node.count + other.count
+        node.total += other.total
+        node.count += other.count
         node.is_parallel |= is_parallel
         for name, child in other.children.items():
             node.merge(child, name, is_parallel)
@@ -41,6 +46,8 @@ class TimerNode:
 
 @dataclass
 class GaugeNode:
+    """The latest, the smallest and the largest value of one gauge."""
+
     value: float
     min_value: float = float("inf")
     max_value: float = float("-inf")
@@ -54,7 +61,8 @@ class GaugeNode:
         self.merge(GaugeNode(new_value, new_value, new_value, 1))
 
     def merge(self, other: "GaugeNode") -> None:
-        self.value, self.count = other.value, self.count + other.count
+        self.value = other.value
+        self.count += other.count
         self.min_value = min(self.min_value, other.min_value)
         self.max_value = max(self.max_value, other.max_value)
 
@@ -68,11 +76,14 @@ class GaugeNode:
 
 
 class TimerStack:
+    """One thread's tree of timers, the timers that are running now, and its gauges."""
+
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self.root, self.start_time = TimerNode(), time.perf_counter()
+        self.root = TimerNode()
+        self.start_time = time.perf_counter()
         self.stack = [self.root]
         self.gauges: dict[str, GaugeNode] = {}
         self.metadata = {
@@ -91,13 +102,15 @@ class TimerStack:
             self.stack.pop()
 
     def get_root(self) -> TimerNode:
-        self.root.total, self.root.count = time.perf_counter() - self.start_time, 1
+        self.root.total = time.perf_counter() - self.start_time
+        self.root.count = 1
         return self.root
 
     def get_timing_tree(self, node: TimerNode | None = None) -> dict[str, Any]:
         tree: dict[str, Any] = {}
         if node is None:
-            node, ended = self.get_root(), {"end_time_seconds": str(int(time.time()))}
+            node = self.get_root()
+            ended = {"end_time_seconds": str(int(time.time()))}
             tree = {"name": "root", "metadata": self.metadata | ended}
             if self.gauges:
                 tree["gauges"] = {name: gauge.as_dict() for name, gauge in self.gauges.items()}
@@ -117,12 +130,11 @@ class TimerStack:
         self.metadata[key] = value
 
 
-_stacks: dict[int | None, TimerStack] = {}
+_stacks: dict[int | None, TimerStack] = defaultdict(TimerStack)
 
 
 def _stack(given: TimerStack | None) -> TimerStack:
-    thread = threading.get_ident()
-    return given or _stacks.get(thread) or _stacks.setdefault(thread, TimerStack())
+    return given or _stacks[threading.get_ident()]
 
 
 def get_timer_stack_for_thread(t: threading.Thread) -> TimerStack | None:
@@ -131,8 +143,10 @@ def get_timer_stack_for_thread(t: threading.Thread) -> TimerStack | None:
 
 @contextmanager
 def hierarchical_timer(name: str, timer_stack: TimerStack | None = None) -> Iterator[TimerNode]:
+    """Time a block, as a child of the timer that is running."""
     stack = _stack(timer_stack)
-    node, started = stack.push(name), time.perf_counter()
+    node = stack.push(name)
+    started = time.perf_counter()
     try:
         yield node
     finally:
@@ -141,6 +155,8 @@ def hierarchical_timer(name: str, timer_stack: TimerStack | None = None) -> Iter
 
 
 def timed(func: Callable[P, R]) -> Callable[P, R]:
+    """Time each call of a function, under its name."""
+
     @functools.wraps(func)
     def timing(*args: P.args, **kwargs: P.kwargs) -> R:
         with hierarchical_timer(func.__qualname__):

@@ -1,4 +1,4 @@
-"""The brain API of 2017 and 2018, for builds that speak API-2 or API-4, as a view of Tiltyard."""
+"""The brain API of 2017 and 2018, for builds that speak API-2 or API-4, built on Tiltyard."""
 
 from unityagents.brain import BrainInfo, BrainParameters
 from unityagents.curriculum import Curriculum

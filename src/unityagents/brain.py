@@ -6,7 +6,7 @@ from tiltyard.wire.legacy.brains import Brain, BrainState
 
 
 class BrainInfo:
-    """One row or entry for each agent. Images are float64 (n, height, width, 1 or 3) in [0, 1]."""
+    """One step of a brain's n agents. Images are float64 (n, height, width, 1 or 3) in [0, 1]."""
 
     def __init__(
         self,
@@ -24,9 +24,13 @@ class BrainInfo:
         self.visual_observations = self.observations = visual_observation
         self.vector_observations = self.states = vector_observation
         self.previous_vector_actions = self.previous_actions = vector_action
-        self.text_observations, self.previous_text_actions = text_observations, text_action
-        self.memories, self.rewards, self.agents = memory, reward, agents
-        self.local_done, self.max_reached = local_done, max_reached
+        self.text_observations = text_observations
+        self.previous_text_actions = text_action
+        self.memories = memory
+        self.rewards = reward
+        self.agents = agents
+        self.local_done = local_done
+        self.max_reached = max_reached
 
 
 def _info(brain: Brain, state: BrainState) -> BrainInfo:
@@ -35,24 +39,25 @@ def _info(brain: Brain, state: BrainState) -> BrainInfo:
         for rgb, camera in zip(state.images, brain.cameras, strict=True)
     ]
     return BrainInfo(
-        images,
-        state.vectors,
-        state.texts,
-        state.memories,
-        state.rewards,
-        state.agents,
-        state.done,
-        state.previous_actions,
-        state.previous_texts,
-        state.max_reached,
+        visual_observation=images,
+        vector_observation=state.vectors,
+        text_observations=state.texts,
+        memory=state.memories,
+        reward=state.rewards,
+        agents=state.agents,
+        local_done=state.done,
+        vector_action=state.previous_actions,
+        text_action=state.previous_texts,
+        max_reached=state.max_reached,
     )
 
 
 class BrainParameters:
+    """What the agents of a brain observe, and which actions they have."""
+
     def __init__(self, brain_name: str, brain: Brain) -> None:
-        state_type, action_type = (
-            "discrete" if d else "continuous" for d in (brain.discrete_state, brain.discrete_action)
-        )
+        state_type = "discrete" if brain.discrete_state else "continuous"
+        action_type = "discrete" if brain.discrete_action else "continuous"
         self.brain_name = brain_name
         self.vector_observation_space_size = self.state_space_size = brain.state_size
         self.vector_observation_space_type = self.state_space_type = state_type

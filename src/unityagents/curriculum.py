@@ -20,14 +20,15 @@ class _Number(int):
 
 
 class Curriculum:
-    """With no `location` it has no lessons, and gives no parameters."""
+    """The lessons in the file at `location`. Without a file it gives no parameters."""
 
     def __init__(
         self, location: str | os.PathLike[str] | None, default_reset_parameters: Mapping[str, float]
     ) -> None:
         self.data = None if location is None else _read(Path(location), default_reset_parameters)
         self.max_lesson_number = len(self.data["thresholds"]) if self.data else 0
-        self.lesson_number, self.lesson_length, self.smoothing_value = 0, 0, 0.0
+        self.lesson_number = self.lesson_length = 0
+        self.smoothing_value = 0.0
 
     @property
     def measure(self) -> str | None:
@@ -38,9 +39,11 @@ class Curriculum:
         return _Number(self.lesson_number)
 
     def set_lesson_number(self, value: int) -> None:
-        self.lesson_number, self.lesson_length = max(0, min(value, self.max_lesson_number)), 0
+        self.lesson_number = max(0, min(value, self.max_lesson_number))
+        self.lesson_length = 0
 
     def increment_lesson(self, progress: float | None) -> None:
+        """Go to the next lesson if `progress` is above this lesson's threshold."""
         if not self.data or progress is None:
             return
         if self.data["signal_smoothing"]:
@@ -51,6 +54,7 @@ class Curriculum:
             self.set_lesson_number(self.lesson_number + 1)
 
     def get_config(self, lesson: int | None = None) -> dict[str, float]:
+        """Return the reset parameters of a lesson, by default of the current one."""
         at = self.lesson_number if lesson is None else max(0, min(lesson, self.max_lesson_number))
         return {k: values[at] for k, values in self.data["parameters"].items()} if self.data else {}
 

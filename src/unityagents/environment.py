@@ -1,6 +1,5 @@
 """A build of API-2 or API-4, stepped by a script."""
 
-import atexit
 import math
 import os
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mlagents_envs._connection import Connected
 from mlagents_envs.exception import _translated
 from tiltyard.core.errors import listing
 from tiltyard.core.games import GameQuit
@@ -24,8 +24,8 @@ from unityagents.exception import UnityActionException, UnityEnvironmentExceptio
 _TIMEOUT_S = 30.0
 
 
-class UnityEnvironment:
-    """It speaks whichever protocol the game does. Without a `file_name` it waits for the Editor."""
+class UnityEnvironment(Connected):
+    """One game of either protocol. Without a `file_name` it waits for the Editor."""
 
     def __init__(
         self,
@@ -39,21 +39,17 @@ class UnityEnvironment:
     ) -> None:
         if docker_training:
             raise UnityEnvironmentException("docker_training is not supported. Use no_graphics.")
-        self._worker_id, self.port = worker_id, base_port + worker_id
+        self._worker_id = worker_id
+        self.port = base_port + worker_id
         with _translated(worker_id):
             name = os.fspath(file_name) if file_name else None
-            self._session: Session | None = Session(
-                name, self.port, "--port", graphics=not no_graphics
-            )
-            atexit.register(self._close)
-            try:
-                self._codec = _shake_hands(self._session, seed)
+            session = Session(name, self.port, "--port", graphics=not no_graphics)
+            with self._handshake(session):
+                self._codec = _greet(session, seed)
                 academy = self._codec.academy
                 self.curriculum = self._curriculum = Curriculum(curriculum, academy.parameters)
-            except BaseException:
-                self._close()
-                raise
-        self.academy_name, self.logfile_path = academy.name, academy.log_path
+        self.academy_name = academy.name
+        self.logfile_path = academy.log_path
         self.brains = {name: BrainParameters(name, brain) for name, brain in academy.brains.items()}
         self.brain_names = list(academy.brains)
         self.external_brain_names = [name for name, b in academy.brains.items() if b.external]
@@ -76,7 +72,10 @@ class UnityEnvironment:
         *,
         progress: float | None = None,
     ) -> dict[str, BrainInfo]:
-        """Without `config` the curriculum gives it. For API-2 the third argument is `progress`."""
+        """Start new episodes with the reset parameters in `config`, or else in the curriculum.
+
+        For API-2 the third argument is `progress`.
+        """
         if config is None and (progress is not None or self._is_api2):
             config = self.curriculum.get_lesson(lesson if progress is None else progress)
         elif config is None:
@@ -102,39 +101,37 @@ class UnityEnvironment:
         action: Any = None,
         value: Any = None,
     ) -> dict[str, BrainInfo]:
-        """Each is a dict by brain, or with one external brain just its values. Missing are zeros.
+        """Send the actions, and return each brain's next step.
 
-        For API-2 the third argument is `value`.
+        Each argument is a dict by brain, or just the values if there is one external brain. What
+        is left out is sent as zeros. For API-2 the third argument is `value`.
         """
-        self._open()
+        self._open_session()
         if self.global_done is not False:
             raise UnityActionException("Call reset first, and again whenever global_done is set.")
         if self._is_api2:
-            value, text_action = text_action if value is None else value, None
-        actions, memories, values, texts = map(
-            self._by_brain,
-            (action if vector_action is None else vector_action, memory, value, text_action),
-        )
+            value = text_action if value is None else value
+            text_action = None
+        actions = self._by_brain(action if vector_action is None else vector_action)
+        memories = self._by_brain(memory)
+        values = self._by_brain(value)
+        texts = self._by_brain(text_action)
         orders = {}
         for name in self.external_brain_names:
-            brain, n = self._codec.academy.brains[name], self._counts.get(name, 0)
-            memory_size = (
-                brain.memory_size if self._is_api2 else _flat(memories.get(name)).size // (n or 1)
-            )
+            brain = self._codec.academy.brains[name]
+            n = self._counts.get(name, 0)
+            memory = _flat(memories.get(name))
+            memory_size = brain.memory_size if self._is_api2 else memory.size // (n or 1)
             text = texts.get(name) or ""
             orders[name] = Orders(
-                _rows(name, "action", actions.get(name), n, brain.action_columns),
-                _rows(name, "memory", memories.get(name), n, memory_size),
-                _rows(name, "value", values.get(name), n, 1).ravel().tolist(),
-                [text] * n if isinstance(text, str) else text,
+                actions=_rows(name, "action", actions.get(name), n, brain.action_columns),
+                memories=_rows(name, "memory", memory, n, memory_size),
+                values=_rows(name, "value", values.get(name), n, 1).ravel().tolist(),
+                texts=[text] * n if isinstance(text, str) else text,
             )
             if len(orders[name].texts) != n:
                 raise UnityActionException(f"'{name}' needs {n} text actions, one for each agent.")
         return self._exchange(self._codec.step(orders))
-
-    def close(self) -> None:
-        self._open()
-        self._close()
 
     def _by_brain(self, given: Any) -> Mapping[str, Any]:
         external = self.external_brain_names
@@ -153,27 +150,18 @@ class UnityEnvironment:
     def _exchange(self, reply: bytes) -> dict[str, BrainInfo]:
         try:
             with _translated(self._worker_id):  # API-4 waits for ever, as in a paused Editor
-                request = self._open().exchange(reply, _TIMEOUT_S if self._is_api2 else math.inf)
+                timeout = _TIMEOUT_S if self._is_api2 else math.inf
+                request = self._open_session().exchange(reply, timeout)
                 self.global_done, states = self._codec.read(request)
         except GameQuit:
             raise KeyboardInterrupt from None  # which the scripts of that time save on
         self._counts = {name: len(state.agents) for name, state in states.items()}
         return {name: _info(self._codec.academy.brains[name], s) for name, s in states.items()}
 
-    def _open(self) -> Session:
-        if self._session is None:
-            raise UnityEnvironmentException("This environment has been closed.")
-        return self._session
 
-    def _close(self) -> None:
-        session, self._session = self._session, None
-        atexit.unregister(self._close)
-        if session:
-            session.close()
-
-
-def _shake_hands(session: Session, seed: int) -> Codec:
-    if not (codec := old_codec(session.receive(_TIMEOUT_S))):
+def _greet(session: Session, seed: int) -> Codec:
+    codec = old_codec(session.receive(_TIMEOUT_S))
+    if not codec:
         raise UnityEnvironmentException(
             "The game speaks neither API-2 nor API-4. For ML-Agents 1.0 and later, use "
             "mlagents_envs.environment.UnityEnvironment."
@@ -189,7 +177,9 @@ def _flat(given: Any) -> NDArray[np.float64]:
 
 
 def _rows(brain: str, kind: str, given: Any, n: int, width: int) -> NDArray[np.float64]:
-    if not (values := _flat(given)).size:
+    """Return `given` as [n, width], or zeros if it is empty."""
+    values = _flat(given)
+    if not values.size:
         return np.zeros((n, width))
     if values.size != n * width:
         raise UnityActionException(

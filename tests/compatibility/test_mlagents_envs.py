@@ -66,6 +66,28 @@ def test_one_script_gives_identical_arrays_here_and_under_the_real_package(peer_
     assert ours.splitlines() == theirs.splitlines()
 
 
+MESSAGES = {
+    "agent_action": "AgentActionProto",
+    "agent_info": "AgentInfoProto",
+    "agent_info_action_pair": "AgentInfoActionPairProto",
+    "brain_parameters": "ActionSpecProto BrainParametersProto",
+    "capabilities": "UnityRLCapabilitiesProto",
+    "custom_reset_parameters": "CustomResetParametersProto",
+    "demonstration_meta": "DemonstrationMetaProto",
+    "engine_configuration": "EngineConfigurationProto",
+    "header": "HeaderProto",
+    "observation": "ObservationProto",
+    "training_analytics": "TrainingEnvironmentInitialized TrainingBehaviorInitialized",
+    "unity_input": "UnityInputProto",
+    "unity_message": "UnityMessageProto",
+    "unity_output": "UnityOutputProto",
+    "unity_rl_initialization_input": "UnityRLInitializationInputProto",
+    "unity_rl_initialization_output": "UnityRLInitializationOutputProto",
+    "unity_rl_input": "UnityRLInputProto",
+    "unity_rl_output": "UnityRLOutputProto",
+}
+
+
 def test_the_message_classes_are_those_of_the_real_package(peer_python):
     script = """if True:
         import importlib, sys
@@ -80,11 +102,7 @@ def test_the_message_classes_are_those_of_the_real_package(peer_python):
             found = getattr(importlib.import_module(f"mlagents_envs.communicator_objects.{module}_pb2"), name)
             print(found) if isinstance(found, int) else show(found.DESCRIPTOR)
     """  # noqa: E501
-    from mlagents_envs.communicator_objects import _MODULES
-
-    names = [
-        f"{module}:{name}" for module, own in _MODULES.items() for name in own if "." not in name
-    ]
+    names = [f"{module}:{name}" for module, own in MESSAGES.items() for name in own.split()]
     names += [
         "command:RESET",
         "observation:PNG",

@@ -61,7 +61,7 @@ def _conversation(data):
 
 
 def _api2(data):
-    """Only what its connection has framed reaches the dialect."""
+    """Only what its connection has framed reaches the protocol adapter."""
     connection = api2.Connection()
     found = [each for piece in data.split(THEN) for _, each in connection.receive(piece)]
     _conversation(THEN.join(found))

@@ -2,6 +2,7 @@ import struct
 from uuid import UUID
 
 import pytest
+from google.protobuf import any_pb2
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,8 +12,6 @@ from tiltyard.core.steps import Sampler
 from tiltyard.side_channels import FloatProperties, Reader, SideChannel, TrainingAnalytics, Writer
 from tiltyard.wire import channels
 from tiltyard.wire.framing import frame, frames
-
-from support.client import TYPED
 
 FLOATS = st.floats(width=32, allow_nan=False)
 VALUES = st.one_of(
@@ -93,7 +92,7 @@ def test_an_analytics_event_is_a_protobuf_any():
     analytics = TrainingAnalytics()
     analytics.behavior_initialized(trainer_type="ppo")
     ((_, payload),) = frames(channels.Switchboard([analytics]).outgoing())
-    event = TYPED.Any.FromString(payload)
+    event = any_pb2.Any.FromString(payload)
     assert event.type_url == "type.googleapis.com/communicator_objects.TrainingBehaviorInitialized"
     assert event.value == b"\x12\x03ppo"
 

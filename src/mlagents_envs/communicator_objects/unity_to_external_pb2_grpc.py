@@ -4,13 +4,15 @@ from typing import Any
 
 import grpc
 
-from mlagents_envs.communicator_objects import _classes
+from mlagents_envs.communicator_objects import _CLASSES
 
 _SERVICE = "communicator_objects.UnityToExternalProto"
-_Message = _classes().UnityMessageProto
+_Message = _CLASSES.UnityMessageProto
 
 
 class UnityToExternalProtoStub:
+    """A game's end: `Exchange` sends a request and returns the reply."""
+
     def __init__(self, channel: grpc.Channel) -> None:
         self.Exchange: Any = channel.unary_unary(
             f"/{_SERVICE}/Exchange", _Message.SerializeToString, _Message.FromString
@@ -18,6 +20,8 @@ class UnityToExternalProtoStub:
 
 
 class UnityToExternalProtoServicer:
+    """The base of a trainer's end. A subclass defines `Exchange`."""
+
     def Exchange(self, request: Any, context: grpc.ServicerContext) -> Any:
         context.abort(grpc.StatusCode.UNIMPLEMENTED, "A subclass must define Exchange.")
 

@@ -1,4 +1,4 @@
-"""The library whose spaces a script expects: Gym where it still uses that, else Gymnasium."""
+"""Imports Gym if it is installed, and otherwise Gymnasium, as `gym`."""
 
 import importlib
 import importlib.util
@@ -15,10 +15,17 @@ gym: Any = importlib.import_module(_NAME)
 
 
 def action_space(spec: ActionSpec) -> Any:
-    branches, spaces = spec.discrete_branches, gym.spaces
-    parts = [spaces.Box(-1, 1, (spec.continuous_size,), np.float32)] if spec.continuous_size else []
-    if branches:
-        parts.append(
-            spaces.MultiDiscrete(branches) if branches[1:] else spaces.Discrete(branches[0])
-        )
-    return spaces.Tuple(parts) if parts[1:] else parts[0]
+    """Return a Box, a Discrete or a MultiDiscrete, or a Tuple if the actions are of both kinds."""
+    parts = []
+    if spec.continuous_size:
+        parts.append(gym.spaces.Box(-1, 1, (spec.continuous_size,), np.float32))
+    if spec.discrete_size == 1:
+        parts.append(gym.spaces.Discrete(spec.discrete_branches[0]))
+    elif spec.discrete_size:
+        parts.append(gym.spaces.MultiDiscrete(spec.discrete_branches))
+    return combined(parts)
+
+
+def combined(spaces: list[Any]) -> Any:
+    """Return the only space, or a Tuple of several."""
+    return gym.spaces.Tuple(spaces) if len(spaces) > 1 else spaces[0]

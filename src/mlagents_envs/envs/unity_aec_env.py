@@ -1,4 +1,4 @@
-"""The agents one after another. The game steps when the last has acted."""
+"""PettingZoo's AEC interface: the agents take turns, and the game steps after the last one."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +7,7 @@ from mlagents_envs.envs.unity_pettingzoo_base_env import Record, UnityPettingzoo
 
 
 class UnityAECEnv(UnityPettingzooBaseEnv):
-    """An agent that ends and begins again in one step has two turns, and is done in the first."""
+    """A game in turns. An agent that ends an episode and begins the next in one step has two."""
 
     @property
     def agent_selection(self) -> str | None:
@@ -20,13 +20,13 @@ class UnityAECEnv(UnityPettingzooBaseEnv):
             yield self._waiting[0].agent
 
     def step(self, action: Any) -> None:
-        """None for an agent that is done."""
+        """Act for the agent whose turn it is. The action is None if that agent is done."""
         turn = self._waiting[0]
         if not turn.done:
             self._act(turn.agent, action)
         del self._waiting[0]
         if turn.done:
-            self._show_next_turn(turn.agent)
+            self._set_next_turn(turn.agent)
         if not self._waiting:
             self._advance()
 
@@ -42,14 +42,16 @@ class UnityAECEnv(UnityPettingzooBaseEnv):
         obs, reward, done, info = self.observe(self._waiting[0].agent)
         return obs if observe else None, reward, done, info
 
-    def _show(self, records: list[Record]) -> None:
-        super()._show(records)
+    def _set_records(self, records: list[Record]) -> None:
+        super()._set_records(records)
         self._waiting = list(records)
 
-    def _show_next_turn(self, agent: str) -> None:
+    def _set_next_turn(self, agent: str) -> None:
         turn = next((record for record in self._waiting if record.agent == agent), None)
         if turn is None:
             self._live.remove(agent)
             return
-        self._observations[agent], self.rewards[agent] = turn.observation, turn.reward
-        self.dones[agent], self.infos[agent] = turn.done, turn.info
+        self._observations[agent] = turn.observation
+        self.rewards[agent] = turn.reward
+        self.dones[agent] = turn.done
+        self.infos[agent] = turn.info

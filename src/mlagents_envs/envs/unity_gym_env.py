@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlagents_envs.base_env import ActionTuple, BaseEnv, DecisionSteps, TerminalSteps
+from mlagents_envs.base_env import BaseEnv
 from mlagents_envs.envs._gym import action_space, gym
 from mlagents_envs.logging_util import get_logger
 
@@ -32,7 +32,7 @@ class ActionFlattener:
 
 
 class UnityToGymWrapper(gym.Env):  # type: ignore[misc]
-    """The observation is the first image, or else all vectors joined.
+    """A game with one agent. The observation is its first image, or else all its vectors joined.
 
     With `allow_multiple_obs` it is a list: all images, and then those vectors.
     """
@@ -48,7 +48,8 @@ class UnityToGymWrapper(gym.Env):  # type: ignore[misc]
         allow_multiple_obs: bool = False,
         action_space_seed: int | None = None,
     ) -> None:
-        self._env, self._several = unity_env, allow_multiple_obs
+        self._env = unity_env
+        self._allow_multiple_obs = allow_multiple_obs
         if not unity_env.behavior_specs:
             unity_env.step()
         if len(unity_env.behavior_specs) != 1:
@@ -62,15 +63,15 @@ class UnityToGymWrapper(gym.Env):  # type: ignore[misc]
         actions = self.group_spec.action_spec
         if not (actions.is_discrete() or actions.is_continuous()):
             raise UnityGymException("This wrapper takes continuous or discrete actions, not both.")
-        self.uint8_visual, self.visual_obs = uint8_visual, None
+        self.uint8_visual = uint8_visual
         self.reset()
 
-        flatten = flatten_branched and actions.discrete_size > 1
-        self._flattener = ActionFlattener(actions.discrete_branches) if flatten else None
         self.action_size = self.group_spec.action_size
-        self.action_space = (
-            self._flattener.action_space if self._flattener else action_space(actions)
-        )
+        self.action_space = action_space(actions)
+        self._flattener = None
+        if flatten_branched and actions.discrete_size > 1:
+            self._flattener = ActionFlattener(actions.discrete_branches)
+            self.action_space = self._flattener.action_space
         if action_space_seed is not None:
             self.action_space.seed(action_space_seed)
         top, kind = (255, np.uint8) if uint8_visual else (1, np.float32)
@@ -86,12 +87,11 @@ class UnityToGymWrapper(gym.Env):  # type: ignore[misc]
     def step(self, action: Any) -> GymStepResult:
         if self.game_over:
             raise UnityGymException("The episode has ended. Call reset before step.")
-        row = np.reshape(
-            self._flattener.lookup_action(action) if self._flattener else action,
-            (1, self.action_size),
-        )
-        discrete = self.group_spec.action_spec.is_discrete()
-        self._env.set_actions(self.name, ActionTuple(None, row) if discrete else ActionTuple(row))
+        if self._flattener:
+            action = self._flattener.lookup_action(action)
+        row = np.reshape(action, (1, self.action_size))
+        actions = self.group_spec.action_spec._validate_action(row, 1, self.name)
+        self._env.set_actions(self.name, actions)
         self._env.step()
         return self._outcome()
 
@@ -105,21 +105,17 @@ class UnityToGymWrapper(gym.Env):  # type: ignore[misc]
         logger.warning("A running game cannot be seeded. Give the seed to UnityEnvironment.")
 
     def _outcome(self) -> GymStepResult:
-        asking, ended = self._env.get_steps(self.name)
-        if (count := max(len(asking), len(ended))) > 1:
+        decisions, terminals = self._env.get_steps(self.name)
+        count = max(len(decisions), len(terminals))
+        if count > 1:
             raise UnityGymException(f"A Gym environment has one agent, and this game has {count}.")
-        self.game_over = len(ended) > 0
-        steps: DecisionSteps | TerminalSteps = ended if self.game_over else asking
-        images = [steps.obs[i][0] for i in self._images]
-        parts: list[Any] = (
-            [(255.0 * i).astype(np.uint8) for i in images] if self.uint8_visual else images
-        )
+        self.game_over = len(terminals) > 0
+        steps = terminals or decisions
+        parts = [steps.obs[i][0] for i in self._images]
+        if self.uint8_visual:
+            parts = [(255.0 * image).astype(np.uint8) for image in parts]
         self.visual_obs = parts[0] if parts else None
         if self._vectors:
             parts.append(np.concatenate([steps.obs[i][0] for i in self._vectors]))
-        return (
-            parts if self._several else parts[0],
-            steps.reward[0],
-            self.game_over,
-            {"step": steps},
-        )
+        observation = parts if self._allow_multiple_obs else parts[0]
+        return observation, steps.reward[0], self.game_over, {"step": steps}

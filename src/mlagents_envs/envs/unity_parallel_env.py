@@ -1,4 +1,4 @@
-"""All agents at once."""
+"""PettingZoo's parallel interface: all agents act at once."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,8 +7,9 @@ from mlagents_envs.envs.unity_pettingzoo_base_env import Record, UnityPettingzoo
 
 
 class UnityParallelEnv(UnityPettingzooBaseEnv):
-    """An agent that ends and begins again in one step is done, and yet stays in `agents`.
+    """A game in which each step takes the actions of all agents.
 
+    An agent that ends an episode and begins the next in one step is done, but stays in `agents`.
     Its reward is the last of the old episode, and its observation the first of the new one. The
     last observation is in its info, as `final_observation`.
     """
@@ -18,7 +19,7 @@ class UnityParallelEnv(UnityPettingzooBaseEnv):
         return self._observations
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
-        """Observations, rewards, dones and infos, by agent."""
+        """Return the observations, rewards, dones and infos, each by agent."""
         for agent, action in actions.items():
             if agent in self._deciding or not self.dones[agent]:
                 self._act(agent, action)
@@ -26,12 +27,12 @@ class UnityParallelEnv(UnityPettingzooBaseEnv):
         self._live = [agent for agent in self._live if agent in self._deciding]
         return self._observations, self.rewards, self.dones, self.infos
 
-    def _forget(self) -> None:
-        super()._forget()
+    def _clear_agents(self) -> None:
+        super()._clear_agents()
         self._first_rewards: dict[str, float] = {}  # which come with the agent's next record
 
-    def _show(self, records: list[Record]) -> None:
-        super()._show(records)
+    def _set_records(self, records: list[Record]) -> None:
+        super()._set_records(records)
         for agent in self.rewards.keys() & self._first_rewards.keys():
             self.rewards[agent] += self._first_rewards.pop(agent)
         self._deciding = {record.agent: record for record in records if not record.done}

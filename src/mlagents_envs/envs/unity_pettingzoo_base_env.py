@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlagents_envs.base_env import ActionTuple, BaseEnv, DecisionSteps, TerminalSteps
-from mlagents_envs.envs._gym import action_space, gym
+from mlagents_envs.envs._gym import action_space, combined, gym
 
 
 class Record(NamedTuple):
@@ -20,19 +20,21 @@ class Record(NamedTuple):
 
 
 class UnityPettingzooBaseEnv:
-    """An agent is called `<behavior>?agent_id=<id>`."""
+    """Keeps the latest record of each agent. An agent's name is `<behavior>?agent_id=<id>`."""
 
     def __init__(
         self, env: BaseEnv, seed: int | None = None, metadata: dict[str, Any] | None = None
     ) -> None:
-        self._env, self._seed, self.metadata = env, seed, metadata or {}
-        self._spaces: dict[str, tuple[Any, Any]] = {}  # by behavior
+        self._env = env
+        self._seed = seed
+        self.metadata = metadata or {}
+        self._observation_spaces: dict[str, Any] = {}  # by behavior
+        self._action_spaces: dict[str, Any] = {}
         self._closed = False
-        self.rewards: dict[str, float] = {}
         if not env.behavior_specs:
             env.step()
-        self._forget()
-        self._show(self._read())
+        self._clear_agents()
+        self._set_records(self._read())
 
     @property
     def agents(self) -> list[str]:
@@ -44,7 +46,7 @@ class UnityPettingzooBaseEnv:
 
     @property
     def possible_agents(self) -> list[str]:
-        """Those seen since the last reset."""
+        """The agents seen since the last reset."""
         return sorted(self._known)
 
     @property
@@ -57,29 +59,28 @@ class UnityPettingzooBaseEnv:
 
     @property
     def side_channel(self) -> dict[str, Any]:
-        """By the name of their class."""
+        """The side channels, by the name of their class."""
         manager = getattr(self._env, "_channels", None)
-        return (
-            {type(c).__name__: c for c in manager._side_channels_dict.values()} if manager else {}
-        )
+        channels = manager._side_channels_dict.values() if manager else ()
+        return {type(channel).__name__: channel for channel in channels}
 
     def observation_space(self, agent: str) -> Any:
-        return self._spaces[agent.rpartition("?agent_id=")[0]][0]
+        return self._observation_spaces[agent.rpartition("?agent_id=")[0]]
 
     def action_space(self, agent: str) -> Any:
-        return self._spaces[agent.rpartition("?agent_id=")[0]][1]
+        return self._action_spaces[agent.rpartition("?agent_id=")[0]]
 
     def reset(self) -> Any:
         self._env.reset()
-        self._forget()
+        self._clear_agents()
         latest = {record.agent: record for record in self._read()}  # not the end that it caused
-        self._show([record._replace(reward=0.0) for record in latest.values()])
+        self._set_records([record._replace(reward=0.0) for record in latest.values()])
 
     def seed(self, seed: int | None = None) -> None:
-        """Of the action spaces."""
+        """Seed the action spaces."""
         self._seed = seed
-        for _, actions in self._spaces.values():
-            actions.seed(seed)
+        for space in self._action_spaces.values():
+            space.seed(seed)
 
     def render(self, mode: str = "human") -> None:
         """The game has a window of its own."""
@@ -89,18 +90,16 @@ class UnityPettingzooBaseEnv:
             self._closed = True
             self._env.close()
 
-    def _forget(self) -> None:
+    def _clear_agents(self) -> None:
         self._known: dict[str, tuple[str, int]] = {}  # behavior and id
         self._live: list[str] = []
 
     def _act(self, agent: str, action: Any) -> None:
         if action is None:
             return
-        (behavior, number), space = self._known[agent], self.action_space(agent)
-        spec, hybrid = (
-            self._env.behavior_specs[behavior].action_spec,
-            isinstance(space, gym.spaces.Tuple),
-        )
+        behavior, number = self._known[agent]
+        space = self._action_spaces[behavior]
+        hybrid = isinstance(space, gym.spaces.Tuple)
         parts = zip(action, space, strict=True) if hybrid else [(action, space)]
         rows = []
         for value, part in parts:
@@ -108,15 +107,16 @@ class UnityPettingzooBaseEnv:
             if not part.contains(exact):
                 raise gym.error.Error(f"The action {action} is not in the space {space}.")
             rows.append(exact.reshape(1, -1))
-        given = ActionTuple(None, *rows) if spec.is_discrete() else ActionTuple(*rows)
-        self._env.set_action_for_agent(behavior, number, given)
+        spec = self._env.behavior_specs[behavior].action_spec
+        given = ActionTuple(rows[0], rows[1]) if hybrid else rows[0]
+        self._env.set_action_for_agent(behavior, number, spec._validate_action(given, 1, behavior))
 
     def _advance(self) -> None:
         self._env.step()
-        self._show(self._read())
+        self._set_records(self._read())
 
-    def _show(self, records: list[Record]) -> None:
-        """Of an agent that has ended and already decides again, the end is shown."""
+    def _set_records(self, records: list[Record]) -> None:
+        """Make these the current records. If an agent has two, the end of its episode is used."""
         first: dict[str, Record] = {}
         for record in records:
             first.setdefault(record.agent, record)
@@ -127,26 +127,23 @@ class UnityPettingzooBaseEnv:
         self.infos = {agent: record.info for agent, record in first.items()}
 
     def _read(self) -> list[Record]:
-        """An agent's end comes before its next decision."""
+        """Return the records of this step. An agent's end comes before its next decision."""
         records: list[Record] = []
         for behavior, spec in self._env.behavior_specs.items():
-            if behavior not in self._spaces:
-                parts = [
-                    gym.spaces.Box(-np.inf, np.inf, s.shape, np.float32)
-                    for s in spec.observation_specs
-                ]
-                self._spaces[behavior] = (
-                    gym.spaces.Tuple(parts) if parts[1:] else parts[0],
-                    action_space(spec.action_spec),
-                )
-                self._spaces[behavior][1].seed(self._seed)
+            if behavior not in self._action_spaces:
+                shapes = [sensor.shape for sensor in spec.observation_specs]
+                boxes = [gym.spaces.Box(-np.inf, np.inf, shape, np.float32) for shape in shapes]
+                self._observation_spaces[behavior] = combined(boxes)
+                self._action_spaces[behavior] = action_space(spec.action_spec)
+                self._action_spaces[behavior].seed(self._seed)
             for steps in reversed(self._env.get_steps(behavior)):
-                records += self._take(behavior, steps)
+                records += self._records(behavior, steps)
         return records
 
-    def _take(self, behavior: str, steps: DecisionSteps | TerminalSteps) -> Iterator[Record]:
+    def _records(self, behavior: str, steps: DecisionSteps | TerminalSteps) -> Iterator[Record]:
         for row, number in enumerate(steps.agent_id):
-            agent, obs = f"{behavior}?agent_id={number}", [column[row] for column in steps.obs]
+            agent = f"{behavior}?agent_id={number}"
+            obs = [column[row] for column in steps.obs]
             self._known[agent] = behavior, number
             observation: Any = obs if obs[1:] else obs[0]
             info = {

@@ -1,13 +1,15 @@
-"""An event for Unity's analytics. Nothing is sent unless a script adds this and asks."""
+"""The side channel for Unity's analytics."""
 
 import platform
 
 import mlagents_envs
-from mlagents_envs.side_channel.side_channel import _ToTheGame
+from mlagents_envs.side_channel.side_channel import _OutgoingChannel
 from tiltyard.wire import channels
 
 
-class DefaultTrainingAnalyticsSideChannel(_ToTheGame):
+class DefaultTrainingAnalyticsSideChannel(_OutgoingChannel):
+    """It sends one event, and only if the script calls `environment_initialized`."""
+
     CHANNEL_ID = channels.ANALYTICS
 
     def __init__(self) -> None:
@@ -21,4 +23,4 @@ class DefaultTrainingAnalyticsSideChannel(_ToTheGame):
             "torch_version": "Unknown",
             "torch_device_type": "Unknown",
         }
-        self._send(channels.analytics_message("TrainingEnvironmentInitialized", fields))
+        self._send(channels.analytics_message("TrainingEnvironmentInitialized", **fields))

@@ -4,11 +4,13 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from mlagents_envs.exception import UnitySideChannelException
-from mlagents_envs.side_channel.side_channel import _ToTheGame
+from mlagents_envs.side_channel.side_channel import _OutgoingChannel
 from tiltyard.wire import channels
 
 
 class EngineConfig(NamedTuple):
+    """The settings of the Unity engine. One that is None stays as it is."""
+
     width: int | None
     height: int | None
     quality_level: int | None
@@ -21,8 +23,12 @@ class EngineConfig(NamedTuple):
         return EngineConfig(80, 80, 1, 20.0, -1, 60)
 
 
-class EngineConfigurationChannel(_ToTheGame):
+class EngineConfigurationChannel(_OutgoingChannel):
+    """Sends engine settings to the game."""
+
     class ConfigurationType(IntEnum):
+        """The number that begins each message."""
+
         SCREEN_RESOLUTION = 0
         QUALITY_LEVEL = 1
         TIME_SCALE = 2
@@ -41,7 +47,7 @@ class EngineConfigurationChannel(_ToTheGame):
         target_frame_rate: int | None = None,
         capture_frame_rate: int | None = None,
     ) -> None:
-        """Those that are None stay as they are."""
+        """Send the settings that are not None."""
         self.set_configuration(
             EngineConfig(
                 width, height, quality_level, time_scale, target_frame_rate, capture_frame_rate

@@ -2,11 +2,14 @@
 
 from uuid import UUID
 
-from mlagents_envs.side_channel.side_channel import IncomingMessage, OutgoingMessage, SideChannel
+from mlagents_envs.side_channel.side_channel import IncomingMessage, SideChannel
 from tiltyard.wire import channels
+from tiltyard.wire.framing import Writer
 
 
 class FloatPropertiesChannel(SideChannel):
+    """Keeps the latest value of each name, from the script or from the game."""
+
     def __init__(self, channel_id: UUID | None = None) -> None:
         super().__init__(channel_id or channels.FLOAT_PROPERTIES)
         self._values: dict[str, float] = {}
@@ -16,10 +19,7 @@ class FloatPropertiesChannel(SideChannel):
         self._values[key] = msg.read_float32()
 
     def set_property(self, key: str, value: float) -> None:
-        message = OutgoingMessage()
-        message.write_string(key)
-        message.write_float32(value)
-        self.queue_message_to_send(message)
+        self._send(bytes(Writer().string(key).float32(value)))
         self._values[key] = value
 
     def get_property(self, key: str) -> float | None:

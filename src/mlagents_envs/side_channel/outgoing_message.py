@@ -1,4 +1,4 @@
-"""Builds a message as Unity's `IncomingMessage` reads it."""
+"""A message to the game, under ML-Agents' names for `Writer`'s methods."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,8 @@ from tiltyard.wire.framing import Writer
 
 
 class OutgoingMessage:
+    """Builds a message for Unity's `IncomingMessage`."""
+
     def __init__(self) -> None:
         self.buffer = bytearray()
 
@@ -25,5 +27,5 @@ class OutgoingMessage:
         self.buffer += bytes(Writer().string(s))
 
     def set_raw_bytes(self, buffer: bytes | bytearray) -> None:
-        """In place of what has been written."""
+        """Replace all that has been written."""
         self.buffer = bytearray(buffer)

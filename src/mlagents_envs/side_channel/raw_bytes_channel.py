@@ -1,4 +1,4 @@
-"""Bytes, both ways."""
+"""A side channel for plain bytes."""
 
 from uuid import UUID
 
@@ -6,6 +6,8 @@ from mlagents_envs.side_channel.side_channel import IncomingMessage, SideChannel
 
 
 class RawBytesChannel(SideChannel):
+    """Sends bytes, and keeps the messages that it receives until they are fetched."""
+
     def __init__(self, channel_id: UUID) -> None:
         super().__init__(channel_id)
         self._received: list[bytes] = []
@@ -18,4 +20,4 @@ class RawBytesChannel(SideChannel):
         return received
 
     def send_raw_data(self, data: bytes | bytearray) -> None:
-        self.message_queue.append(bytearray(data))
+        self._send(data)

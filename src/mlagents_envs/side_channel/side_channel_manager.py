@@ -6,12 +6,14 @@ from uuid import UUID
 from mlagents_envs.exception import UnityEnvironmentException, _translated
 from mlagents_envs.logging_util import get_logger
 from mlagents_envs.side_channel.side_channel import IncomingMessage, SideChannel
-from tiltyard.wire.framing import frame, frames
+from tiltyard.wire.framing import frame_queued, frames
 
 logger = get_logger(__name__)
 
 
 class SideChannelManager:
+    """Holds the channels of one environment, by their id."""
+
     def __init__(self, side_channels: Iterable[SideChannel] | None = None) -> None:
         self._side_channels_dict: dict[UUID, SideChannel] = {}
         self._unknown: set[UUID] = set()
@@ -35,8 +37,5 @@ class SideChannelManager:
                 )
 
     def generate_side_channel_messages(self) -> bytearray:
-        data = bytearray()
-        for channel_id, channel in self._side_channels_dict.items():
-            queued, channel.message_queue = channel.message_queue, []
-            data += b"".join(frame(channel_id, bytes(payload)) for payload in queued)
-        return data
+        channels = self._side_channels_dict.items()
+        return bytearray().join(frame_queued(key, each.message_queue) for key, each in channels)

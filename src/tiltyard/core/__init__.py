@@ -1,1 +1,1 @@
-"""The vocabulary that every other layer shares. It imports nothing of ours."""
+"""The types, errors and small helpers that every other layer uses. It imports none of them."""

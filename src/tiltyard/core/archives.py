@@ -1,4 +1,4 @@
-"""Reading `.npz` files from outside."""
+"""Reads `.npz` files that may be damaged or too large."""
 
 import lzma
 import zipfile
@@ -13,21 +13,22 @@ import numpy as np
 
 from tiltyard.core.errors import DamagedError
 
-_OF_THE_ARCHIVE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError)
-_OF_AN_ARRAY = (ArithmeticError, LookupError, MemoryError, SyntaxError, TokenError, TypeError)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError)
+_ARRAY_ERRORS = (ArithmeticError, LookupError, MemoryError, SyntaxError, TokenError, TypeError)
 
 
 @contextmanager
-def arrays(path: Path, most_bytes: int, kind: str) -> Iterator[Any]:
-    """The arrays by name. One that is missing or of the wrong form raises a `DamagedError`."""
+def arrays(path: Path, max_bytes: int, kind: str) -> Iterator[Any]:
+    """Give the arrays by name. An array that is missing or malformed raises `DamagedError`."""
     with path.open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file) as stored:
                 assert stored.zip
-                if (size := sum(entry.file_size for entry in stored.zip.infolist())) > most_bytes:
+                size = sum(entry.file_size for entry in stored.zip.infolist())
+                if size > max_bytes:
                     raise DamagedError(
-                        f"{path} unpacks to {size:,} bytes, and the limit is {most_bytes:,}."
+                        f"{path} unpacks to {size:,} bytes, and the limit is {max_bytes:,}."
                     )
                 yield stored
-        except (*_OF_THE_ARCHIVE, *_OF_AN_ARRAY, ValueError) as error:
+        except (*_ZIP_ERRORS, *_ARRAY_ERRORS, ValueError) as error:
             raise DamagedError(f"{path} is damaged, or is not {kind}.") from error

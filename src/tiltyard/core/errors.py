@@ -43,6 +43,7 @@ class DamagedError(CheckpointError):
 
 
 def require(module: str, extra: str, user: str, package: str | None = None) -> None:
+    """Raise an error that says what to install, if `user` needs a `module` that is missing."""
     package = package or module
     if not importlib.util.find_spec(module):
         raise TiltyardError(
@@ -59,4 +60,5 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
 
 
 def listing(names: Iterable[str]) -> str:
+    """The names in quotes and with commas, for a message."""
     return ", ".join(f"'{name}'" for name in names) or "none"

@@ -10,16 +10,18 @@ from typing import BinaryIO
 from tiltyard.core.errors import CheckpointError
 
 PARTIAL = ".partial"
-_PATIENCE_S, _PAUSE_S = 5.0, 0.05
+_RETRY_S, _PAUSE_S = 5.0, 0.05
 
 
 def write(path: Path, data: bytes) -> None:
+    """Write a file atomically."""
     with replacing(path) as file:
         file.write(data)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Open a temporary file, which replaces `path` if the block ends without an error."""
     partial = path.with_name(path.name + PARTIAL)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -39,16 +41,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def move(path: Path, target: Path) -> None:
+    """Rename a file or a folder. An existing target is replaced."""
     _retry_while_held(lambda: path.replace(target))
 
 
 def remove(path: Path) -> None:
+    """Delete a file if it exists."""
     _retry_while_held(lambda: path.unlink(missing_ok=True))
 
 
 def _retry_while_held(change: Callable[[], object]) -> None:
     """Windows refuses to change a file that Unity, a virus scanner or a backup has open."""
-    for _ in range(round(_PATIENCE_S / _PAUSE_S)):
+    for _ in range(round(_RETRY_S / _PAUSE_S)):
         with suppress(PermissionError):
             change()
             return
@@ -57,7 +61,7 @@ def _retry_while_held(change: Callable[[], object]) -> None:
 
 
 def _make_durable(folder: Path) -> None:
-    """So that a power cut cannot undo the renaming, yet keep a removal that follows it."""
+    """Flush the folder. Otherwise a power cut could undo the rename but keep a later removal."""
     with suppress(OSError):  # Windows cannot open a folder, and journals both in order
         handle = os.open(folder, os.O_RDONLY)
         try:

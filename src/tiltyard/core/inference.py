@@ -6,7 +6,7 @@ _FATAL_ONLY = 4  # all else that goes wrong is raised
 
 
 def session(model: bytes) -> onnxruntime.InferenceSession:
-    """Runs on one core, because the game needs the rest."""
+    """Open an ONNX model. It runs on one core, because the game needs the others."""
     # Older builds for Windows ignore the variable that `tiltyard/__init__.py` sets.
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()

@@ -1,4 +1,4 @@
-"""The most that is accepted from outside. Each is far above real use; see docs/faults.md."""
+"""Limits on what games and files may hold. Each is far above normal use. See docs/faults.md."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ MODEL_BYTES = 2**31  # protobuf's own limit
 DEMO_BYTES = 2**32
 CHECKPOINT_BYTES = 2**34
 
-_MOST = {
+_MAX_COUNTS = {
     "agents": AGENTS,
     "areas": AGENTS,
     "sensors": 1024,
@@ -29,12 +29,13 @@ _MOST = {
 
 
 def check_count(owner: str, what: str, count: int) -> None:
-    if count > _MOST[what]:
-        raise GameError(f"{owner} has {count:,} {what}, and the limit is {_MOST[what]:,}.")
+    """Raise `GameError` if `owner` has too many of `what`, which is a key of `_MAX_COUNTS`."""
+    if count > _MAX_COUNTS[what]:
+        raise GameError(f"{owner} has {count:,} {what}, and the limit is {_MAX_COUNTS[what]:,}.")
 
 
 def check_shapes(owner: str, shapes: Sequence[tuple[int, ...]]) -> None:
-    """Of all the sensors of one agent, or some of them."""
+    """Check the shapes of one agent's sensors, or of some of them."""
     check_count(owner, "sensors", len(shapes))
     values = sum(math.prod(max(n, 1) for n in shape) for shape in shapes)
     check_count(owner, "observed values", values)
@@ -49,7 +50,9 @@ def check_actions(owner: str, actions: ActionSpec) -> None:
 
 
 def check_spec(key: str, spec: BehaviorSpec) -> None:
-    shapes, actions = [sensor.shape for sensor in spec.observations], spec.actions
+    """Check the sensors and the actions of a behavior."""
+    shapes = [sensor.shape for sensor in spec.observations]
+    actions = spec.actions
     if min(actions.continuous, *actions.branches, *chain(*shapes), 0) < 0:
         raise GameError(f"'{key}' has a negative size: {spec}.")
     check_shapes(f"'{key}'", shapes)
@@ -57,7 +60,9 @@ def check_spec(key: str, spec: BehaviorSpec) -> None:
 
 
 def check_step(key: str, spec: BehaviorSpec, agents: int) -> None:
-    if (size := agents * spec.row_bytes) > STEP_BYTES:
+    """Check the size of one step of a behavior's agents."""
+    size = agents * spec.row_bytes
+    if size > STEP_BYTES:
         raise GameError(
             f"One step of the {agents:,} agents of '{key}' takes {size:,} bytes, and the limit is "
             f"{STEP_BYTES:,}. Use fewer agents in each game, or smaller observations."

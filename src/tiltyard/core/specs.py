@@ -38,6 +38,8 @@ class ObservationSpec:
 
 @dataclass(frozen=True)
 class ActionSpec:
+    """The number of continuous actions, and the number of choices in each discrete branch."""
+
     continuous: int = 0
     branches: tuple[int, ...] = ()
 
@@ -59,13 +61,15 @@ class ActionSpec:
 
 @dataclass(frozen=True)
 class BehaviorSpec:
+    """The sensors and the actions that all agents of a behavior have."""
+
     observations: tuple[ObservationSpec, ...]
     actions: ActionSpec
     release: Release = field(default=None, compare=False)
 
     @cached_property
     def row_bytes(self) -> int:
-        """Of one agent's observations and mask."""
+        """The size of one agent's observations and action mask."""
         return sum(sensor.row_bytes for sensor in self.observations) + self.actions.choices
 
     def __str__(self) -> str:
@@ -82,5 +86,6 @@ def behavior_name(key: str) -> str:
 
 
 def team_of(key: str) -> int:
+    """The team in a key such as `Name?team=1`, or 0 if it names none."""
     match = re.search(r"\?team=(-?[0-9]{1,10})$", key)
     return int(match[1]) if match else 0

@@ -16,17 +16,17 @@ Bools = NDArray[np.bool_]
 Observations = tuple[NDArray[Any], ...]
 Source = tuple[int, str]  # a game, and the behavior's key in it, team included
 
-_MOST_SAMPLERS, _MOST_COPIES = 1000, 4096  # which leaves 31-bit seeds room for 512 restarts
+_MAX_SAMPLERS, _MAX_COPIES = 1000, 4096  # which leaves 31-bit seeds room for 512 restarts
 
 
 class Steps(NamedTuple):
-    """The records of n agents of one behavior."""
+    """The records of n agents of one behavior. A record is what an agent reports at one step."""
 
     agent: Ints  # [n] ids, unique within a game
     obs: Observations  # [n, *shape] for each sensor
-    reward: Floats  # [n] earned since the agent's previous record
+    reward: Floats  # [n] since the agent's previous record
     action_mask: Bools  # [n, choices] True where a discrete action may be taken
-    interrupted: Bools  # [n] the episode ran out of time; False for decisions and deaths
+    interrupted: Bools  # [n] the episode ran out of time; False for a decision or a termination
     group: Ints  # [n] 0 is no group
     group_reward: Floats  # [n]
 
@@ -34,27 +34,50 @@ class Steps(NamedTuple):
     def plain(
         cls, spec: BehaviorSpec, agent: Ints, obs: Observations, reward: Floats, interrupted: Bools
     ) -> Self:
-        """Records of agents that have no masks and no groups."""
+        """Return the records of agents that have no masks and no groups."""
         n = len(agent)
-        action_mask = np.ones((n, spec.actions.choices), bool)
-        group, group_reward = np.zeros(n, np.int32), np.zeros(n, np.float32)
-        return cls(agent, obs, reward, action_mask, interrupted, group, group_reward)
+        return cls(
+            agent=agent,
+            obs=obs,
+            reward=reward,
+            action_mask=np.ones((n, spec.actions.choices), bool),
+            interrupted=interrupted,
+            group=np.zeros(n, np.int32),
+            group_reward=np.zeros(n, np.float32),
+        )
 
-    def only(self, rows: Bools) -> Self:
-        rest: list[Any] = [column[rows] for column in self[2:]]
-        return type(self)(self.agent[rows], tuple(column[rows] for column in self.obs), *rest)
+    def only(self, rows: Bools | slice) -> Self:
+        """Return the records in these rows."""
+        return type(self)(
+            agent=self.agent[rows],
+            obs=tuple(column[rows] for column in self.obs),
+            reward=self.reward[rows],
+            action_mask=self.action_mask[rows],
+            interrupted=self.interrupted[rows],
+            group=self.group[rows],
+            group_reward=self.group_reward[rows],
+        )
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        """Concatenate the rows of several `Steps` of one behavior."""
         if len(parts) == 1:
             return parts[0]
-        agent, obs, *rest = zip(*parts, strict=True)
-        sensors = tuple(map(np.concatenate, zip(*obs, strict=True)))
-        return cls(np.concatenate(agent), sensors, *map(np.concatenate, rest))
+        fields = zip(cls._fields, zip(*parts, strict=True), strict=True)
+        joined: dict[str, Any] = {
+            name: join_observations(columns) if name == "obs" else np.concatenate(columns)
+            for name, columns in fields
+        }
+        return cls(**joined)
+
+
+def join_observations(parts: Sequence[Sequence[NDArray[Any]]]) -> Observations:
+    """Concatenate the rows of each sensor."""
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Actions(NamedTuple):
-    """One row for each deciding agent, in the order in which they asked; or one agent's row."""
+    """The actions of the agents that asked for a decision, in their order, or of one agent."""
 
     continuous: NDArray[np.floating[Any]]  # [n, continuous] within [-1, 1]
     discrete: Ints  # [n, branches]
@@ -65,9 +88,9 @@ class Demonstration(NamedTuple):
 
     obs: Observations
     action: Floats  # [n, continuous + branches] taken on seeing the record; unused in a last one
-    reward: Floats  # earned since the previous record
-    last: Bools  # of an episode, or of a recording that stopped in the middle of one
-    terminated: Bools
+    reward: Floats  # [n] since the previous record
+    last: Bools  # [n] the last record of an episode, or of a recording that stopped within one
+    terminated: Bools  # [n] the episode ended, and not because it ran out of time
     action_mask: Bools  # [n, choices]
 
 
@@ -81,6 +104,8 @@ class Aggregation(IntEnum):
 
 
 class Stat(NamedTuple):
+    """One value of a statistic that a game has recorded."""
+
     tag: str
     value: float
     aggregation: Aggregation
@@ -95,15 +120,15 @@ class Sampler(NamedTuple):
     seed_is_given: bool = True  # otherwise each copy of the game draws with a seed of its own
 
     def for_copy(self, copy: int, restarts: int) -> Self:
-        """As one copy of the game gets it, after that copy has been restarted so often.
+        """Return the sampler for one copy of the game, which has been restarted `restarts` times.
 
         The samplers of a run have consecutive seeds. Each start of each copy gets a block of its
         own, so no two generators share a seed.
         """
         if self.seed_is_given:
             return self
-        block = copy + _MOST_COPIES * restarts
-        return self._replace(seed=(self.seed + _MOST_SAMPLERS * block) % 2**31)
+        block = copy + _MAX_COPIES * restarts
+        return self._replace(seed=(self.seed + _MAX_SAMPLERS * block) % 2**31)
 
 
 class Command(NamedTuple):
@@ -116,7 +141,7 @@ class Command(NamedTuple):
 
 @dataclass(slots=True)
 class Report:
-    """All that one game has to say before it waits for actions. Keys are `Name?team=0`.
+    """What one game sends before it waits for actions. Keys are `Name?team=0`.
 
     An agent can be in both `terminals` and `decisions`: the first ends an episode, the second
     begins the next. Neither holds empty steps, and the game never changes their arrays again.

@@ -1,11 +1,10 @@
-"""A user's own subclass of `mlagents_envs.base_env.BaseEnv`, of any generation, as a game."""
+"""Trains a user's own subclass of `mlagents_envs.base_env.BaseEnv`, of any release."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from mlagents_envs.base_env import ActionTuple, AgentGroupSpec
 from tiltyard.core.errors import GameError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Report, Steps
@@ -14,10 +13,12 @@ from tiltyard.envs.foreign import ForeignGame
 
 
 class BaseEnvGame(ForeignGame):
+    """Steps the environment, and converts its specs and its steps to Tiltyard's."""
+
     def __init__(self, env: Any) -> None:
         self._env = env
         self._specs: dict[str, BehaviorSpec] = {}
-        self._theirs: dict[str, Any] = {}
+        self._env_specs: dict[str, Any] = {}  # the same, as the environment gave them
 
     def reset(self) -> Report:
         with blaming():
@@ -26,10 +27,8 @@ class BaseEnvGame(ForeignGame):
 
     def step(self, actions: Mapping[str, Actions]) -> Report:
         with blaming():
-            for name, theirs in self._theirs.items():
-                none = theirs.action_spec.empty_action(0)
-                chosen = ActionTuple(*map(np.array, actions[name])) if name in actions else none
-                self._env._give_actions(name, chosen, plain=isinstance(theirs, AgentGroupSpec))
+            for name, env_spec in self._env_specs.items():
+                self._env._set_trainer_actions(name, env_spec, actions.get(name))
             self._env.step()
             return self._report()
 
@@ -38,44 +37,47 @@ class BaseEnvGame(ForeignGame):
 
     def _report(self) -> Report:
         report = Report(self._specs)
-        for name, theirs in self._env.behavior_specs.items():
+        for name, env_spec in self._env.behavior_specs.items():
             if name not in self._specs:
-                self._theirs[name], self._specs[name] = theirs, _spec(theirs)
-            for steps, into in zip(
-                self._env.get_steps(name), (report.decisions, report.terminals), strict=True
-            ):
-                if len(steps.agent_id):
-                    into[name] = self._steps(name, steps)
+                self._env_specs[name] = env_spec
+                self._specs[name] = _spec(env_spec)
+            decisions, terminals = self._env.get_steps(name)
+            if len(decisions.agent_id):
+                report.decisions[name] = self._steps(name, decisions)
+            if len(terminals.agent_id):
+                report.terminals[name] = self._steps(name, terminals)
         return report
 
     def _steps(self, name: str, given: Any) -> Steps:
-        """Copies, because an environment may reuse its arrays."""
-        sensors, n = self._theirs[name].observation_specs, len(given.agent_id)
+        """Copy the arrays, because an environment may reuse them."""
+        sensors = self._env_specs[name].observation_specs
+        n = len(given.agent_id)
         obs = [np.array(column, np.float32) for column in given.obs]
-        if (shapes := [c.shape for c in obs]) != (wanted := [(n, *s.shape) for s in sensors]):
+        shapes = [column.shape for column in obs]
+        wanted = [(n, *sensor.shape) for sensor in sensors]
+        if shapes != wanted:
             raise GameError(f"The observations of '{name}' have the shapes {shapes}, not {wanted}.")
-        masks = getattr(given, "action_mask", None)
+        unmasked = np.zeros((n, self._specs[name].actions.choices), bool)
+        masks = getattr(given, "action_mask", None) or [unmasked]
         return Steps(
             agent=np.array(given.agent_id),
             obs=tuple(
-                c.transpose(0, 3, 1, 2) if s.channels_last else c
-                for c, s in zip(obs, sensors, strict=True)
+                column.transpose(0, 3, 1, 2) if sensor.channels_last else column
+                for column, sensor in zip(obs, sensors, strict=True)
             ),
             reward=np.array(given.reward, np.float32).reshape(n),
-            action_mask=np.hstack(masks) == 0
-            if masks
-            else np.ones((n, self._specs[name].actions.choices), bool),
+            action_mask=np.hstack(masks) == 0,
             interrupted=np.array(getattr(given, "interrupted", np.zeros(n)), bool),
             group=np.array(given.group_id, np.int32),
             group_reward=np.array(given.group_reward, np.float32),
         )
 
 
-def _spec(theirs: Any) -> BehaviorSpec:
+def _spec(env_spec: Any) -> BehaviorSpec:
     sensors = []
-    for sensor in theirs.observation_specs:
+    for sensor in env_spec.observation_specs:
         shape = tuple(map(int, sensor.shape))
         shape = (shape[2], *shape[:2]) if sensor.channels_last else shape
         sensors.append(ObservationSpec(shape, sensor.name, bool(sensor.observation_type.value)))
-    continuous, branches = theirs.action_spec
+    continuous, branches = env_spec.action_spec
     return BehaviorSpec(tuple(sensors), ActionSpec(int(continuous), tuple(map(int, branches))))

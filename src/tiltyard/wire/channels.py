@@ -1,18 +1,17 @@
 """The side channels that ML-Agents has built in, and the base for a user's own."""
 
 import logging
+import struct
 from collections.abc import Iterable, Iterator, Mapping
-from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import UUID
+
+from google.protobuf.any_pb2 import Any as AnyMessage
 
 from tiltyard.core.errors import ConfigError, GameError
 from tiltyard.core.steps import Aggregation, Sampler, Stat
-from tiltyard.wire import messages, schema
-from tiltyard.wire.framing import Reader, Writer, frame, frames
-
-if TYPE_CHECKING:  # a game has no use for the settings
-    from tiltyard.config.run import EngineSettings
+from tiltyard.wire import messages
+from tiltyard.wire.framing import Reader, Writer, frame, frame_queued, frames
 
 log = logging.getLogger(__name__)
 
@@ -22,29 +21,40 @@ STATS = UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520")
 ANALYTICS = UUID("b664a4a9-d86f-5a5f-95cb-e8353a7e8356")
 FLOAT_PROPERTIES = UUID("60ccf7d0-4f7e-11ea-b238-784f4387d1f7")
 
-_SAMPLER_TYPES = {"uniform": 0, "gaussian": 1, "multirangeuniform": 2}
+_TIME_SCALE = 2  # the kind of engine message
+_CONSTANT, _SAMPLER = 0, 1  # the two forms of a parameter message
+_SAMPLER_KINDS: tuple[Any, ...] = ("uniform", "gaussian", "multirangeuniform")  # by their number
 
 
-def engine_frames(engine: "EngineSettings") -> bytes:
+def engine_frames(engine: Any) -> bytes:
     return b"".join(frame(ENGINE, message) for message in engine_messages(engine))
 
 
 def engine_messages(engine: Any) -> Iterator[bytes]:
-    """One for each attribute of `EngineSettings` that is not None."""
+    """Yield a message for each setting that is not None.
+
+    `engine` has the attributes of `EngineSettings`.
+    """
     settings = [
-        (Writer.int32, [engine.width, engine.height]),
-        (Writer.int32, [engine.quality_level]),
-        (Writer.float32, [engine.time_scale]),
-        (Writer.int32, [engine.target_frame_rate]),
-        (Writer.int32, [engine.capture_frame_rate]),
+        ("ii", engine.width, engine.height),
+        ("i", engine.quality_level),
+        ("f", engine.time_scale),
+        ("i", engine.target_frame_rate),
+        ("i", engine.capture_frame_rate),
     ]
-    for kind, (write, values) in enumerate(settings):
+    for kind, (layout, *values) in enumerate(settings):
         if None not in values:
-            yield bytes(reduce(write, values, Writer().int32(kind)))
+            yield struct.pack(f"<i{layout}", kind, *values)
+
+
+def read_time_scale(payload: bytes) -> float | None:
+    """Return the time scale in an engine message, or None if it holds another setting."""
+    message = Reader(payload)
+    return message.float32() if message.int32() == _TIME_SCALE else None
 
 
 def parameter_frames(parameters: Mapping[str, Sampler], copy: int = 0, restarts: int = 0) -> bytes:
-    """For one copy of the game, by its number in the whole run."""
+    """Encode environment parameters for one game. `copy` is its number in the whole run."""
     return b"".join(
         frame(PARAMETERS, parameter_message(name, sampler.for_copy(copy, restarts)))
         for name, sampler in parameters.items()
@@ -54,40 +64,35 @@ def parameter_frames(parameters: Mapping[str, Sampler], copy: int = 0, restarts:
 def parameter_message(name: str, sampler: Sampler) -> bytes:
     message = Writer().string(name)
     if sampler.kind == "constant":
-        return bytes(message.int32(0).float32(*sampler.numbers))
-    message.int32(1).int32(sampler.seed).int32(_SAMPLER_TYPES[sampler.kind])
+        return bytes(message.int32(_CONSTANT).float32(sampler.numbers[0]))
+    message.int32(_SAMPLER).int32(sampler.seed).int32(_SAMPLER_KINDS.index(sampler.kind))
     if sampler.kind == "multirangeuniform":
         return bytes(message.floats(sampler.numbers))
     return bytes(message.float32(sampler.numbers[0]).float32(sampler.numbers[1]))
 
 
 def read_parameter(payload: bytes) -> tuple[str, Sampler | None]:
-    """The name and its sampler, which is None if it is of a kind that is unknown here."""
+    """Return a parameter's name and its sampler. A sampler of an unknown kind is None."""
     message = Reader(payload)
-    name, form = message.string(), message.int32()
-    if form == 0:
+    name = message.string()
+    form = message.int32()
+    if form == _CONSTANT:
         return name, Sampler("constant", (message.float32(),))
-    seed, number = message.int32(), message.int32()
-    kind: Any = next((kind for kind, n in _SAMPLER_TYPES.items() if n == number), None)
-    if form != 1 or kind is None:
+    seed = message.int32()
+    kind = dict(enumerate(_SAMPLER_KINDS)).get(message.int32())
+    if form != _SAMPLER or kind is None:
         return name, None
-    ranges = kind == "multirangeuniform"
-    numbers = message.floats() if ranges else [message.float32(), message.float32()]
-    return name, Sampler(kind, tuple(numbers), seed)
-
-
-def read_time_scale(payload: bytes) -> float | None:
-    """The one engine setting that means something outside Unity."""
-    message = Reader(payload)
-    return message.float32() if message.int32() == 2 else None
+    if kind == "multirangeuniform":
+        return name, Sampler(kind, tuple(message.floats()), seed)
+    return name, Sampler(kind, (message.float32(), message.float32()), seed)
 
 
 def stat_frame(stat: Stat) -> bytes:
-    tag, value, aggregation = stat
-    return frame(STATS, bytes(Writer().string(tag).float32(value).int32(aggregation)))
+    message = Writer().string(stat.tag).float32(stat.value).int32(stat.aggregation)
+    return frame(STATS, bytes(message))
 
 
-def _stat(payload: bytes) -> Stat:
+def _read_stat(payload: bytes) -> Stat:
     message = Reader(payload)
     tag, value, method = message.string(), message.float32(), message.int32()
     try:
@@ -96,8 +101,15 @@ def _stat(payload: bytes) -> Stat:
         raise GameError(f"The statistic '{tag}' has the unknown aggregation {method}.") from None
 
 
+def analytics_message(name: str, **fields: str | int) -> bytes:
+    """Encode an event. `name` is that of its message in `messages.SCHEMA`."""
+    message = AnyMessage()
+    message.Pack(getattr(messages.classes(), name)(**fields))
+    return message.SerializeToString()
+
+
 class SideChannel:
-    """One end of a channel, in a trainer or in a game. As it stands it carries raw bytes.
+    """One end of a channel, in a trainer or in a game. This base class carries raw bytes.
 
     Messages from the other end collect in `received`, unless a subclass overrides `on_message`.
     """
@@ -108,10 +120,11 @@ class SideChannel:
         self._outbox: list[bytes] = []
 
     def send(self, payload: bytes | Writer) -> None:
-        """Queue a message. It leaves with the next exchange; from a trainer, to every game."""
+        """Queue a message for the next exchange. A trainer's message goes to every game."""
         self._outbox.append(bytes(payload))
 
     def on_message(self, payload: bytes) -> None:
+        """Handle a message from the other end."""
         self.received.append(payload)
 
 
@@ -139,22 +152,14 @@ class TrainingAnalytics(SideChannel):
         super().__init__(ANALYTICS)
 
     def environment_initialized(self, **fields: str | int) -> None:
-        self.send(analytics_message("TrainingEnvironmentInitialized", fields))
+        self.send(analytics_message("TrainingEnvironmentInitialized", **fields))
 
     def behavior_initialized(self, **fields: str | int) -> None:
-        self.send(analytics_message("TrainingBehaviorInitialized", fields))
-
-
-def analytics_message(name: str, fields: Mapping[str, str | int]) -> bytes:
-    classes = messages.classes(raw=True)
-    event = getattr(classes, name)(**fields).SerializeToString()
-    url = f"type.googleapis.com/{schema.PACKAGE}.{name}"
-    message: bytes = classes.Any(type_url=url, value=event).SerializeToString()
-    return message
+        self.send(analytics_message("TrainingBehaviorInitialized", **fields))
 
 
 class Switchboard:
-    """Routes frames between the other side and the channels of this one."""
+    """Routes incoming frames to their channels, and collects the channels' outgoing frames."""
 
     def __init__(self, channels: Iterable[SideChannel] = ()) -> None:
         self._channels: dict[UUID, SideChannel] = {}
@@ -168,25 +173,22 @@ class Switchboard:
         self._channels[channel.channel_id] = channel
 
     def deliver(self, channel_id: UUID, payload: bytes) -> bool:
-        """False if there is no such channel."""
-        if channel := self._channels.get(channel_id):
+        """Give a message to its channel. Return False if there is no such channel."""
+        channel = self._channels.get(channel_id)
+        if channel is not None:
             channel.on_message(payload)
         return channel is not None
 
     def outgoing(self) -> bytes:
-        data = []
-        for channel in self._channels.values():
-            queued = channel._outbox[:]
-            del channel._outbox[: len(queued)]  # another thread may have added more since
-            data += [frame(channel.channel_id, payload) for payload in queued]
-        return b"".join(data)
+        """Return the frames of all queued messages, and empty the queues."""
+        return b"".join(frame_queued(key, each._outbox) for key, each in self._channels.items())
 
     def incoming(self, data: bytes) -> list[Stat]:
         """Deliver a game's frames, and return the statistics among them."""
         stats = []
         for channel_id, payload in frames(data):
             if channel_id == STATS:
-                stats.append(_stat(payload))
+                stats.append(_read_stat(payload))
             elif not self.deliver(channel_id, payload) and channel_id not in self._unknown:
                 self._unknown.add(channel_id)
                 log.warning("Ignoring the game's messages on unknown side channel %s.", channel_id)

@@ -1,4 +1,8 @@
-"""The `.demo` file, as Unity writes it: a header of 33 bytes, the behavior, then records."""
+"""Writes `.demo` files as Unity does, and recognises those that hold no step.
+
+A file has a header of 33 bytes, then the behavior's `BrainParameters`, then one
+`AgentInfoActionPair` for each record. Each message has its length in front.
+"""
 
 import io
 import logging
@@ -24,27 +28,33 @@ _LARGEST_EMPTY_FILE = 2**24
 
 
 class DemoWriter:
-    """Until `close` the header counts no steps, which marks a file to be read to its end."""
+    """Writes one agent's records to a file.
+
+    Until the writer is finished the header counts no steps, and a reader reads to the file's end.
+    """
 
     def __init__(self, file: BinaryIO, name: str, key: str, spec: BehaviorSpec) -> None:
-        self._file, self._spec, self._classes = file, spec, messages.classes(raw=True)
+        self._file = file
+        self._spec = spec
         name = name[:_NAME_LENGTH].encode(errors="replace").decode()  # a path need not be Unicode
-        self._meta = self._classes.DemonstrationMeta(
+        self._meta = messages.classes().DemonstrationMeta(
             api_version=API_VERSION, demonstration_name=name
         )
-        self.steps, self._episodes, self._reward = 0, 0, 0.0
-        brain = self._classes.BrainParameters()
+        self.steps = self._episodes = 0
+        self._reward = 0.0
+        brain = messages.classes().BrainParameters()
         records.describe(brain, key, spec.actions)
         file.write(self._header() + _delimited(brain))
 
     def write(self, record: Steps, done: bool, previous: Actions) -> None:
-        """One agent's record. As in Unity it holds the action that led to it."""
-        pair = self._classes.AgentInfoActionPair()
+        """Add a record of one row. As in Unity, it is stored with the action that led to it."""
+        pair = messages.classes().AgentInfoActionPair()
         records.write_record(pair.agent_info, self._spec, record, 0, done, records.WireFormat())
         pair.action_info.continuous_actions = previous.continuous.astype("<f4").tobytes()
         pair.action_info.discrete_actions.extend(previous.discrete.tolist())
         self._file.write(_delimited(pair))
-        self.steps, self._episodes = self.steps + 1, self._episodes + done
+        self.steps += 1
+        self._episodes += done
         self._reward += record.reward.item()
         self._file.flush()  # so that a process that is killed loses no record
 
@@ -53,13 +63,15 @@ class DemoWriter:
             self.finish()
 
     def finish(self) -> None:
-        meta, file = self._meta, self._file
-        meta.number_steps, meta.number_episodes = self.steps, self._episodes + 1  # Unity's count
+        """Write the counts into the header, and leave the file open."""
+        meta = self._meta
+        meta.number_steps = self.steps
+        meta.number_episodes = self._episodes + 1  # Unity's count
         meta.mean_reward = self._reward / meta.number_episodes
         header = self._header()
-        file.write(meta.SerializeToString())  # Unity leaves this copy, and readers know it
-        file.seek(0)
-        file.write(header)
+        self._file.write(meta.SerializeToString())  # Unity leaves this copy, and readers know it
+        self._file.seek(0)
+        self._file.write(header)
 
     def _header(self) -> bytes:
         """Shortens the name until it fits: a letter takes up to four bytes, and counts grow."""
@@ -82,23 +94,28 @@ def _is_empty(path: Path) -> bool:
     """A step takes two records. A file that is damaged, or has lost records, is not empty."""
     if not path.is_file() or path.stat().st_size > _LARGEST_EMPTY_FILE:
         return False
-    content, classes = path.read_bytes(), messages.classes(raw=True)
+    content = path.read_bytes()
     if not content:
         return True
     data = io.BytesIO(content)
-    meta = _next_message(classes.DemonstrationMeta, data)
+    meta, brain = read_header(data)
     if meta is None or not meta.ListFields() or meta.number_steps > 1:
         return False
     if len(content) <= HEADER_BYTES:
         return True
+    return brain is not None and any(read_message(Empty, data) is None for _ in range(2))
+
+
+def read_header(data: io.BytesIO) -> tuple[Message | None, Message | None]:
+    """Read the `DemonstrationMeta` and the `BrainParameters`. One that is damaged is None."""
+    meta = read_message(messages.classes().DemonstrationMeta, data)
     data.seek(HEADER_BYTES)
-    brain = _next_message(classes.DemoBrainParameters, data)
-    if brain is None or not brain.brain_name:
-        return False
-    return any(_next_message(Empty, data) is None for _ in range(2))
+    brain = read_message(messages.classes().BrainParameters, data)
+    return meta, brain if brain and brain.brain_name else None
 
 
-def _next_message(kind: type[Message], data: io.BytesIO) -> Message | None:
+def read_message(kind: type[Message], data: io.BytesIO) -> Message | None:
+    """Read the next message. Return None at the end of the file, or if it is damaged."""
     try:
         return proto.parse_length_prefixed(kind, data)
     except (DecodeError, OverflowError, ValueError):

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tiltyard.core import archives, files, limits
 from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
-from tiltyard.core.steps import Actions, Steps
+from tiltyard.core.steps import Actions, Steps, join_observations
 from tiltyard.wire import demo_reader
 from tiltyard.wire.demo import DemoWriter
 
@@ -36,22 +36,20 @@ class Demo:
     """What the agent did on seeing the record. It does nothing at one that is `done`."""
     branches: Sequence[int] = ()
     rewards: Array = None  # type: ignore[assignment]
-    """Earned on the way to the record."""
+    """The reward since the previous record."""
     done: Array = None  # type: ignore[assignment]
     """The record is the end of an episode."""
     interrupted: Array = None  # type: ignore[assignment]
-    """...for lack of time."""
+    """That episode ended because it ran out of time."""
     allowed: Array = None  # type: ignore[assignment]
-    """True for each discrete choice that was open, with the branches side by side."""
+    """True for each discrete choice that was available, with the branches side by side."""
     behavior: str = "Behavior?team=0"
     name: str = "Demo"
 
     def __post_init__(self) -> None:
-        given = [np.asarray(column) for column in self.observations]
-        obs = tuple(
-            c if c.ndim == 4 and c.dtype == np.uint8 else c.astype(np.float32) for c in given
-        )
-        n, branches = len(obs[0]) if obs and obs[0].ndim else 0, tuple(map(int, self.branches))
+        obs = tuple(map(_as_observations, self.observations))
+        branches = tuple(map(int, self.branches))
+        n = len(obs[0]) if obs and obs[0].ndim else 0
         if not n or not all(2 <= column.ndim <= 4 and len(column) == n for column in obs):
             shapes = [list(column.shape) for column in obs]
             raise ConfigError(
@@ -67,20 +65,20 @@ class Demo:
             "interrupted": np.zeros(n, bool),
             "allowed": np.ones((n, sum(branches)), bool),
         }
-        settled: dict[str, Any] = {"observations": obs, "branches": branches}
+        vars(self).update(observations=obs, branches=branches)  # the class is frozen
         for name, default in defaults.items():
-            value = getattr(self, name)
-            settled[name] = default if value is None else np.asarray(value, default.dtype)
-            if settled[name].shape != default.shape:
+            given = getattr(self, name)
+            column = default if given is None else np.asarray(given, default.dtype)
+            if column.shape != default.shape:
                 raise ConfigError(
-                    f"`{name}` has the shape {settled[name].shape}. With {n} records and the "
+                    f"`{name}` has the shape {column.shape}. With {n} records and the "
                     f"branches {list(branches)} it needs {default.shape}."
                 )
-        vars(self).update(settled)
+            vars(self)[name] = column
 
     @property
     def episodes(self) -> list[slice]:
-        """The rows of each. The last may be unfinished."""
+        """The rows of each episode. The last episode may be unfinished."""
         ends = np.flatnonzero(self.done[:-1]) + 1
         return [slice(*pair) for pair in pairwise([0, *ends.tolist(), len(self.done)])]
 
@@ -90,16 +88,20 @@ class Demo:
 
     @property
     def _spec(self) -> BehaviorSpec:
-        sensors = (
+        sensors = tuple(
             ObservationSpec(c.shape[1:], as_bytes=c.dtype == np.uint8) for c in self.observations
         )
-        return BehaviorSpec(
-            tuple(sensors), ActionSpec(self.continuous.shape[1], tuple(self.branches))
-        )
+        return BehaviorSpec(sensors, ActionSpec(self.continuous.shape[1], tuple(self.branches)))
+
+
+def _as_observations(given: Any) -> Array:
+    """Return float32, except for images that are uint8 already."""
+    column = np.asarray(given)
+    return column if column.ndim == 4 and column.dtype == np.uint8 else column.astype(np.float32)
 
 
 def join(demos: Sequence[Demo]) -> Demo:
-    """One after another. An episode that was left unfinished becomes an interrupted one."""
+    """Concatenate demonstrations. An unfinished episode between two becomes an interrupted one."""
     for other in demos[1:]:
         if other._spec != demos[0]._spec:
             raise ConfigError(
@@ -108,25 +110,22 @@ def join(demos: Sequence[Demo]) -> Demo:
     columns: dict[str, Any] = {
         name: np.concatenate([getattr(d, name) for d in demos]) for name in _PER_RECORD
     }
-    seams = np.cumsum([len(demo.done) for demo in demos[:-1]], dtype=int) - 1
-    columns["interrupted"][seams] |= ~columns["done"][seams]
-    columns["done"][seams] = True
-    obs = [
-        np.concatenate(parts) for parts in zip(*(demo.observations for demo in demos), strict=True)
-    ]
+    last_rows = np.cumsum([len(demo.done) for demo in demos[:-1]], dtype=int) - 1
+    columns["interrupted"][last_rows] |= ~columns["done"][last_rows]
+    columns["done"][last_rows] = True
+    obs = join_observations([demo.observations for demo in demos])
     return replace(demos[0], observations=obs, **columns)
 
 
-def read(
-    path: str | os.PathLike[str], *, order: Literal["recorder", "aligned"] | None = None
-) -> Demo:
-    """A `.demo` file of any release, or a `.npz` file from `write`.
+def read(path: str | os.PathLike[str], *, order: demo_reader.Order | None = None) -> Demo:
+    """Read a `.demo` file of any release, or a `.npz` file from `write`.
 
-    `order` says with which record a `.demo` file stores an action, if that is not to be recognised.
+    `order` says with which record a `.demo` file stores an action. By default it is detected.
     """
-    if Path(path).suffix.lower() == ".npz":
-        return _read_npz(Path(path))
-    file = demo_reader.read(Path(path))
+    path = Path(path)
+    if path.suffix.lower() == ".npz":
+        return _read_npz(path)
+    file = demo_reader.read(path)
     spec = replace(file.spec, actions=file.all_actions)
     steps, done, action = file.columns(spec, order)
     action = np.nan_to_num(action, nan=0, posinf=np.inf, neginf=-np.inf)
@@ -145,33 +144,33 @@ def read(
 
 
 def write(path: str | os.PathLike[str], demo: Demo) -> None:
-    """As Unity's recorder would, or if the name ends in `.npz` as NumPy's arrays."""
-    with files.replacing(Path(path)) as file:
-        (_write_npz if Path(path).suffix.lower() == ".npz" else _write_demo)(file, demo)
+    """Write a `.demo` file as Unity's recorder would, or NumPy arrays if the suffix is `.npz`."""
+    path = Path(path)
+    with files.replacing(path) as file:
+        if path.suffix.lower() == ".npz":
+            _write_npz(file, demo)
+        else:
+            _write_demo(file, demo)
 
 
 def _write_demo(file: BinaryIO, demo: Demo) -> None:
     spec = demo._spec
+    agent = np.zeros(len(demo.done), int)
+    steps = Steps.plain(spec, agent, tuple(demo.observations), demo.rewards, demo.interrupted)
+    steps = steps._replace(action_mask=demo.allowed)
     writer = DemoWriter(file, demo.name, demo.behavior, spec)
     for episode in demo.episodes:
         previous = Actions(np.zeros_like(demo.continuous[0]), np.zeros_like(demo.discrete[0]))
-        for i in range(episode.start, episode.stop):
-            row, obs = slice(i, i + 1), tuple(column[i : i + 1] for column in demo.observations)
-            steps = Steps.plain(
-                spec, np.zeros(1, int), obs, demo.rewards[row], demo.interrupted[row]
-            )
-            writer.write(
-                steps._replace(action_mask=demo.allowed[row]), bool(demo.done[i]), previous
-            )
-            previous = Actions(demo.continuous[i], demo.discrete[i])
+        for row in range(episode.start, episode.stop):
+            writer.write(steps.only(slice(row, row + 1)), bool(demo.done[row]), previous)
+            previous = Actions(demo.continuous[row], demo.discrete[row])
     writer.finish()
 
 
 def _write_npz(file: BinaryIO, demo: Demo) -> None:
-    arrays: dict[str, Any] = {
-        f.name: getattr(demo, f.name) for f in fields(demo) if f.name != "observations"
-    }
-    arrays |= {f"obs_{i}": column for i, column in enumerate(demo.observations)}
+    arrays = dict(vars(demo))
+    for i, column in enumerate(arrays.pop("observations")):
+        arrays[f"obs_{i}"] = column
     np.savez_compressed(file, format_version=NPZ_VERSION, **arrays)
 
 

@@ -1,20 +1,33 @@
-"""Side-channel bytes: frames, and the values inside a frame."""
+"""The bytes of side channels.
+
+A frame is one message, with the id of its channel and its length in front. `Writer` and `Reader`
+encode the values inside a message.
+"""
 
 import struct
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Self, TypeVar
 from uuid import UUID
 
 from tiltyard.core.errors import GameError
 
 _HEAD = struct.Struct("<16si")
+_Value = TypeVar("_Value")
 
 
 def frame(channel: UUID, payload: bytes) -> bytes:
     return _HEAD.pack(channel.bytes_le, len(payload)) + payload
 
 
+def frame_queued(channel: UUID, queue: list[bytes]) -> bytes:
+    """Remove the messages from a channel's queue, and return them as frames."""
+    queued = queue[:]
+    del queue[: len(queued)]  # another thread may have added more since
+    return b"".join(frame(channel, payload) for payload in queued)
+
+
 def frames(data: bytes) -> Iterator[tuple[UUID, bytes]]:
+    """Yield the channel's id and the message of each frame."""
     message = Reader(data)
     while message.remaining:
         channel, size = _HEAD.unpack(message.raw(_HEAD.size))
@@ -22,7 +35,7 @@ def frames(data: bytes) -> Iterator[tuple[UUID, bytes]]:
 
 
 class Writer:
-    """Builds a message as Unity's `IncomingMessage` reads it. Calls chain; `bytes()` ends it."""
+    """Builds a message for Unity's `IncomingMessage`. Chain the calls, then call `bytes()`."""
 
     def __init__(self) -> None:
         self._data = bytearray()
@@ -55,20 +68,21 @@ class Reader:
     """Reads what Unity's `OutgoingMessage` wrote. At the end, each read gives its default."""
 
     def __init__(self, data: bytes) -> None:
-        self._data, self._at = data, 0
+        self._data = data
+        self._at = 0
 
     @property
     def remaining(self) -> int:
         return len(self._data) - self._at
 
     def boolean(self, default: bool = False) -> bool:
-        return bool(self._unpack("?", default))
+        return self._unpack("?", default)
 
     def int32(self, default: int = 0) -> int:
-        return int(self._unpack("i", default))
+        return self._unpack("i", default)
 
     def float32(self, default: float = 0.0) -> float:
-        return float(self._unpack("f", default))
+        return self._unpack("f", default)
 
     def floats(self, default: Sequence[float] = ()) -> list[float]:
         if not self.remaining:
@@ -79,6 +93,7 @@ class Reader:
         return self.raw(self.int32()).decode(errors="replace") if self.remaining else default
 
     def raw(self, size: int) -> bytes:
+        """Read exactly `size` bytes, or raise `GameError`."""
         if not 0 <= size <= self.remaining:
             raise GameError(
                 f"A side-channel message is cut short: {size} bytes were expected "
@@ -87,6 +102,6 @@ class Reader:
         self._at += size
         return self._data[self._at - size : self._at]
 
-    def _unpack(self, code: str, default: float) -> Any:
+    def _unpack(self, code: str, default: _Value) -> _Value:
         layout = struct.Struct("<" + code)
         return layout.unpack(self.raw(layout.size))[0] if self.remaining else default

@@ -1,4 +1,4 @@
-"""The server's side of gRPC, for a service with one unary method. No sockets: bytes in, bytes out.
+"""The server's side of gRPC, for a service with one unary method. The caller owns the socket.
 
 A game waits for each answer, and grpcio passes every call between several threads, which costs
 more than choosing the actions does (see docs/architecture.md). This is the part of HTTP/2
@@ -19,7 +19,7 @@ _INITIAL_WINDOW_SIZE = 4
 _HEAD_BYTES, _PREFIX_BYTES = 9, 5  # of a frame, and of a gRPC message
 _FRAME_LIMIT, _DEFAULT_WINDOW = 16384, 65535  # what both sides may assume
 _WINDOW = MESSAGE_BYTES + 2**20  # ours: no message within the limit ever has to wait
-_MOST_STREAMS = 16
+_MAX_STREAMS = 16
 
 # HPACK literals that leave the dynamic table alone. The first block sets its size to zero, which
 # suits whatever size the client asks for.
@@ -33,55 +33,67 @@ class ProtocolError(Exception):
 
 
 class TooLargeError(ProtocolError):
-    pass
+    """The peer announced a message that is larger than `MESSAGE_BYTES`."""
 
 
 @dataclass(slots=True)
 class _Stream:
+    """One call, from its first frame until its reply has been sent."""
+
     request: bytearray = field(default_factory=bytearray)
     unsent: memoryview | None = None  # of the reply, once there is one
     credit: int = 0  # its window, less the client's initial window
 
 
 class Connection:
+    """One client's connection. Give its bytes to `receive`, and answer requests with `reply`."""
+
     def __init__(self) -> None:
         self.output = bytearray()  # the caller sends this, and deletes what it has sent
         self._input = bytearray()
         self._greeted = False
         self._streams: dict[int, _Stream] = {}
-        self._window = self._initial_window = _DEFAULT_WINDOW  # how much the client will take
+        self._window = self._initial_window = _DEFAULT_WINDOW  # the client's flow control
         self._consumed = 0
         self._table_update = _NO_TABLE
         self._frame(_SETTINGS, 0, 0, struct.pack(">HI", _INITIAL_WINDOW_SIZE, _WINDOW))
         self._frame(_WINDOW_UPDATE, 0, 0, struct.pack(">I", _WINDOW - _DEFAULT_WINDOW))
 
     def receive(self, data: bytes | memoryview) -> list[tuple[int, bytes]]:
-        """Take bytes from the client. Returns each request that they complete, with its stream."""
-        buffer, at = self._input, 0
+        """Add bytes from the client. Return the stream and the bytes of each complete request."""
+        buffer = self._input
         buffer += data
+        at = 0
         if not self._greeted:
             if not _PREFACE.startswith(buffer[: len(_PREFACE)]):
                 raise ProtocolError("not HTTP/2")
             if len(buffer) < len(_PREFACE):
                 return []
-            self._greeted, at = True, len(_PREFACE)
+            self._greeted = True
+            at = len(_PREFACE)
         requests = []
         while len(buffer) - at >= _HEAD_BYTES:
             word, stream = _FRAME.unpack_from(buffer, at + 1)
-            size, kind, flags, stream = word >> 16, word >> 8 & 255, word & 255, stream & 2**31 - 1
+            size, kind, flags = word >> 16, word >> 8 & 255, word & 255
+            stream &= 2**31 - 1
             if buffer[at] or size > _FRAME_LIMIT:
                 raise ProtocolError("a frame is too long")
-            if (end := at + _HEAD_BYTES + size) > len(buffer):
+            end = at + _HEAD_BYTES + size
+            if end > len(buffer):
                 break
-            payload, at = buffer[end - size : end], end
+            payload = buffer[end - size : end]
+            at = end
             if kind != _DATA:
                 self._control(kind, flags, stream, payload)
-            elif (request := self._data(flags, stream, payload)) is not None:
+                continue
+            request = self._data(flags, stream, payload)
+            if request is not None:
                 requests.append((stream, request))
         del buffer[:at]
         return requests
 
     def reply(self, stream: int, message: bytes) -> None:
+        """Add the answer to a request to `output`."""
         if state := self._streams.get(stream):  # unless the client has cancelled the call
             self._frame(_HEADERS, _END_HEADERS, stream, self._table_update + _RESPONSE)
             self._table_update = b""
@@ -89,6 +101,7 @@ class Connection:
             self._send_replies()
 
     def _data(self, flags: int, stream: int, payload: bytearray) -> bytes | None:
+        """Handle a DATA frame. Return the request if this frame completes it."""
         self._consumed += len(payload)
         if self._consumed > 2**20:
             self._frame(_WINDOW_UPDATE, 0, 0, struct.pack(">I", self._consumed))
@@ -115,9 +128,9 @@ class Connection:
         return bytes(memoryview(request)[_PREFIX_BYTES:])
 
     def _control(self, kind: int, flags: int, stream: int, payload: bytearray) -> None:
-        """Frames of other kinds than these need nothing from us."""
+        """Handle any frame but DATA. The kinds that are not named here need no action."""
         if kind == _HEADERS:
-            if flags & _END_STREAM or len(self._streams) >= _MOST_STREAMS:
+            if flags & _END_STREAM or len(self._streams) >= _MAX_STREAMS:
                 raise ProtocolError("not a unary call, or too many at once")
             self._streams[stream] = _Stream()
         elif kind == _WINDOW_UPDATE:
@@ -140,7 +153,7 @@ class Connection:
             self._streams.pop(stream, None)
 
     def _send_replies(self) -> None:
-        """As much of each as the client's windows allow."""
+        """Send as much of each reply as the client's flow-control windows allow."""
         for stream, state in list(self._streams.items()):
             while state.unsent:
                 room = min(self._window, self._initial_window + state.credit, _FRAME_LIMIT)

@@ -1,4 +1,4 @@
-"""Image observations, from each Unity package's layout to one: (channels, height, width)."""
+"""Decodes image observations to (channels, height, width), whatever layout the game sends."""
 
 import io
 import logging
@@ -28,7 +28,8 @@ _SIGNATURE_BYTES = 8
 _CHUNK_OVERHEAD = 12  # length, type and checksum
 _HEAD = struct.Struct(">12x4sIIBB3s4x")  # IHDR: size, bit depth, colour type, and three methods
 _MODES = {2: "RGB", 6: "RGBA"}  # by colour type
-_THREADS, _PARALLEL_BYTES = min(os.cpu_count() or 1, 4), 2**14  # of one image
+_THREADS = min(os.cpu_count() or 1, 4)
+_PARALLEL_BYTES = 2**14  # smaller images are decoded on one thread
 
 
 def channels_first(observation: Message, release: Release) -> tuple[int, ...]:
@@ -66,7 +67,7 @@ class Decoder:
         self._should_log_grid = not named_grid
 
     def decode(self, observations: Sequence[Message]) -> NDArray[Any]:
-        """Images with the sensor's shape and type. Raises ValueError if one does not fit."""
+        """Return [n, C, H, W] in the sensor's dtype. Raise ValueError if an image does not fit."""
         was_camera = self._is_camera
         result = self._batch(observations)
         if self._is_camera != was_camera:  # earlier rows may have been taken for a grid
@@ -89,15 +90,16 @@ class Decoder:
                 result[row] = self._image(observations[row])
 
         if sensor.as_bytes and sensor.size >= _PARALLEL_BYTES:  # Pillow lets go of the GIL
-            shares = [range(first, len(result), _THREADS) for first in range(_THREADS)]
-            list(_threads().map(fill, shares))
+            batches = [range(first, len(result), _THREADS) for first in range(_THREADS)]
+            list(_threads().map(fill, batches))
         else:
             fill(range(len(result)))
         return result
 
     def _image(self, observation: Message) -> NDArray[Any]:
         sensor, release = self._sensor, self._release
-        if (shape := channels_first(observation, release)) != sensor.shape:
+        shape = channels_first(observation, release)
+        if shape != sensor.shape:
             raise ValueError(f"'{sensor.name}' has the shape {shape} instead of {sensor.shape}")
         if observation.compression_type == messages.PNG:
             pixels = self._from_pngs(observation)
@@ -111,9 +113,10 @@ class Decoder:
         return np.rint(values.clip(0, 1) * 255).astype(np.uint8) if sensor.as_bytes else values
 
     def _from_pngs(self, observation: Message) -> NDArray[np.uint8]:
-        sensor, channels = self._sensor, self._sensor.shape[0]
+        sensor = self._sensor
+        channels, height, width = sensor.shape
         pngs = islice(_split(observation.compressed_data), channels + 1)  # each gives at least one
-        planes = np.concatenate([_planes(png, sensor) for png in pngs])
+        planes = np.concatenate([read_png(png, sensor.name, width, height) for png in pngs])
         mapping: Sequence[int] = observation.compressed_channel_mapping[:]
         if len(planes) == channels and mapping in ([], list(range(channels))):
             return planes
@@ -153,52 +156,61 @@ def _threads() -> ThreadPoolExecutor:
 def _lacks_early_frames(planes: NDArray[np.uint8], mapping: Sequence[int]) -> bool:
     """Whether this is a stack at the start of an episode, from a package up to 4.0.3.
 
-    That has one black PNG for each frame that does not exist yet, however many a real frame has.
+    That has one black PNG for each frame that does not exist yet, however many another frame has.
     The oldest frame comes first, so the planes belong to the end of the mapping.
     """
     return len(planes) < len(mapping) and len(mapping) % 3 == 0 and not planes[:3].any()
 
 
 def _split(data: bytes) -> Iterator[bytes]:
-    """More than three channels arrive as whole PNG files, back to back."""
-    start, at = 0, _SIGNATURE_BYTES
+    """Yield each PNG file. More than three channels arrive as several files, back to back."""
+    start = 0
+    at = _SIGNATURE_BYTES
     while at + _CHUNK_OVERHEAD <= len(data):
         kind = data[at + 4 : at + 8]
         at += _CHUNK_OVERHEAD + int.from_bytes(data[at : at + 4], "big")
         if kind == b"IEND":
             yield data[start:at]
-            start, at = at, at + _SIGNATURE_BYTES
+            start = at
+            at += _SIGNATURE_BYTES
     if start == 0:
         raise ValueError("its compressed data holds no complete PNG file")
 
 
-def _planes(png: bytes, sensor: ObservationSpec) -> NDArray[np.uint8]:
-    _, height, width = sensor.shape
-    if (plain := _plain(png, width, height)) is not None:
-        return plain
+def read_png(png: bytes, sensor: str, width: int, height: int) -> NDArray[np.uint8]:
+    """Return the colour planes [3, height, width]. Raise ValueError if the file does not fit."""
+    planes = _read_simple_png(png, width, height)
+    if planes is not None:
+        return planes
     try:
         with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
             if image.size != (width, height):
                 raise ValueError(
-                    f"'{sensor.name}' sent a {image.width}x{image.height} PNG "
+                    f"'{sensor}' sent a {image.width}x{image.height} PNG "
                     f"instead of {width}x{height}"
                 )
             return np.asarray(image.convert("RGB")).transpose(2, 0, 1)
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise ValueError(f"'{sensor.name}' sent a damaged PNG") from error
+        raise ValueError(f"'{sensor}' sent a damaged PNG") from error
 
 
-def _plain(png: bytes, width: int, height: int) -> NDArray[np.uint8] | None:
-    """Pillow's decoder on the pixels of a usual file. Opening one takes longer than decoding it."""
+def _read_simple_png(png: bytes, width: int, height: int) -> NDArray[np.uint8] | None:
+    """Decode a file of 8-bit RGB or RGBA, and return None for any other.
+
+    It calls Pillow's decoder directly, because `Image.open` takes longer than the decoding.
+    """
     if len(png) < _HEAD.size:
         return None
     *head, colour, methods = _HEAD.unpack_from(png)
     if head != [b"IHDR", width, height, 8] or colour not in _MODES or any(methods):
         return None
-    at, parts, mode = _HEAD.size, [], _MODES[colour]
+    mode = _MODES[colour]
+    parts = []
+    at = _HEAD.size
     while at < len(png):
         size = int.from_bytes(png[at : at + 4], "big")
-        parts += [png[at + 8 : at + 8 + size]] * (png[at + 4 : at + 8] == b"IDAT")
+        if png[at + 4 : at + 8] == b"IDAT":
+            parts.append(png[at + 8 : at + 8 + size])
         at += _CHUNK_OVERHEAD + size
     with suppress(ValueError):  # opening it will say what is wrong
         data = Image.frombytes(mode, (width, height), b"".join(parts), "zip", mode).tobytes()

@@ -9,45 +9,59 @@ from tiltyard.wire import schema
 Message: TypeAlias = Any
 
 OK, STOP = 200, 400  # Header.status
-STEP, RESET, QUIT = 0, 1, 2  # RLInput.command
+STEP, RESET, QUIT = 0, 1, 2  # UnityRLInput.command
 PNG = 1  # Observation.compression_type
 GOAL_SIGNAL = 1  # Observation.observation_type
-CONTINUOUS = 1  # BrainParameters.space_type_deprecated
 
-# On the wire an enum is an int32, and a map a list of entries.
+# The messages have the names of ML-Agents, without "Proto" at the end. An enum is declared as an
+# int32 and a map as a list of entries, which is how they are encoded.
 SCHEMA = {
-    "UnityMessage": {1: "Header header", 2: "Output unity_output", 3: "Input unity_input"},
+    "UnityMessage": {
+        1: "Header header",
+        2: "UnityOutput unity_output",
+        3: "UnityInput unity_input",
+    },
     "Header": {1: "int32 status", 2: "string message"},
-    "Output": {1: "RLOutput rl_output", 2: "InitOutput rl_initialization_output"},
-    "Input": {1: "RLInput rl_input", 2: "InitInput rl_initialization_input"},
-    "InitOutput": {
+    "UnityOutput": {
+        1: "UnityRLOutput rl_output",
+        2: "UnityRLInitializationOutput rl_initialization_output",
+    },
+    "UnityInput": {
+        1: "UnityRLInput rl_input",
+        2: "UnityRLInitializationInput rl_initialization_input",
+    },
+    "UnityRLInitializationOutput": {
         1: "string name",
         2: "string communication_version",
         3: "string log_path",
         5: "BrainParameters[] brain_parameters",
         7: "string package_version",
-        8: "Capabilities capabilities",
+        8: "UnityRLCapabilities capabilities",
     },
-    "InitInput": {
+    "UnityRLInitializationInput": {
         1: "int32 seed",
         2: "string communication_version",
         3: "string package_version",
-        4: "Capabilities capabilities",
+        4: "UnityRLCapabilities capabilities",
         5: "int32 num_areas",
     },
-    "Capabilities": {
-        1: "bool base",
-        2: "bool concatenated_pngs",
-        3: "bool channel_mapping",
-        4: "bool hybrid_actions",
-        5: "bool training_analytics",
-        6: "bool variable_length_observations",
-        7: "bool multi_agent_groups",
+    "UnityRLCapabilities": {
+        1: "bool baseRLCapabilities",
+        2: "bool concatenatedPngObservations",
+        3: "bool compressedChannelMapping",
+        4: "bool hybridActions",
+        5: "bool trainingAnalytics",
+        6: "bool variableLengthObservation",
+        7: "bool multiAgentGroups",
     },
-    "RLOutput": {2: "AgentInfoEntry[] agent_infos", 3: "bytes side_channel"},
+    "UnityRLOutput": {2: "AgentInfoEntry[] agent_infos", 3: "bytes side_channel"},
     "AgentInfoEntry": {1: "string key", 2: "AgentInfoList value"},
     "AgentInfoList": {1: "AgentInfo[] value"},
-    "RLInput": {1: "AgentActionEntry[] agent_actions", 4: "int32 command", 5: "bytes side_channel"},
+    "UnityRLInput": {
+        1: "AgentActionEntry[] agent_actions",
+        4: "int32 command",
+        5: "bytes side_channel",
+    },
     "AgentActionEntry": {1: "string key", 2: "AgentActionList value"},
     "AgentActionList": {1: "AgentAction[] value"},
     "AgentInfo": {
@@ -96,25 +110,6 @@ SCHEMA = {
         4: "int32 number_episodes",
         5: "float mean_reward",
     },
-    # Demonstrations from before mlagents 0.12 use fields that have since been retired.
-    "DemoBrainParameters": {
-        3: "int32[] action_size_deprecated",
-        4: "Camera[] cameras",
-        6: "int32 space_type_deprecated",
-        7: "string brain_name",
-        9: "ActionSpec action_spec",
-    },
-    "Camera": {1: "int32 width", 2: "int32 height", 3: "bool gray_scale"},
-    "BareRecord": {
-        1: "float[] vector",
-        2: "bytes[] images",
-        4: "float[] action",
-        7: "float reward",
-        8: "bool done",
-        9: "bool max_step_reached",
-        11: "bool[] action_mask",
-    },
-    "Any": {1: "string type_url", 2: "bytes value"},
     "TrainingEnvironmentInitialized": {
         1: "string mlagents_version",
         2: "string mlagents_envs_version",
@@ -144,14 +139,15 @@ SCHEMA = {
     },
 }
 
+CAPABILITIES = {field.split()[1]: True for field in SCHEMA["UnityRLCapabilities"].values()}
+
 
 @cache
-def classes(*, raw: bool) -> SimpleNamespace:
+def classes(*, raw: bool = True) -> SimpleNamespace:
+    """Return the message classes as attributes. `schema.build` explains `raw`."""
     return schema.build(SCHEMA, raw=raw)
 
 
-def envelope(status: int = OK) -> Message:
-    """An empty message of either side."""
-    message = classes(raw=True).UnityMessage()
-    message.header.status = status
-    return message
+def envelope(status: int = OK, **content: object) -> Message:
+    """Return a `UnityMessage`, which wraps every request and every reply."""
+    return classes().UnityMessage(header={"status": status}, **content)

@@ -1,4 +1,4 @@
-"""A game's side of the protocol: steps become records, and replies become commands."""
+"""A Python game's side of protocol 1.x: it encodes reports, and decodes the trainer's replies."""
 
 import io
 from collections.abc import Mapping
@@ -12,32 +12,33 @@ from tiltyard.core.errors import GameError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Command, Report, Steps
 from tiltyard.wire import images, messages
+from tiltyard.wire.legacy import vector_actions
 from tiltyard.wire.messages import Message
-from tiltyard.wire.replies import PACKAGE_VERSION, PROTOCOL_VERSION
+from tiltyard.wire.replies import HANDSHAKE
 
 _PROPERTIES = {1: (1,), 2: (4, 1), 3: (1, 2, 2)}  # of each dimension, by rank
 
 
 class WireFormat(NamedTuple):
-    """What the trainer at the other end can read."""
+    """The layout of images that the trainer can read."""
 
     channels_first: bool = True
     channel_mapping: bool = True
 
     @classmethod
     def of(cls, init: Message) -> "WireFormat":
-        """mlagents takes images as (H, W, C) in its 0.x releases."""
-        return cls(not init.package_version.startswith("0."), init.capabilities.channel_mapping)
+        """Read it from the trainer's answer to the greeting. mlagents 0.x expects (H, W, C)."""
+        return cls(
+            channels_first=not init.package_version.startswith("0."),
+            channel_mapping=init.capabilities.compressedChannelMapping,
+        )
 
 
 def greeting() -> Message:
-    message = messages.envelope()
-    init = message.unity_output.rl_initialization_output
-    init.name = "AcademySingleton"
-    init.communication_version, init.package_version = PROTOCOL_VERSION, PACKAGE_VERSION
-    for capability in init.capabilities.DESCRIPTOR.fields:
-        setattr(init.capabilities, capability.name, capability.name != "training_analytics")
-    return message
+    """Return a game's first request, with its versions and its capabilities."""
+    capabilities = messages.CAPABILITIES | {"trainingAnalytics": False}
+    init = HANDSHAKE | {"name": "AcademySingleton", "capabilities": capabilities}
+    return messages.envelope(unity_output={"rl_initialization_output": init})
 
 
 class Encoder:
@@ -48,11 +49,13 @@ class Encoder:
         self._described: set[str] = set()
 
     def encode(self, report: Report) -> Message:
+        """Return the request for a report. An agent's final record precedes its next decision."""
         message = messages.envelope()
         output = message.unity_output
         output.rl_output.side_channel = report.messages
         for key in report.decisions | report.terminals:
-            spec, infos = report.specs[key], output.rl_output.agent_infos.add(key=key).value.value
+            spec = report.specs[key]
+            infos = output.rl_output.agent_infos.add(key=key).value.value
             if key not in self._described:
                 self._described.add(key)
                 brain = output.rl_initialization_output.brain_parameters.add(is_training=True)
@@ -64,21 +67,24 @@ class Encoder:
 
 
 def describe(brain: Message, key: str, actions: ActionSpec) -> None:
+    """Fill in a `BrainParameters` message."""
     brain.brain_name = key
     brain.action_spec.num_continuous_actions = actions.continuous
     brain.action_spec.num_discrete_actions = len(actions.branches)
     brain.action_spec.discrete_branch_sizes.extend(actions.branches)
-    if not (actions.continuous and actions.branches):  # for trainers before protocol 1.3
-        brain.action_size_deprecated.extend(actions.branches or [actions.continuous])
-        brain.space_type_deprecated = 0 if actions.branches else messages.CONTINUOUS
+    vector_actions.write_spec(brain, actions)
 
 
 def write_record(
     info: Message, spec: BehaviorSpec, steps: Steps, row: int, done: bool, wire_format: WireFormat
 ) -> None:
-    info.id, info.reward = steps.agent.item(row), steps.reward.item(row)
-    info.done, info.max_step_reached = done, steps.interrupted.item(row)
-    info.group_id, info.group_reward = steps.group.item(row), steps.group_reward.item(row)
+    """Fill in an `AgentInfo` message from one row of `steps`."""
+    info.id = steps.agent.item(row)
+    info.reward = steps.reward.item(row)
+    info.done = done
+    info.max_step_reached = steps.interrupted.item(row)
+    info.group_id = steps.group.item(row)
+    info.group_reward = steps.group_reward.item(row)
     if spec.actions.branches and not steps.action_mask[row].all():
         info.action_mask = (~steps.action_mask[row]).tobytes()
     for sensor, column in zip(spec.observations, steps.obs, strict=True):
@@ -100,17 +106,20 @@ def _write_observation(
         observation.float_data.data = floats.transpose(axes).astype("<f4").tobytes()
         return
     # Three channels to a PNG. Grey fills all three, and other counts are padded and mapped.
-    channels, padding = len(values), -len(values) % 3
+    channels = len(values)
+    padding = -channels % 3
     if channels not in (1, 3):
-        observation.compressed_channel_mapping.extend([*range(channels), *[-1] * padding])
-    planes, data = values[[*range(channels), *[0] * padding]], io.BytesIO()
+        observation.compressed_channel_mapping.extend(list(range(channels)) + [-1] * padding)
+    planes = values[list(range(channels)) + [0] * padding]
+    data = io.BytesIO()
     for rgb in planes.reshape(-1, 3, *planes.shape[1:]):
         Image.fromarray(rgb.transpose(1, 2, 0)).save(data, "PNG", compress_level=1)
-    observation.compression_type, observation.compressed_data = messages.PNG, data.getvalue()
+    observation.compression_type = messages.PNG
+    observation.compressed_data = data.getvalue()
 
 
 def read_command(reply: Message, specs: Mapping[str, BehaviorSpec]) -> Command | None:
-    """None is the order to stop."""
+    """Decode the trainer's reply. Return None if it tells the game to stop."""
     rl_input = reply.unity_input.rl_input
     if reply.header.status != messages.OK or rl_input.command == messages.QUIT:
         return None
@@ -127,12 +136,8 @@ def _read_actions(key: str, given: Message, spec: ActionSpec) -> Actions:
         if given[0].continuous_actions or given[0].discrete_actions:
             floats = np.frombuffer(b"".join(action.continuous_actions for action in given), "<f4")
             discrete = np.array([action.discrete_actions[:] for action in given], np.int32)
-        else:  # a trainer before protocol 1.3
-            both = np.array([np.frombuffer(a.vector_actions_deprecated, "<f4") for a in given])
-            floats, discrete = (
-                both[:, : spec.continuous],
-                both[:, spec.continuous :].astype(np.int32),
-            )
+        else:
+            floats, discrete = vector_actions.read_actions(given, spec)
         rows = len(given)
         return Actions(
             floats.reshape(rows, spec.continuous), discrete.reshape(rows, len(spec.branches))

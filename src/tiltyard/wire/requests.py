@@ -1,4 +1,7 @@
-"""What a game says to the trainer: its greeting, then records that become `Steps`."""
+"""Decodes a game's requests in protocol 1.x: first its greeting, then one `Report` a step.
+
+A record is one agent's `AgentInfo` message: its observations, its reward and its action mask.
+"""
 
 import re
 from collections.abc import Sequence
@@ -14,17 +17,21 @@ from tiltyard.core.errors import GameError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ImageOrder, ObservationSpec, Release
 from tiltyard.core.steps import Bools, Report, Steps
 from tiltyard.wire import images, messages
+from tiltyard.wire.legacy import vector_actions
 from tiltyard.wire.messages import Message
 from tiltyard.wire.replies import PROTOCOL_VERSION
 
 _FIELDS = {"id": np.int32, "reward": np.float32, "group_id": np.int32, "group_reward": np.float32}
-_SCALARS, _read_scalars = np.dtype(list(_FIELDS.items())), attrgetter(*_FIELDS)
+_SCALARS = np.dtype(list(_FIELDS.items()))
+_read_scalars = attrgetter(*_FIELDS)
 
 RELEASE_OF_BOTH_ORDERS = (4, 0, 0)
 """As released it writes uncompressed images H,W,C. Later clones write C,H,W, as 4.0.1 does."""
 
 
 class Greeting(NamedTuple):
+    """The versions that a game names in its first request."""
+
     protocol: str
     package: str
 
@@ -36,8 +43,9 @@ class Greeting(NamedTuple):
 
 
 def parse(data: bytes) -> Message:
+    """Return the `UnityMessage` in a request's bytes."""
     try:
-        return messages.classes(raw=True).UnityMessage.FromString(data)
+        return messages.classes().UnityMessage.FromString(data)
     except DecodeError as error:
         raise GameError(
             "The game sent something that is not an ML-Agents message. "
@@ -50,15 +58,15 @@ def is_greeting(request: Message) -> bool:
 
 
 def read_greeting(request: Message) -> Greeting:
+    """Return the game's versions. Raise `GameError` if its protocol is not 1.x."""
     init = request.unity_output.rl_initialization_output
     greeting = Greeting(init.communication_version, init.package_version)
-    if greeting.protocol.partition(".")[0] != PROTOCOL_VERSION.partition(".")[0]:
+    if greeting.protocol.partition(".")[0] != "1":
+        hint = " Or step this one with `unityagents`." if greeting.protocol == "API-4" else ""
         raise GameError(
             f"The game speaks protocol version {greeting.protocol or 'unknown'} (Unity package "
             f"{greeting.package or 'unknown'}), and Tiltyard speaks 1.0.0 to {PROTOCOL_VERSION}. "
-            "Build the game with a com.unity.ml-agents release from 1.0 to 4.x."
-            + " Or step this one with `unityagents`."
-            * (greeting.protocol == "API-4")
+            f"Build the game with a com.unity.ml-agents release from 1.0 to 4.x.{hint}"
         )
     return greeting
 
@@ -75,6 +83,7 @@ class Decoder:
         self._readers: dict[str, StepReader] = {}
 
     def decode(self, request: Message) -> Report:
+        """Return the step in a request: `Steps` with one row an agent, for each behavior."""
         output = request.unity_output
         for brain in output.rl_initialization_output.brain_parameters:
             self._actions[brain.brain_name] = action_spec(brain)
@@ -84,16 +93,13 @@ class Decoder:
         for entry in output.rl_output.agent_infos:
             if len(entry.value.value) > limits.AGENTS:
                 raise GameError(f"'{entry.key}' has more than {limits.AGENTS:,} agents in a step.")
-            key, records = entry.key, list(entry.value.value)
-            if records and key not in self._specs:
-                if key not in self._actions:
-                    raise GameError(
-                        f"The game sent agents of '{key}' without describing that behavior."
-                    )
-                self._specs[key] = behavior_spec(key, records[0], self._actions[key], self._release)
-                self._readers[key] = StepReader(key, self._specs[key])
-            if records:
-                limits.check_step(key, self._specs[key], len(records))
+            key = entry.key
+            records = list(entry.value.value)
+            if not records:
+                continue
+            if key not in self._specs:
+                self._add_behavior(key, records[0])
+            limits.check_step(key, self._specs[key], len(records))
             if ended := [record for record in records if record.done]:
                 report.terminals[key] = self._readers[key].read(ended, ended=True)
                 records = [record for record in records if not record.done]
@@ -101,8 +107,15 @@ class Decoder:
                 report.decisions[key] = self._readers[key].read(records, ended=False)
         return report
 
+    def _add_behavior(self, key: str, record: Message) -> None:
+        if key not in self._actions:
+            raise GameError(f"The game sent agents of '{key}' without describing that behavior.")
+        self._specs[key] = behavior_spec(key, record, self._actions[key], self._release)
+        self._readers[key] = StepReader(key, self._specs[key])
+
 
 def behavior_spec(key: str, record: Message, actions: ActionSpec, release: Release) -> BehaviorSpec:
+    """Return a behavior's spec. A game describes the sensors only in the agents' records."""
     sensors = []
     for observation in record.observations:
         shape = tuple(observation.shape)
@@ -120,7 +133,8 @@ def behavior_spec(key: str, record: Message, actions: ActionSpec, release: Relea
                 as_bytes=image and observation.compression_type == messages.PNG,
             )
         )
-    limits.check_spec(key, spec := BehaviorSpec(tuple(sensors), actions, release))
+    spec = BehaviorSpec(tuple(sensors), actions, release)
+    limits.check_spec(key, spec)
     return spec
 
 
@@ -136,9 +150,12 @@ class StepReader:
         }
 
     def read(self, records: Sequence[Message], *, ended: bool) -> Steps:
-        sensors, count = [record.observations for record in records], len(self._spec.observations)
+        """Return `Steps` with a row for each record. `ended` says that they end episodes."""
+        sensors = [record.observations for record in records]
+        count = len(self._spec.observations)
+        counts = set(map(len, sensors))
         try:
-            if (counts := set(map(len, sensors))) != {count}:
+            if counts != {count}:
                 raise ValueError(f"agents have {sorted(counts | {count})} sensors")
             obs = tuple(self._column(i, [each[i] for each in sensors]) for i in range(count))
         except ValueError as error:
@@ -170,13 +187,12 @@ class StepReader:
 
 
 def action_spec(brain: Message) -> ActionSpec:
-    spec, sizes = brain.action_spec, tuple(brain.action_size_deprecated)
+    """Return the actions that a `BrainParameters` message describes."""
+    spec = brain.action_spec
     if spec.num_continuous_actions or spec.num_discrete_actions:
         actions = ActionSpec(spec.num_continuous_actions, tuple(spec.discrete_branch_sizes))
-    elif brain.space_type_deprecated == messages.CONTINUOUS:
-        actions = ActionSpec(continuous=sum(sizes[:1]))
     else:
-        actions = ActionSpec(branches=sizes)
+        actions = vector_actions.read_spec(brain)
     if actions.continuous < 0 or min(actions.branches, default=1) < 1:
         raise GameError(
             f"'{brain.brain_name}' has {actions.continuous} continuous actions and discrete "
@@ -187,10 +203,14 @@ def action_spec(brain: Message) -> ActionSpec:
 
 
 def _action_mask(records: Sequence[Message], choices: int) -> Bools:
-    """The wire marks what is forbidden, and a mask of any other length forbids nothing."""
+    """Return [n, choices], True where a choice is available.
+
+    A game marks the choices that are forbidden. A mask of the wrong length forbids nothing.
+    """
     if not choices:
         return np.empty((len(records), 0), bool)
     unmasked = bytes(choices)
-    masks = [mask if len(mask := r.action_mask) == choices else unmasked for r in records]
+    sent = [record.action_mask for record in records]
+    masks = [mask if len(mask) == choices else unmasked for mask in sent]
     action_mask: Bools = np.frombuffer(b"".join(masks), np.uint8).reshape(-1, choices) == 0
     return action_mask

@@ -1,1 +1,1 @@
-"""The protocols of 2017 and 2018."""
+"""Old protocols and old files. Each module is called where its input is read."""

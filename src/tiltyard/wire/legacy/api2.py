@@ -1,7 +1,7 @@
-"""API-2, of late 2017: JSON and bare words on a socket, only some of them framed.
+"""API-2, the protocol of late 2017: JSON and single words on a socket, only partly framed.
 
-`Connection` turns each of its dialogues into one request and one reply, as gRPC would give, however
-the bytes are split or joined on the way. `Api2` reads and writes those.
+One step takes several messages each way. `Connection` turns them into one request and one reply,
+as gRPC would give. `Api2` decodes those requests and encodes those replies.
 """
 
 import json
@@ -13,38 +13,43 @@ import numpy as np
 from tiltyard.core.errors import GameError
 from tiltyard.core.limits import MESSAGE_BYTES
 from tiltyard.wire.http2 import ProtocolError
-from tiltyard.wire.legacy.brains import Academy, Brain, BrainState, Camera, Orders, pictures
+from tiltyard.wire.legacy.brains import Academy, Brain, BrainState, Camera, Orders, read_images
 
 VERSION = "API-2"
 OPENING = b"{"
 _PROMPTS = {b"RESET": b"CONFIG_REQUEST", b"STEP": b"STEPPING"}  # the game's answer to a command
-_ENDINGS = {b"True": True, b"False": False}  # of a state: whether the whole scene is done
-_MOST_HELLO, _MOST_MEMORY = 2**20, 2**16  # bytes, values
-_MISFITS = (KeyError, OverflowError, RecursionError, TypeError, ValueError)
-_LENGTH = 4
+_ENDINGS = {b"True": b"True", b"Fals": b"False"}  # of a state, by their first four bytes
+_MAX_HELLO_BYTES = 2**20
+_MAX_MEMORY_SIZE = 2**16
+_MALFORMED = (KeyError, OverflowError, RecursionError, TypeError, ValueError)
+_LENGTH = 4  # bytes in front of a frame
 
 
 class Connection:
-    """A request is the game's hello, or the frames of a state with their ending.
+    """One game's connection, with the same methods as `http2.Connection`.
 
-    A reply is a command and its JSON. Any other makes the game exit.
+    A request is the game's greeting, or the frames of a state and the word that ends them. A reply
+    is RESET or STEP, followed by its JSON. Any other reply makes the game exit.
     """
 
     def __init__(self) -> None:
         self.output = bytearray()
-        self._input, self._greeted = bytearray(), False
+        self._input = bytearray()
+        self._greeted = False
         self._parsed = 0  # bytes of the input that are whole frames
-        self._prompt, self._argument = b"", b""  # what the game should say next, and our answer
+        self._prompt = b""  # what the game should send next
+        self._argument = b""  # the answer to that prompt
 
     def receive(self, data: bytes | memoryview) -> list[tuple[int, bytes]]:
         self._input += data
         if not self._greeted:
-            size = self._hello()
+            size = self._hello_size()
         elif self._prompt and not self._answer_prompt():
             return []
         else:
-            size = self._state()
-        request, self._input[:size] = bytes(self._input[:size]), b""
+            size = self._state_size()
+        request = bytes(self._input[:size])
+        del self._input[:size]
         return [(0, request)] if size else []
 
     def reply(self, stream: int, message: bytes) -> None:
@@ -52,8 +57,9 @@ class Connection:
         self._prompt = _PROMPTS.get(command, b"")
         self.output += command if self._prompt else b"EXIT"
 
-    def _hello(self) -> int:
-        if len(self._input) > _MOST_HELLO:
+    def _hello_size(self) -> int:
+        """Return the length of the greeting, or 0 if it is not complete yet."""
+        if len(self._input) > _MAX_HELLO_BYTES:
             raise ProtocolError("its greeting does not end")
         try:
             json.loads(self._input)
@@ -63,7 +69,10 @@ class Connection:
         return len(self._input)
 
     def _answer_prompt(self) -> bool:
-        """Builds differ in their words, so anything but the start of the usual one counts."""
+        """Answer the game's prompt, or return False if only its start has arrived.
+
+        Builds differ in their words, so any unexpected bytes count as a whole prompt.
+        """
         if len(self._input) < len(self._prompt) and self._prompt.startswith(self._input):
             return False
         usual = self._input.startswith(self._prompt)
@@ -72,16 +81,17 @@ class Connection:
         self.output += self._argument
         return True
 
-    def _state(self) -> int:
-        while len(head := bytes(self._input[self._parsed : self._parsed + 5])) >= _LENGTH:
-            if ending := next(
-                (word for word in _ENDINGS if word[:_LENGTH] == head[:_LENGTH]), None
-            ):
-                if len(head) < len(ending):
+    def _state_size(self) -> int:
+        """Acknowledge each whole frame. Return the length of the state, or 0 if more must come."""
+        while len(self._input) >= self._parsed + _LENGTH:
+            head = bytes(self._input[self._parsed : self._parsed + _LENGTH])
+            if head in _ENDINGS:
+                size = self._parsed + len(_ENDINGS[head])
+                if size > len(self._input):
                     break
-                size, self._parsed = self._parsed + len(ending), 0
+                self._parsed = 0
                 return size
-            end = self._parsed + _LENGTH + int.from_bytes(head[:_LENGTH], "little")
+            end = self._parsed + _LENGTH + int.from_bytes(head, "little")
             if end > MESSAGE_BYTES:  # as a length, either ending is above it
                 raise ProtocolError("its state is larger than 1 GiB")
             if end > len(self._input):
@@ -92,64 +102,66 @@ class Connection:
 
 
 class Api2:
+    """The `Codec` of API-2."""
+
     def __init__(self, request: bytes) -> None:
         try:
             hello = json.loads(request)
-            if (version := hello.get("apiNumber", "API-1")) != VERSION:
+            version = hello.get("apiNumber", "API-1")
+            if version != VERSION:
                 raise GameError(
                     f"The game speaks {version}. Of its time, only {VERSION} and API-4 are known."
                 )
-            names, external = hello["brainNames"], hello["externalBrainNames"] or ()
+            external = hello["externalBrainNames"] or ()
             brains = {
                 name: _brain(given, name in external)
-                for name, given in zip(names, hello["brainParameters"], strict=True)
+                for name, given in zip(hello["brainNames"], hello["brainParameters"], strict=True)
             }
             parameters = dict(hello["resetParameters"] or {})
             self.academy = Academy(
                 version, hello["AcademyName"], hello["logPath"], brains, parameters
             )
-        except _MISFITS as error:
+        except _MALFORMED as error:
             raise GameError(f"The game's greeting is not one of {VERSION}: {error!r}.") from error
 
     def welcome(self, seed: int) -> None:
-        """It has no seed."""
+        """API-2 has no answer to the greeting, and no seed."""
 
     def reset(self, training: bool, parameters: Mapping[str, float]) -> bytes:
-        return (
-            b"RESET "
-            + json.dumps({"train_model": training, "parameters": dict(parameters)}).encode()
-        )
+        content = {"train_model": training, "parameters": dict(parameters)}
+        return b"RESET " + json.dumps(content).encode()
 
     def step(self, orders: Mapping[str, Orders]) -> bytes:
-        fields = {"action": "actions", "memory": "memories", "value": "values"}
         content = {
-            key: {
-                name: np.ravel(getattr(o, field)).astype(float).tolist()
-                for name, o in orders.items()
-            }
-            for key, field in fields.items()
+            "action": {name: _flat(each.actions) for name, each in orders.items()},
+            "memory": {name: _flat(each.memories) for name, each in orders.items()},
+            "value": {name: _flat(each.values) for name, each in orders.items()},
         }
         return b"STEP " + json.dumps(content).encode()
 
     def read(self, request: bytes) -> tuple[bool, dict[str, BrainState]]:
-        frames, states = _frames(request), {}
+        frames = _frames(request)
+        states = {}
         try:
             for frame in frames:
                 given = json.loads(frame)
-                states[given["brain_name"]] = _state(
-                    self.academy.brains[given["brain_name"]], given, frames
-                )
-        except (*_MISFITS, StopIteration) as error:
+                name = given["brain_name"]
+                states[name] = _state(self.academy.brains[name], given, frames)
+        except (*_MALFORMED, StopIteration) as error:
             raise GameError(
                 f"The game sent a state that does not fit its brains: {error!r}."
             ) from error
         return request.endswith(b"True"), states
 
 
+def _flat(values: Any) -> Any:
+    return np.ravel(values).astype(float).tolist()
+
+
 def _brain(given: Mapping[str, Any], external: bool) -> Brain:
     cameras = given["cameraResolutions"] or ()
-    if not 0 <= int(given["memorySize"]) <= _MOST_MEMORY:
-        raise ValueError(f"the limit of memorySize is {_MOST_MEMORY}")
+    if not 0 <= int(given["memorySize"]) <= _MAX_MEMORY_SIZE:
+        raise ValueError(f"the limit of memorySize is {_MAX_MEMORY_SIZE}")
     return Brain(
         external=external,
         state_size=int(given["stateSize"]),
@@ -173,7 +185,7 @@ def _state(brain: Brain, given: Mapping[str, Any], frames: Iterator[bytes]) -> B
     return BrainState(
         agents=np.array(given["agents"], np.int64).reshape(n).tolist(),
         vectors=rows("states", 1 if brain.discrete_state else brain.state_size),
-        images=[pictures([next(frames) for _ in range(n)], camera) for camera in brain.cameras],
+        images=[read_images([next(frames) for _ in range(n)], camera) for camera in brain.cameras],
         texts=[""] * n,
         memories=rows("memories"),
         rewards=rows("rewards", 1)[:, 0].tolist(),
@@ -186,7 +198,7 @@ def _state(brain: Brain, given: Mapping[str, Any], frames: Iterator[bytes]) -> B
 
 def _frames(request: bytes) -> Iterator[bytes]:
     at = 0
-    while request[at : at + 6] not in _ENDINGS:
+    while request[at : at + 6] not in _ENDINGS.values():
         start = at + _LENGTH
         at = start + int.from_bytes(request[at:start], "little")
         yield request[start:at]

@@ -1,15 +1,17 @@
-"""API-4, of ML-Agents 0.4: gRPC with today's envelope, and other contents."""
+"""API-4, the protocol of ML-Agents 0.4. It uses gRPC like 1.x, but with other messages."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from types import SimpleNamespace
 
+import numpy as np
 from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
 
 from tiltyard.core.errors import GameError
 from tiltyard.core.games import GameQuit
 from tiltyard.wire import messages, schema
-from tiltyard.wire.legacy.brains import Academy, Brain, BrainState, Camera, Orders, pictures, table
+from tiltyard.wire.legacy.brains import Academy, Brain, BrainState, Camera, Orders, read_images
 from tiltyard.wire.messages import Message
 
 VERSION = "API-4"
@@ -72,6 +74,8 @@ def classes() -> SimpleNamespace:
 
 
 class Api4:
+    """The `Codec` of API-4."""
+
     def __init__(self, request: bytes) -> None:
         hello = _parse(request).output.hello
         brains = {
@@ -100,19 +104,18 @@ class Api4:
 
     def step(self, orders: Mapping[str, Orders]) -> bytes:
         brains = {name: classes().Actions() for name in orders}
-        for name, (actions, memories, _, texts) in orders.items():
-            for action, memory, text in zip(
-                actions.tolist(), memories.tolist(), texts, strict=True
-            ):
+        for name, each in orders.items():
+            rows = zip(each.actions.tolist(), each.memories.tolist(), each.texts, strict=True)
+            for action, memory, text in rows:
                 brains[name].actions.add(action=action, memory=memory, text=text)
         return _reply(command={"kind": messages.STEP, "brains": brains})
 
     def read(self, request: bytes) -> tuple[bool, dict[str, BrainState]]:
-        state, brains = _parse(request).output.state, self.academy.brains
+        state = _parse(request).output.state
         try:
             states = {
-                name: _state(brains[name], state.brains[name].agents)
-                for name in brains
+                name: _state(brain, state.brains[name].agents)
+                for name, brain in self.academy.brains.items()
                 if name in state.brains
             }
         except IndexError as error:
@@ -121,18 +124,30 @@ class Api4:
 
 
 def _state(brain: Brain, agents: Message) -> BrainState:
+    memories = [agent.memory for agent in agents]
     return BrainState(
         agents=[agent.id for agent in agents],
-        vectors=table([agent.vector for agent in agents]),
-        images=[pictures([a.images[i] for a in agents], c) for i, c in enumerate(brain.cameras)],
+        vectors=_padded([agent.vector for agent in agents]),
+        images=[
+            read_images([agent.images[i] for agent in agents], camera)
+            for i, camera in enumerate(brain.cameras)
+        ],
         texts=[agent.text for agent in agents],
-        memories=table([agent.memory for agent in agents] * any(a.memory for a in agents)),
+        memories=_padded(memories if any(memories) else []),
         rewards=[agent.reward for agent in agents],
         done=[agent.done for agent in agents],
         max_reached=[agent.max_reached for agent in agents],
-        previous_actions=table([agent.previous_action for agent in agents]),
+        previous_actions=_padded([agent.previous_action for agent in agents]),
         previous_texts=[agent.previous_text for agent in agents],
     )
+
+
+def _padded(rows: Sequence[Sequence[float]]) -> NDArray[np.float64]:
+    """Return the rows as one array, with zeros after the short ones."""
+    result = np.zeros((len(rows), max(map(len, rows), default=0)))
+    for padded, row in zip(result, rows, strict=True):
+        padded[: len(row)] = row[:]
+    return result
 
 
 def _parse(request: bytes) -> Message:
@@ -146,7 +161,5 @@ def _parse(request: bytes) -> Message:
 
 
 def _reply(**content: object) -> bytes:
-    data: bytes = (
-        classes().Envelope(header={"status": messages.OK}, input=content).SerializeToString()
-    )
-    return data
+    reply = classes().Envelope(header={"status": messages.OK}, input=content)
+    return bytes(reply.SerializeToString())

@@ -1,25 +1,28 @@
 """What the two protocols of 2017 and 2018 have in common. A behavior was then called a brain."""
 
-import io
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from tiltyard.core import limits
 from tiltyard.core.errors import GameError
+from tiltyard.wire import images
 
 
 class Camera(NamedTuple):
+    """The size of a visual observation."""
+
     width: int
     height: int
     grey: bool
 
 
 class Brain(NamedTuple):
+    """What the agents of one brain observe, and which actions they have."""
+
     external: bool  # Python decides for it
     state_size: int  # a discrete state is one number below this
     stacked: int
@@ -36,6 +39,8 @@ class Brain(NamedTuple):
 
 
 class Academy(NamedTuple):
+    """What a game says about itself in its first message."""
+
     version: str
     name: str
     log_path: str
@@ -44,7 +49,7 @@ class Academy(NamedTuple):
 
 
 class BrainState(NamedTuple):
-    """All agents of one brain. One that is done has already begun its next episode."""
+    """One step of a brain's agents. An agent that is done has already begun its next episode."""
 
     agents: list[int]
     vectors: NDArray[np.float64]  # [n, size]
@@ -59,7 +64,7 @@ class BrainState(NamedTuple):
 
 
 class Orders(NamedTuple):
-    """For all agents of one brain, those that are done included."""
+    """The answer for all agents of one brain, including those that are done."""
 
     actions: NDArray[Any]  # [n, action columns]
     memories: NDArray[Any]  # [n, any]
@@ -68,47 +73,38 @@ class Orders(NamedTuple):
 
     @classmethod
     def only(cls, actions: NDArray[Any], brain: Brain) -> "Orders":
+        """Return the actions with empty memories, values and texts."""
         n = len(actions)
         return cls(actions, np.zeros((n, brain.memory_size)), [0.0] * n, [""] * n)
 
 
 class Codec(Protocol):
-    """Made from the game's first message."""
+    """Encodes and decodes one of the two protocols. It is made from the game's first message."""
 
     academy: Academy
 
     def welcome(self, seed: int) -> bytes | None:
-        """The answer to that message, after which the game asks again. None if it takes none."""
+        """Encode the answer to the first message, or return None if the protocol has none."""
 
     def reset(self, training: bool, parameters: Mapping[str, float]) -> bytes: ...
 
     def step(self, orders: Mapping[str, Orders]) -> bytes: ...
 
     def read(self, request: bytes) -> tuple[bool, dict[str, BrainState]]:
-        """Whether the whole scene is done and needs a reset, and the brains. May raise GameQuit."""
+        """Return whether the scene needs a reset, and each brain's step. May raise `GameQuit`."""
 
 
-def pictures(pngs: Sequence[bytes], camera: Camera) -> NDArray[np.uint8]:
+def read_images(pngs: Sequence[bytes], camera: Camera) -> NDArray[np.uint8]:
+    """Decode the PNG files of n agents to [n, height, width, 3]."""
     shape = len(pngs), camera.height, camera.width, 3
     if min(shape) < 0 or math.prod(max(side, 1) for side in shape) > limits.STEP_BYTES:
         raise GameError(f"The game's images, of the shape {shape}, are beyond the limit of 2 GiB.")
     result = np.zeros(shape, np.uint8)
     try:
         for row, png in zip(result, pngs, strict=True):
-            with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
-                if image.size != (camera.width, camera.height):
-                    raise OSError("of another size")
-                row[:] = np.asarray(image.convert("RGB"))
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+            row[:] = images.read_png(png, "camera", camera.width, camera.height).transpose(1, 2, 0)
+    except ValueError as error:
         raise GameError(
             f"The game sent no {camera.width}x{camera.height} PNG for its camera."
         ) from error
-    return result
-
-
-def table(rows: Sequence[Sequence[float]]) -> NDArray[np.float64]:
-    """Short rows are padded with zeros."""
-    result = np.zeros((len(rows), max(map(len, rows), default=0)))
-    for padded, row in zip(result, rows, strict=True):
-        padded[: len(row)] = row[:]
     return result
