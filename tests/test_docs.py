@@ -27,12 +27,19 @@ def test_the_python_examples_run():
     assert names["properties"].values == {"difficulty": 0.5}
 
 
-def test_the_configuration_examples_load_and_the_defaults_are_the_defaults(caplog):
+def test_the_configuration_examples_load_and_mean_what_the_manual_says(caplog):
     loaded = []
     for example in blocks("configuration.md", "yaml"):
         Path("c.yaml").write_text(example, encoding="utf-8")
         loaded.append(load("c.yaml", {}))
-    assert loaded[0].behaviors["My Behavior"].model_dump() == BehaviorSettings().model_dump()
+    one, several, sampled, lessons = loaded
+    walker, goalie = one.behaviors["Walker"], several.behaviors["Goalie"]
+    assert (walker.trainer_type, walker.hyperparameters.learning_rate) == ("ppo", 2e-4)
+    assert goalie.max_steps == several.settings_for("Striker").max_steps == 1_000_000
+    assert (goalie.network_settings.normalize, goalie.network_settings.hidden_units) == (True, 64)
+    assert list(sampled.environment_parameters) == ["gravity", "mass"]
+    low, high = lessons.environment_parameters["wall_height"].curriculum
+    assert (low.completion_criteria.measure, high.completion_criteria) == ("reward", None)
     for example in blocks("evaluation.md", "yaml") + blocks("tuning.md", "yaml"):
         Path("c.yaml").write_text(example, encoding="utf-8")
         assert load("c.yaml", {}) != load(None, {})
@@ -43,4 +50,3 @@ def test_the_configuration_examples_load_and_the_defaults_are_the_defaults(caplo
     (shortest,) = load(plain, {}).behaviors.values()
     assert load({"default_settings": others[0]}, {}).default_settings == shortest
     assert not caplog.messages  # of unknown keys
-    assert list(loaded[1].environment_parameters) == ["gravity", "mass", "wall_height"]
