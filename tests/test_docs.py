@@ -50,3 +50,37 @@ def test_the_configuration_examples_load_and_mean_what_the_manual_says(caplog):
     (shortest,) = load(plain, {}).behaviors.values()
     assert load({"default_settings": others[0]}, {}).default_settings == shortest
     assert not caplog.messages  # of unknown keys
+
+
+def prose(page):
+    """The page without its blocks of code, in which `#` starts no heading."""
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+def anchors(page):
+    """Those that GitHub gives the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """Each link inside the repository, as its file and its anchor."""
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page)):
+        file, _, anchor = link.partition("#")
+        yield (page.parent / file if file else page), anchor
+
+
+def test_every_link_leads_to_a_file_and_a_heading_that_exist():
+    pages = [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]
+    broken = [
+        f"{page.name}: {file.name}#{anchor}"
+        for page in pages
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchor not in anchors(file))
+    ]
+    assert not broken
+
+
+def test_the_readme_lists_every_page():
+    listed = {file for file, _ in links(ROOT / "README.md")}
+    assert not set((ROOT / "docs").glob("*.md")) - listed
