@@ -1,4 +1,4 @@
-"""An agent that tells what happens to it, and a trainer's seat from which to watch."""
+"""An agent that logs its callbacks, and a driver that steps a game as a trainer would."""
 
 import numpy as np
 

@@ -13,7 +13,7 @@ class Quiz(Agent):
     """A cue of -1 or 1 is shown once. After `wait` more steps every action must repeat it.
 
     It comes as a number, as the bright half of an image with this `side`, or as the one marked
-    entity among a changing number of others. `blind` hides it. Right earns 1.
+    entity among a changing number of others. `blind` hides it. The right answer gives a reward of 1.
     """
 
     def __init__(
@@ -83,7 +83,7 @@ class Projection(Agent):
 class Lock(Agent):
     """One of four moves opens each stage, and the others lead back to the start.
 
-    Only opening all earns anything: 1. The parameter `open` starts it with some already open.
+    Only opening all gives a reward, of 1. The parameter `open` starts it with some already open.
     """
 
     STAGES = 8
@@ -108,7 +108,7 @@ class Lock(Agent):
         actions.discrete[0] = self.stage * 3 % 4
 
 
-class Member(Agent):
+class Raider(Agent):
     def __init__(self, raid, role):
         super().__init__(Behavior("Raid", observations=4, branches=[2]))
         self.raid, self.role = raid, role
@@ -124,26 +124,26 @@ class Member(Agent):
 
 
 class Raid:
-    """The scout may give its life to breach a wall. Then a recruit joins, and the group earns 1.
+    """The scout may give its life to breach a wall. Then a recruit joins, and the group gets 1.
 
     The scout is gone by then, so its own rewards only ever tell it not to.
     """
 
     def __init__(self, academy):
-        self.members = [academy.add(Member(self, role)) for role in range(3)]
+        self.raiders = [academy.add(Raider(self, role)) for role in range(3)]
         self.group = AgentGroup()
         academy.on_reset(self.begin)
         academy.on_post_step(self.step)
 
     def begin(self):
         self.breached, self.time = False, 0
-        self.members[2].disable()
-        for member in self.members[:2]:
-            member.enable()
-            self.group.add(member)
+        self.raiders[2].disable()
+        for raider in self.raiders[:2]:
+            raider.enable()
+            self.group.add(raider)
 
     def step(self):
-        scout, _, recruit = self.members
+        scout, _, recruit = self.raiders
         self.time += 1
         if self.time == 3:
             self.group.add_reward(not scout.enabled)

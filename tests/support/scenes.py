@@ -23,7 +23,7 @@ def constant_model(path, action, observations=1):
 
 
 class Earner(Agent):
-    """Each step earns its action, times the parameter `pay`."""
+    """The reward of each step is its action, times the parameter `pay`."""
 
     def __init__(self, steps, name="Earner", team=0):
         super().__init__(Behavior(name, observations=1, continuous=1, team=team), max_step=steps)
@@ -79,7 +79,7 @@ def arm_wrestling(academy):
     sides = [academy.add(Earner(0, team=team)) for team in (0, 1)]
 
     @academy.on_post_step
-    def judge():
+    def score():
         first, second = (side.last_actions.continuous[0] for side in sides)
         for side, sign in zip(sides, (1, -1), strict=True):
             side.set_reward(sign * np.sign(first + 0.3 - second))
@@ -87,7 +87,7 @@ def arm_wrestling(academy):
 
 
 class Betrayed(Agent):
-    """Repeating the cue earns 1. From `TURN` on the opposite is better, but both earn little."""
+    """Repeating the cue gives 1 and the opposite 0. From step `TURN` on, repeating it gives -1."""
 
     TURN = 250
 

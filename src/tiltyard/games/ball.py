@@ -1,7 +1,8 @@
 """Tilt a plate to keep a ball on it. All plates are one `AgentBatch`.
 
-Sees the plate's tilt (x, z), then the ball's position and velocity (x, y, z each). Chooses how fast
-to tilt towards +x and +z. Earns 0.1 a step for up to 1000 steps, and -1 when the ball rolls off.
+Observations: the plate's tilt (x, z), then the ball's position and velocity (x, y, z each).
+Actions: how fast to tilt towards +x and +z.
+Rewards: 0.1 a step for up to 1000 steps, and -1 when the ball rolls off.
 """
 
 from typing import Any
@@ -15,14 +16,17 @@ from tiltyard.games.drawing import BLUE, FLOOR, GOLD, Canvas, Picture
 BEHAVIOR = Behavior("Ball", observations=8, continuous=2)
 DT = 0.1  # seconds in a step
 GRAVITY = 9.81
-ROLLING = 5 / 7  # the share of gravity's pull that moves a solid ball; the rest spins it
-TILT_SPEED, MAX_TILT = 0.5, 0.45  # radians a second, radians
+ROLLING = 5 / 7  # the part of gravity's pull that moves a solid ball; the rest spins it
+TILT_SPEED = 0.5  # radians a second
+MAX_TILT = 0.45  # radians
 PLATE_RADIUS = 3.0
 START_LOW = (-0.2, -0.2, -1.2, 1.0, -1.2, -0.3, 0.0, -0.3)
 START_HIGH = (0.2, 0.2, 1.2, 2.0, 1.2, 0.3, 0.0, 0.3)
 
 
 class Balls(AgentBatch):
+    """`count` plates. `tilt`, `position` and `velocity` are views of `state`."""
+
     def __init__(self, count: int) -> None:
         super().__init__(BEHAVIOR, count, max_step=1000)
         self.state = np.zeros((count, 8))
@@ -54,7 +58,8 @@ class Balls(AgentBatch):
 
     def draw(self) -> Picture:
         """The first plate from above. The line points downhill."""
-        canvas, (x, height, z) = Canvas(3.4), self.position[0]
+        canvas = Canvas(3.4)
+        x, height, z = self.position[0]
         canvas.circle((0, 0), PLATE_RADIUS, FLOOR)
         canvas.line((0, 0), self.tilt[0] / MAX_TILT * 2, GOLD, 3)
         canvas.circle((x, z), 0.35 + 0.1 * height, BLUE)

@@ -1,4 +1,4 @@
-"""Moving on a board of cells."""
+"""Moves on a board of cells, for the games `grid` and `maze`."""
 
 from collections import deque
 from collections.abc import Container
@@ -8,12 +8,12 @@ MOVES = ((1, 0), (-1, 0), (0, 1), (0, -1))  # right, left, up, down
 
 
 def neighbours(cell: Cell) -> list[Cell]:
-    """In the order of `MOVES`."""
+    """The four cells beside `cell`, in the order of `MOVES`."""
     return [(cell[0] + dx, cell[1] + dy) for dx, dy in MOVES]
 
 
 def first_move(start: Cell, goal: Cell, free: Container[Cell]) -> int:
-    """Of a shortest way, which must exist."""
+    """The index in `MOVES` that begins a shortest path to `goal`. There must be a path."""
     frontier, seen = deque([goal]), {goal}
     while True:
         cell = frontier.popleft()

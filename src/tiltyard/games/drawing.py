@@ -1,4 +1,4 @@
-"""Pictures of the built-in games."""
+"""A small canvas on which the built-in games draw themselves."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,26 +24,23 @@ class Canvas:
         size = _PIXELS * _OVERSAMPLING
         self._image = Image.new("RGB", (size, size), NIGHT)
         self._pen = ImageDraw.Draw(self._image)
-        self._scale, self._left, self._top = (
-            size / (2 * reach),
-            centre[0] - reach,
-            centre[1] + reach,
-        )
+        self._scale = size / (2 * reach)
+        self._left, self._top = centre[0] - reach, centre[1] + reach
 
     def circle(self, at: Point, radius: float, colour: Colour) -> None:
         self._pen.circle(self._pixel(at), radius * self._scale, colour)
 
     def box(self, at: Point, width: float, height: float, colour: Colour) -> None:
-        (x, y), dx, dy = self._pixel(at), width * self._scale / 2, height * self._scale / 2
+        x, y = self._pixel(at)
+        dx, dy = width * self._scale / 2, height * self._scale / 2
         self._pen.rectangle((x - dx, y - dy, x + dx, y + dy), colour)
 
     def line(self, start: Point, end: Point, colour: Colour, pixels: int = 2) -> None:
         self._pen.line([self._pixel(start), self._pixel(end)], colour, pixels * _OVERSAMPLING)
 
     def text(self, at: Point, words: str, colour: Colour = WHITE, pixels: int = 15) -> None:
-        self._pen.text(
-            self._pixel(at), words, colour, anchor="mm", font_size=pixels * _OVERSAMPLING
-        )
+        size = pixels * _OVERSAMPLING
+        self._pen.text(self._pixel(at), words, colour, anchor="mm", font_size=size)
 
     def picture(self) -> Picture:
         return np.asarray(self._image.reduce(_OVERSAMPLING))

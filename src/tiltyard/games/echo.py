@@ -1,10 +1,12 @@
-"""Repeat the number that is observed. An episode is one step, and earns 1 less the error."""
+"""Repeat the observed number. An episode is one step, and its reward is 1 minus the error."""
 
 from tiltyard.game import Academy, Actions, Agent, Behavior
 from tiltyard.games.drawing import BLUE, FLOOR, GREEN, Canvas, Picture
 
 
 class Echo(Agent):
+    """Observes its attribute `number`, through `observable`."""
+
     observable = ("number",)
 
     def __init__(self) -> None:

@@ -1,8 +1,9 @@
 """Three agents are locked in with a dragon. Whoever touches it dies with it, and the door opens.
 
-Each sees where the dragon and the door are, and whether the door is open. Chooses its velocity. The
-group earns 1 when a survivor reaches the door within 60 steps, so the one who dies must learn from
-a reward that it never sees. Over all three agents the best mean return is 2/3.
+Observations: where the dragon and the door are, and whether the door is open.
+Actions: the velocity.
+Rewards: 1 for the group when a survivor reaches the door within 60 steps. So the agent that dies
+must learn from a reward that it never sees. Over all three agents the best mean return is 2/3.
 """
 
 import numpy as np
@@ -10,14 +11,18 @@ import numpy as np
 from tiltyard.game import Academy, Actions, Agent, AgentGroup, Behavior, VectorSensor
 from tiltyard.games.drawing import BLUE, FLOOR, GOLD, GREEN, RED, Canvas, Picture
 
-EDGE, SPEED, REACH, STEPS = 5.0, 0.5, 0.8, 60
+EDGE, SPEED, REACH = 5.0, 0.5, 0.8
+MAX_STEPS = 60
 DOOR = np.array([0, EDGE])
 
 
 class Prisoner(Agent):
+    """One of the three agents in a room."""
+
     def __init__(self, room: "Room") -> None:
         super().__init__(Behavior("Escape", observations=5, continuous=2))
-        self.room, self.position = room, np.zeros(2)
+        self.room = room
+        self.position = np.zeros(2)
 
     def collect_observations(self, sensor: VectorSensor) -> None:
         dragon = (self.room.dragon - self.position) * (not self.room.open)
@@ -33,14 +38,19 @@ class Prisoner(Agent):
 
 
 class Room:
+    """One training area. It owns the group, and begins and ends the episodes."""
+
     def __init__(self, academy: Academy) -> None:
-        self.rng, self.group = academy.rng, AgentGroup()
+        self.rng = academy.rng
+        self.group = AgentGroup()
         self.prisoners = [academy.add(Prisoner(self)) for _ in range(3)]
         academy.on_reset(self.reset)
         academy.on_post_step(self.step)
 
     def reset(self) -> None:
-        self.dragon, self.open, self.steps = self.rng.uniform(-EDGE, EDGE, 2), False, 0
+        self.dragon = self.rng.uniform(-EDGE, EDGE, 2)
+        self.open = False
+        self.steps = 0
         for prisoner in self.prisoners:
             prisoner.position = self.rng.uniform(-EDGE, EDGE, 2)
             prisoner.enable()
@@ -62,7 +72,7 @@ class Room:
         elif arrived:
             self.open = True
             nearest.disable()
-        elif self.steps >= STEPS:
+        elif self.steps >= MAX_STEPS:
             self.group.interrupt_episode()
             self.reset()
 

@@ -1,7 +1,8 @@
-"""Eat food and leave poison, seeing only by rays.
+"""Eat food and avoid poison, seeing only by rays.
 
-Chooses speed and turn, and whether its mouth is open: it eats only then, at half the speed. Earns 1
-for food and -1 for poison, over 200 steps.
+Actions: the speed and the turn, and whether the mouth is open. The agent eats only with an open
+mouth, and then moves at half the speed.
+Rewards: 1 for food and -1 for poison, over 200 steps.
 """
 
 import math
@@ -11,14 +12,19 @@ import numpy as np
 from tiltyard.game import Academy, Actions, Agent, Behavior, RaySensor, Shapes2D
 from tiltyard.games.drawing import BLUE, FLOOR, GREEN, RED, WHITE, Canvas, Picture
 
-EDGE, FOOD, POISON = 10.0, 8, 5
-SPEED, TURN, RADIUS, BITE = 0.8, 0.6, 0.5, 1.2  # a step; radians a step; of an item; reach
+EDGE = 10.0
+FOOD, POISON = 8, 5  # how many items of each
+SPEED, TURN = 0.8, 0.6  # the distance and the radians in one step
+RADIUS, BITE = 0.5, 1.2  # of an item, and of the circle in which the agent eats
 CORNERS = EDGE * np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)])
 
 
-class Collector(Agent):
+class Forager(Agent):
+    """An agent in a walled square of its own, with its own food and poison."""
+
     def __init__(self) -> None:
-        self.items, self.position, self.heading = np.zeros((FOOD + POISON, 2)), np.zeros(2), 0.0
+        self.items = np.zeros((FOOD + POISON, 2))
+        self.position, self.heading = np.zeros(2), 0.0
         world = Shapes2D()
         world.add_circles(self.items[:FOOD], RADIUS, "food")
         world.add_circles(self.items[FOOD:], RADIUS, "poison")
@@ -30,13 +36,15 @@ class Collector(Agent):
 
     def on_episode_begin(self) -> None:
         self.items[:] = self.anywhere(len(self.items))
-        self.position, self.heading = np.zeros(2), self.academy.rng.uniform(-math.pi, math.pi)
+        self.position = np.zeros(2)
+        self.heading = self.academy.rng.uniform(-math.pi, math.pi)
 
     def anywhere(self, count: int) -> np.typing.NDArray[np.float64]:
         return self.academy.rng.uniform(1 - EDGE, EDGE - 1, (count, 2))
 
     def on_action_received(self, actions: Actions) -> None:
-        (speed, turn), mouth_open = actions.continuous.clip(-1, 1), actions.discrete[0]
+        speed, turn = actions.continuous.clip(-1, 1)
+        mouth_open = actions.discrete[0]
         self.heading += TURN * turn
         stride = SPEED * speed * (0.5 if mouth_open else 1)
         step = stride * np.array([math.cos(self.heading), math.sin(self.heading)])
@@ -65,6 +73,6 @@ class Collector(Agent):
         return canvas.picture()
 
 
-def make(academy: Academy) -> Collector:
-    collectors = [academy.add(Collector()) for _ in academy.areas(8)]
-    return collectors[0]
+def make(academy: Academy) -> Forager:
+    foragers = [academy.add(Forager()) for _ in academy.areas(8)]
+    return foragers[0]

@@ -1,10 +1,9 @@
-"""Reach the green cell or the red one, whichever a goal signal asks for, seen by a camera.
+"""Reach the green cell or the red one, whichever a goal signal asks for.
 
-Chooses one of four moves, of which those off the board are masked. Earns 1 on the right cell, -1 on
-the wrong one, and -0.01 a step.
+Observations: a camera's picture of the board, and the goal signal.
+Actions: one of four moves. Those that leave the board are masked.
+Rewards: 1 on the right cell, -1 on the wrong one, and -0.01 a step.
 """
-
-from itertools import product
 
 import numpy as np
 
@@ -13,15 +12,17 @@ from tiltyard.games.cells import first_move, neighbours
 from tiltyard.games.drawing import BLUE, FLOOR, GREEN, RED, Canvas, Picture
 
 SIZE = 5
-BOARD = [(x, y) for x, y in product(range(SIZE), repeat=2)]
+BOARD = [(x, y) for x in range(SIZE) for y in range(SIZE)]
 COLOURS = (GREEN, RED)
 
 
 class Seeker(Agent):
+    """An agent on a board of its own."""
+
     def __init__(self) -> None:
-        self.wish = VectorSensor(2, goal=True)
+        self.goal = VectorSensor(2, goal=True)
         camera = CameraSensor(self.render, width=8 * SIZE, height=8 * SIZE)
-        super().__init__(Behavior("Grid", branches=[4]), sensors=[camera, self.wish], max_step=50)
+        super().__init__(Behavior("Grid", branches=[4]), sensors=[camera, self.goal], max_step=50)
 
     def on_episode_begin(self) -> None:
         rng = self.academy.rng
@@ -35,13 +36,14 @@ class Seeker(Agent):
         return pixels
 
     def collect_observations(self, sensor: VectorSensor) -> None:
-        self.wish.add_one_hot(self.wanted, 2)
+        self.goal.add_one_hot(self.wanted, 2)
 
     def mask_actions(self, mask: ActionMask) -> None:
         mask.forbid(0, *(move for move, to in enumerate(neighbours(self.cell)) if to not in BOARD))
 
     def on_action_received(self, actions: Actions) -> None:
-        if (cell := neighbours(self.cell)[actions.discrete[0]]) in BOARD:
+        cell = neighbours(self.cell)[actions.discrete[0]]
+        if cell in BOARD:
             self.cell = cell
         self.add_reward(-0.01)
         if self.cell in self.targets:

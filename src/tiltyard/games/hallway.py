@@ -1,7 +1,9 @@
 """Walk down a hallway, and at its end turn the way that a sign at its start pointed.
 
-Sees the sign while beside it, and how far it has come. Chooses ahead, left or right. Earns 1 for
-the right turn, -1 for the wrong one, and -0.01 a step. Without memory the mean is below 0.
+Observations: the sign while the agent is beside it, and how far the agent has come.
+Actions: ahead, left or right.
+Rewards: 1 for the right turn, -1 for the wrong one, and -0.01 a step. Without memory the mean
+return is below 0.
 """
 
 from tiltyard.game import Academy, Actions, Agent, Behavior, VectorSensor
@@ -12,11 +14,14 @@ AHEAD, LEFT, RIGHT = range(3)
 
 
 class Walker(Agent):
+    """An agent in a hallway of its own."""
+
     def __init__(self) -> None:
         super().__init__(Behavior("Hallway", observations=4, branches=[3]), max_step=40)
 
     def on_episode_begin(self) -> None:
-        self.place, self.sign = 0, int(self.academy.rng.choice([LEFT, RIGHT]))
+        self.place = 0
+        self.sign = int(self.academy.rng.choice([LEFT, RIGHT]))
 
     def collect_observations(self, sensor: VectorSensor) -> None:
         sensor.add_one_hot(self.sign - LEFT if self.place == 0 else -1, 2)
@@ -34,7 +39,8 @@ class Walker(Agent):
         actions.discrete[0] = self.sign if self.place == LENGTH else AHEAD
 
     def draw(self) -> Picture:
-        canvas, side = Canvas(4, (0, LENGTH / 2)), -1 if self.sign == LEFT else 1
+        canvas = Canvas(4, (0, LENGTH / 2))
+        side = -1 if self.sign == LEFT else 1
         for place in range(LENGTH + 1):
             canvas.box((0, place), 0.92, 0.92, FLOOR)
         canvas.box((side, LENGTH), 0.92, 0.92, GREEN)

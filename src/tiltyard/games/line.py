@@ -1,10 +1,13 @@
 """Walk to the end of a line that holds the goal. Each variant tests one part of a trainer.
 
-Sees only which end that is, and not its own place, which could serve as a memory. Earns 1 at the
-goal, -1 at the other end, and -0.01 a step.
+Observations: which end holds the goal. The agent's own place is hidden, as it could be a memory.
+Actions: the step to take, as a continuous or a discrete action.
+Rewards: 1 at the goal, -1 at the other end, and -0.01 a step.
 """
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -19,27 +22,29 @@ from tiltyard.game import (
 )
 from tiltyard.games.drawing import BLUE, FLOOR, GREEN, RED, Canvas, Picture
 
-END, STEPS = 5, 50
+END = 5
+STEPS = 50
 
 
 class Walker(Agent):
+    """Sees the goal as an `image`, or else as a number for the first `shown` steps."""
+
     def __init__(
-        self,
-        name: str = "Line",
-        *,
-        discrete: bool = False,
-        image: bool = False,
-        shown: int = STEPS,
+        self, name: str = "Line", *, discrete: bool = False, image: bool = False, shown: int = STEPS
     ) -> None:
         behavior = Behavior(
-            name, observations=int(not image), continuous=int(not discrete), branches=[2] * discrete
+            name,
+            observations=0 if image else 1,
+            continuous=0 if discrete else 1,
+            branches=[2] if discrete else [],
         )
         cameras = [CameraSensor(self.render, width=20, height=20)] if image else []
         super().__init__(behavior, sensors=cameras, max_step=STEPS)
-        self.shown = shown  # for how many steps the goal can be seen
+        self.shown = shown
 
     def on_episode_begin(self) -> None:
-        self.place, self.goal = 0.0, int(self.academy.rng.choice([-1, 1]))
+        self.place = 0.0
+        self.goal = int(self.academy.rng.choice([-1, 1]))
 
     def render(self) -> Picture:
         return np.array([[GREEN, RED][:: -self.goal]], np.uint8)
@@ -56,7 +61,8 @@ class Walker(Agent):
             self.end_episode()
 
     def heuristic(self, actions: Actions) -> None:
-        actions.continuous[:], actions.discrete[:] = self.goal, self.goal > 0
+        actions.continuous[:] = self.goal
+        actions.discrete[:] = self.goal > 0
 
     def draw(self) -> Picture:
         canvas = Canvas(END + 1)
@@ -67,39 +73,22 @@ class Walker(Agent):
         return canvas.picture()
 
 
-def make(
-    academy: Academy,
-    name: str = "Line",
-    *,
-    discrete: bool = False,
-    image: bool = False,
-    shown: int = STEPS,
-) -> Walker:
-    walkers = [Walker(name, discrete=discrete, image=image, shown=shown) for _ in academy.areas(8)]
-    for walker in walkers:
-        academy.add(walker)
+def make(academy: Academy, **options: Any) -> Walker:
+    """`options` are the keywords of `Walker`."""
+    walkers = [academy.add(Walker(**options)) for _ in academy.areas(8)]
     return walkers[0]
 
 
-def discrete(academy: Academy) -> Walker:
-    return make(academy, discrete=True)
-
-
-def image(academy: Academy) -> Walker:
-    return make(academy, image=True)
-
-
-def image_discrete(academy: Academy) -> Walker:
-    return make(academy, image=True, discrete=True)
+discrete = partial(make, discrete=True)
+image = partial(make, image=True)
+image_discrete = partial(make, image=True, discrete=True)
+memory = partial(make, discrete=True, shown=2)
 
 
 def several(academy: Academy) -> Walker:
-    make(academy, "LineDiscrete", discrete=True)
+    """Two behaviors in one game."""
+    make(academy, name="LineDiscrete", discrete=True)
     return make(academy)
-
-
-def memory(academy: Academy) -> Walker:
-    return make(academy, discrete=True, shown=2)
 
 
 def solver(academy: Academy) -> Walker:
@@ -107,9 +96,9 @@ def solver(academy: Academy) -> Walker:
 
     Without a trainer the game ends there.
     """
-    walker, recorder = Walker(), DemoRecorder(max_steps=100 * (END + 1))
+    walker = Walker()
+    walker.recorder = recorder = DemoRecorder(max_steps=100 * (END + 1))
     walker.set_behavior(replace(walker.behavior, policy="heuristic"))
-    walker.recorder = recorder
     make(academy)
 
     @academy.on_post_step

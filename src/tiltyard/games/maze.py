@@ -1,7 +1,8 @@
 """Fetch the key from one end of a maze, and leave by the exit at the other.
 
-Sees its column, its row and whether it has the key. Chooses one of four moves. Earns 1 at the exit
-and nothing before, within 150 steps, so that moving at random almost never finds a reward.
+Observations: the agent's column and row, and whether it has the key.
+Actions: one of four moves.
+Rewards: 1 at the exit within 150 steps, and nothing before. Random moves almost never find it.
 """
 
 from tiltyard.game import Academy, Actions, Agent, Behavior, VectorSensor
@@ -24,11 +25,14 @@ START, KEY, EXIT = (next(cell for cell in FREE if MARKS[cell] == mark) for mark 
 
 
 class Explorer(Agent):
+    """An agent in a maze of its own. In `PLAN`, S is the start, K the key and E the exit."""
+
     def __init__(self) -> None:
         super().__init__(Behavior("Maze", observations=2 * SIZE + 1, branches=[4]), max_step=150)
 
     def on_episode_begin(self) -> None:
-        self.cell, self.has_key = START, False
+        self.cell = START
+        self.has_key = False
 
     def collect_observations(self, sensor: VectorSensor) -> None:
         sensor.add_one_hot(self.cell[0], SIZE)
@@ -36,7 +40,8 @@ class Explorer(Agent):
         sensor.add(self.has_key)
 
     def on_action_received(self, actions: Actions) -> None:
-        if (cell := neighbours(self.cell)[actions.discrete[0]]) in FREE:
+        cell = neighbours(self.cell)[actions.discrete[0]]
+        if cell in FREE:
             self.cell = cell
         self.has_key |= self.cell == KEY
         if self.has_key and self.cell == EXIT:

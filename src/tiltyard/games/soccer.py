@@ -1,11 +1,12 @@
 """Two-a-side soccer. Both teams see the pitch as if they attacked towards +x.
 
-Each player sees its place, the ball's place and velocity, and the other three, and chooses its
-velocity on every second step. A goal earns one group 1 and the other -1; 400 steps are a draw. With
-the parameter `scripted_opponent` at 1, team 1 plays the heuristic: the score counts against that.
+Observations: the player's place, the places of the ball and the other three, the ball's velocity.
+Actions: the velocity, in every second step.
+Rewards: a goal gives 1 to one group and -1 to the other. After 400 steps the match is a draw.
 
-Two more parameters help in training. `coaching` pays for nearing the ball and driving it on, as
-beginners seldom score. `sparring` is the share of pitches on which team 1 plays the heuristic.
+There are three environment parameters. With `scripted_opponent` at 1, team 1 plays the heuristic,
+which gives a fixed opponent to score against. `sparring` is the fraction of the pitches on which it
+does so. `coaching` rewards nearing the ball and driving it on, because beginners seldom score.
 """
 
 from dataclasses import replace
@@ -24,18 +25,25 @@ from tiltyard.game import (
 from tiltyard.games.drawing import BLUE, FLOOR, RED, WHITE, Canvas, Picture
 
 BEHAVIOR = Behavior("Soccer", observations=12, continuous=2)
-CORNER, GOAL_HALF_WIDTH = np.array([8.0, 5.0]), 2.5
-SPEED, REACH, KICK, FRICTION, STEPS = 0.25, 0.8, 0.55, 0.93, 400
+CORNER = np.array([8.0, 5.0])
+GOAL_HALF_WIDTH = 2.5
+SPEED, REACH = 0.25, 0.8  # of a player
+KICK, FRICTION = 0.55, 0.93  # the ball's speed when kicked, and the part of it that a step keeps
+MAX_STEPS = 400
 
 
 class Player(Agent):
+    """One of four agents on a pitch. `side` is 1 for team 0, and -1 for team 1."""
+
     def __init__(self, pitch: "Pitch", team: int, scripted: bool) -> None:
         behavior = replace(BEHAVIOR, team=team, policy="heuristic" if scripted else "default")
         super().__init__(behavior, requester=DecisionRequester(2))
-        self.pitch, self.side, self.position = pitch, 1 - 2 * team, np.zeros(2)
+        self.pitch = pitch
+        self.side = 1 - 2 * team
+        self.position = np.zeros(2)
 
     def others(self) -> list["Player"]:
-        """Its mate first."""
+        """The other three players, with the teammate first."""
         rest = [player for player in self.pitch.players if player is not self]
         return sorted(rest, key=lambda player: player.side != self.side)
 
@@ -68,6 +76,8 @@ class Player(Agent):
 
 
 class Pitch:
+    """One training area. It moves the ball, and ends the episodes of both teams."""
+
     def __init__(self, academy: Academy, scripted: bool) -> None:
         self.rng = academy.rng
         self.players = [academy.add(Player(self, t, scripted and t == 1)) for t in (0, 0, 1, 1)]
@@ -76,7 +86,9 @@ class Pitch:
         academy.on_post_step(self.step)
 
     def kick_off(self) -> None:
-        self.ball, self.velocity, self.steps = self.rng.uniform(-1, 1, 2), np.zeros(2), 0
+        self.ball = self.rng.uniform(-1, 1, 2)
+        self.velocity = np.zeros(2)
+        self.steps = 0
         for player in self.players:
             player.position = player.side * self.rng.uniform((-6, -4), (-2, 4))
 
@@ -84,16 +96,18 @@ class Pitch:
         self.steps += 1
         offsets = self.ball - np.array([player.position for player in self.players])
         distances = np.hypot(*offsets.T)
-        if (touching := (distances < REACH) & (distances > 0)).any():
+        touching = (distances < REACH) & (distances > 0)
+        if touching.any():
             self.velocity = KICK * (offsets[touching] / distances[touching, None]).mean(axis=0)
-        self.ball, self.velocity = self.ball + self.velocity, FRICTION * self.velocity
+        self.ball += self.velocity
+        self.velocity *= FRICTION
         inside = CORNER - REACH / 2  # so that a player always fits behind the ball
         if abs(self.ball[0]) > inside[0] and abs(self.ball[1]) < GOAL_HALF_WIDTH:
             for team, side in zip(self.teams, (1, -1), strict=True):
                 team.add_reward(side * np.sign(self.ball[0]))
                 team.end_episode()
             self.kick_off()
-        elif self.steps >= STEPS:
+        elif self.steps >= MAX_STEPS:
             for team in self.teams:
                 team.interrupt_episode()
             self.kick_off()
@@ -113,7 +127,8 @@ class Pitch:
 
 
 def make(academy: Academy) -> Pitch:
-    parameters, count = academy.parameters, len(academy.areas(4))
-    share = 1 if parameters.get("scripted_opponent", 0) > 0 else parameters.get("sparring", 0)
-    pitches = [Pitch(academy, scripted=i < share * count) for i in range(count)]
+    parameters = academy.parameters
+    count = len(academy.areas(4))
+    fraction = 1 if parameters.get("scripted_opponent", 0) > 0 else parameters.get("sparring", 0)
+    pitches = [Pitch(academy, scripted=i < fraction * count) for i in range(count)]
     return pitches[0]

@@ -1,7 +1,8 @@
-"""Pick numbered tiles from smallest to largest, seen through a buffer sensor.
+"""Pick numbered tiles from smallest to largest. The parameter `tiles` says how many there are.
 
-Each entity is a tile that is left: its slot and its number. Chooses a slot, of which empty ones are
-masked. Earns 1 over all the tiles, and -1 for a wrong pick. The parameter `tiles` says how many.
+Observations: a buffer sensor with the slot and the number of each tile that is left.
+Actions: the slot to pick. Empty slots are masked.
+Rewards: 1 in total for all tiles, and -1 for a wrong pick.
 """
 
 import math
@@ -15,6 +16,8 @@ SLOTS, LARGEST = 6, 9
 
 
 class Sorter(Agent):
+    """An agent with tiles of its own. `tiles` gives the number in each filled slot."""
+
     def __init__(self) -> None:
         self.seen = BufferSensor(SLOTS, SLOTS + 1)
         super().__init__(Behavior("Sorter", branches=[SLOTS]), sensors=[self.seen])
