@@ -2,6 +2,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tiltyard import TiltyardError
 from tiltyard.config.flags import FLAGS
@@ -235,6 +236,21 @@ def test_resume_wins_unless_only_initialize_from_was_typed(written, typed, resum
 def test_a_built_in_game_brings_its_configuration_unless_given_one():
     assert load(None, {"env": "ball"}, CONFIGS).behaviors["Ball"].network_settings.normalize
     assert not load({"default_settings": {}}, {"env": "ball"}, CONFIGS).behaviors
+
+
+def test_a_flag_for_all_behaviors_reaches_empty_default_settings():
+    config = {"default_settings": {}, "behaviors": {"Listed": {}}}
+    unlisted = load(config, {"max_steps": 7, "trainer": "sac"}).settings_for("Unlisted")
+    assert (unlisted.max_steps, unlisted.trainer_type) == (7, "sac")
+
+
+def test_force_is_ignored_in_a_saved_file_from_which_sections_were_deleted():
+    saved = yaml.safe_load(dump(load(None, {})))
+    saved["checkpoint_settings"]["force"] = True
+    del saved["env_settings"], saved["engine_settings"]
+    assert not load(saved, {}).checkpoint_settings.force
+    del saved["debug"]  # which only a saved file is likely to have
+    assert load(saved, {}).checkpoint_settings.force
 
 
 def real_files():

@@ -5,6 +5,7 @@ number is wanted, a run named `1.10` keeps its zero, and no YAML tag ever constr
 """
 
 import logging
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,9 @@ from tiltyard.core.errors import ConfigError
 from tiltyard.core.output import printable
 
 log = logging.getLogger(__name__)
+
+Tree = dict[str, Any]
+"""A configuration, or a section of one, before it is validated."""
 
 MAX_BYTES = 256 * 1024
 MAX_VALUES = 100_000  # with aliases expanded
@@ -34,36 +38,47 @@ _HINTS = {
 
 
 class Key(str):
-    """A key that remembers where it was written."""
+    """A key that remembers where it was written: a file and a line, or a flag."""
 
     where: str
 
-    @classmethod
-    def at(cls, text: str, where: str) -> Self:
-        key = cls(text)
+    def __new__(cls, text: str, where: str = "Settings") -> Self:
+        key = super().__new__(cls, text)
         key.where = where
         return key
 
 
 def where(key: object, otherwise: str = "Settings") -> str:
+    """Where a key was written, for a message."""
     return key.where if isinstance(key, Key) else otherwise
 
 
+def where_in(tree: Mapping[str, Any], name: object, otherwise: str = "Settings") -> str:
+    """Where the key `name` of `tree` was written."""
+    return where(next(key for key in tree if key == name), otherwise)
+
+
+def without(tree: Mapping[str, Any] | None, keys: Collection[str]) -> Tree:
+    """A copy of `tree` without these keys."""
+    return {key: value for key, value in (tree or {}).items() if key not in keys}
+
+
+def overlay(base: Mapping[str, Any], over: Tree) -> Tree:
+    """Like `base | over`, except that a key that both have keeps its line in `over`."""
+    return without(base, over) | over
+
+
 def as_yaml(tree: Any) -> str:
-    """What `read` gave, with each scalar as it was typed."""
+    """Write what `read` gave as YAML again, with each scalar as it was typed."""
     resolver = yaml.resolver.Resolver()
 
     def node(value: Any) -> yaml.Node:
         if isinstance(value, dict):
-            return yaml.MappingNode(
-                resolver.DEFAULT_MAPPING_TAG,
-                [(node(k), node(v)) for k, v in value.items()],
-                flow_style=False,
-            )
+            pairs = [(node(k), node(v)) for k, v in value.items()]
+            return yaml.MappingNode(resolver.DEFAULT_MAPPING_TAG, pairs, flow_style=False)
         if isinstance(value, list):
-            return yaml.SequenceNode(
-                resolver.DEFAULT_SEQUENCE_TAG, list(map(node, value)), flow_style=False
-            )
+            items = list(map(node, value))
+            return yaml.SequenceNode(resolver.DEFAULT_SEQUENCE_TAG, items, flow_style=False)
         text = "null" if value is None else str(value)
         tag = resolver.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
         quoted = value is not None and tag.endswith(":null")
@@ -74,7 +89,8 @@ def as_yaml(tree: Any) -> str:
     return printable(text)
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: Path) -> Tree:
+    """Read a YAML or JSON file, or raise a `ConfigError` that says what is wrong with it."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -124,8 +140,11 @@ def _syntax_error(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> str:
 
 
 class _Builder:
+    """Turns YAML nodes into dicts, lists and text, within the limits on depth and size."""
+
     def __init__(self, path: Path) -> None:
-        self._path, self._values = path, 0
+        self._path = path
+        self._values = 0
 
     def build(self, node: yaml.Node, depth: int) -> Any:
         self._values += 1
@@ -140,11 +159,12 @@ class _Builder:
             return [self.build(item, depth + 1) for item in node.value]
         return None if node.tag.endswith(":null") else node.value
 
-    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
-        own: dict[str, Any] = {}
-        inherited: dict[str, Any] = {}
+    def _mapping(self, node: yaml.MappingNode, depth: int) -> Tree:
+        own: Tree = {}
+        inherited: Tree = {}
         for key, value_node in node.value:
-            where, value = self._where(key), self.build(value_node, depth + 1)
+            where = self._where(key)
+            value = self.build(value_node, depth + 1)
             if not isinstance(key, yaml.ScalarNode):
                 raise ConfigError(f"{where}: a key must be a plain name.")
             if key.value != key.value.strip(_NO_BREAK):
@@ -158,8 +178,8 @@ class _Builder:
             if key.value in own:  # ML-Agents accepts this in silence, so real files have it
                 log.warning("%s: '%s' is given twice. This later one counts.", where, key.value)
                 del own[key.value]
-            own[Key.at(key.value, where)] = value
-        return {key: value for key, value in inherited.items() if key not in own} | own
+            own[Key(key.value, where)] = value
+        return overlay(inherited, own)
 
     def _where(self, node: yaml.Node) -> str:
         return f"{self._path}, line {node.start_mark.line + 1}"

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 class Flag(NamedTuple):
+    """One flag, and the key of the configuration that it overrides."""
+
     section: str | None  # of the YAML key that it overrides
     metavar: str | None  # None for a switch
     help: str
@@ -82,4 +84,5 @@ FLAGS = {
 
 
 def spelling(name: str) -> str:
+    """A keyword as it is typed on the command line: `num_envs` is `--num-envs`."""
     return "--" + name.replace("_", "-")

@@ -11,6 +11,8 @@ from tiltyard.config.section import Section
 
 
 class OwnCode(Section):
+    """Names a class in the user's code, and the keywords to construct it with."""
+
     use: str
     """`file.py:Class` or `package.module:Class`."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
@@ -25,12 +27,12 @@ class OwnCode(Section):
 
     @field_validator("options", mode="before")
     @classmethod
-    def _typed(cls, value: Any) -> Any:
+    def _parse_scalars(cls, value: Any) -> Any:
         """The YAML reader leaves scalars as text, and here no schema knows their types."""
         if isinstance(value, dict):
-            return {str(key): cls._typed(item) for key, item in value.items()}
+            return {str(key): cls._parse_scalars(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return list(map(cls._typed, value))
+            return list(map(cls._parse_scalars, value))
         if isinstance(value, str):
             with suppress(ValueError, RecursionError):
                 return json.loads(value.lower() if value in ("True", "False") else value)

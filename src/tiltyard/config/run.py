@@ -6,14 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    Field,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.parameters import ParameterSettings, SamplerSettings
@@ -42,7 +35,8 @@ Limit = Annotated[Whole, Field(ge=-1)]  # -1 is no limit
 def _seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    if not (match := re.fullmatch(r"([0-9]*\.?[0-9]+) *(s|m|min|h|d)?", value.strip().lower())):
+    match = re.fullmatch(r"([0-9]*\.?[0-9]+) *(s|m|min|h|d)?", value.strip().lower())
+    if not match:
         raise ValueError(f"'{value}' is not a time such as 90s, 30m, 8h or 2d")
     return float(match[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[(match[2] or "s")[0]]
 
@@ -51,6 +45,8 @@ Duration = Annotated[float, Field(gt=0), BeforeValidator(_seconds)]
 
 
 class EnvSettings(Section):
+    """`env_settings`: which game to run, and how. flags.py describes each key."""
+
     env_path: str | None = None
     env_args: tuple[str, ...] | None = None
     base_port: Annotated[Positive, Field(le=65535)] = 5005
@@ -71,7 +67,8 @@ class EnvSettings(Section):
     def _names_a_cluster(cls, given: str | None) -> str | None:
         if given is None:
             return None
-        if (address := given.strip()).lower() in ("local", "auto"):
+        address = given.strip()
+        if address.lower() in ("local", "auto"):
             return address.lower()
         match = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(?::([0-9]{1,5}))?", address)
         if not match or int(match[2] or 0) > 65535:
@@ -80,6 +77,8 @@ class EnvSettings(Section):
 
 
 class EngineSettings(Section):
+    """`engine_settings`: what is sent to the Unity engine. flags.py describes each key."""
+
     width: Int32 = 84
     height: Int32 = 84
     quality_level: Int32 = 5
@@ -91,6 +90,8 @@ class EngineSettings(Section):
 
 
 class CheckpointSettings(Section):
+    """`checkpoint_settings`: the run's folder and its start. flags.py describes each key."""
+
     run_id: str = "ppo"
     initialize_from: str | None = None
     load_model: bool = False
@@ -109,11 +110,15 @@ class CheckpointSettings(Section):
 
 
 class TorchSettings(Section):
+    """`torch_settings`: the device to learn on. The section keeps its name from ML-Agents."""
+
     lenient = True
     device: str | None = None
 
 
 class EvaluationSettings(Section):
+    """`evaluation`: how the model is scored during training."""
+
     every: Count = 0
     """Steps between evaluations. 0 is a twentieth of `max_steps`."""
     episodes: Positive = 30
@@ -133,6 +138,8 @@ class EvaluationSettings(Section):
 
 
 class RunOptions(Section):
+    """A whole configuration: the top level of the YAML file."""
+
     default_settings: BehaviorSettings | None = None
     """For every behavior that is not listed. The listed ones are merged over it."""
     behaviors: dict[str, BehaviorSettings] = Field(default_factory=dict)
@@ -170,13 +177,14 @@ class RunOptions(Section):
         for name, parameter in (self.environment_parameters or {}).items():
             for lesson in parameter.curriculum[:-1]:
                 criteria = lesson.completion_criteria
-                if criteria and not self._covers(criteria.behavior):
+                if criteria is None:
+                    continue
+                if not self._covers(criteria.behavior):
                     raise ValueError(
                         f"lesson '{lesson.name}' of '{name}' waits for the behavior "
                         f"'{criteria.behavior}', but `behaviors` has {listing(self.behaviors)}"
                     )
-                rated = criteria and self.settings_for(criteria.behavior).self_play
-                if criteria and criteria.measure == "elo" and not rated:
+                if criteria.measure == "elo" and not self.settings_for(criteria.behavior).self_play:
                     raise ValueError(
                         f"lesson '{lesson.name}' of '{name}' waits for an ELO rating, but "
                         f"'{criteria.behavior}' has no `self_play`"
@@ -184,7 +192,7 @@ class RunOptions(Section):
         return self
 
     def seeded(self) -> Self:
-        """With a seed drawn, if none was given."""
+        """These options, with a random seed if none was given."""
         if self.env_settings.seed != -1:
             return self
         drawn = self.env_settings.model_copy(update={"seed": secrets.randbelow(10000)})
@@ -192,15 +200,17 @@ class RunOptions(Section):
 
     @property
     def final_parameters(self) -> dict[str, SamplerSettings]:
-        """Those that a model is evaluated with."""
+        """The environment parameters for evaluation: each last lesson, or its own value."""
         last = {k: p.curriculum[-1].value for k, p in (self.environment_parameters or {}).items()}
         return last | (self.evaluation.environment_parameters if self.evaluation else {})
 
     @property
     def configured(self) -> list[BehaviorSettings]:
+        """The settings of each listed behavior, and `default_settings` if there are any."""
         return [*self.behaviors.values(), *filter(None, [self.default_settings])]
 
     def settings_for(self, behavior: str) -> BehaviorSettings:
+        """The settings of a behavior, or a `ConfigError` if the configuration leaves it out."""
         if not self._covers(behavior):
             match = nearest(behavior, self.behaviors)
             fix = f"Rename '{match}' to '{behavior}'" if match else "Add it under `behaviors`"
@@ -214,9 +224,9 @@ class RunOptions(Section):
         return behavior in self.behaviors or bool(self.default_settings) or not self.behaviors
 
 
-def _inherit(defaults: BaseModel | None, own: Any) -> Any:
-    """As in ML-Agents the defaults count in full, including what they leave unsaid."""
-    if not isinstance(defaults, BehaviorSettings) or not isinstance(own, Mapping):
+def _inherit(defaults: BehaviorSettings | None, own: Any) -> Any:
+    """Merge one behavior over `default_settings`. As in ML-Agents, their unset keys count too."""
+    if defaults is None or not isinstance(own, Mapping):
         return own
     base = defaults.model_dump()
     traits = TRAINERS.get(str(own.get("trainer_type")), defaults.traits)

@@ -25,11 +25,13 @@ _OPEN = ("Hyperparameters", "SamplerParameters")  # another key says which kind 
 
 
 def json_schema() -> Schema:
+    """A draft 7 schema that accepts what the reader does: pydantic's own, made more lenient."""
     roots: list[type[Section]] = [RunOptions, *_HYPERPARAMETERS.values(), *SAMPLERS.values()]
     _, schema = models_json_schema(
         [(model, "validation") for model in roots], ref_template="#/definitions/{model}"
     )
-    kinds, sections = schema["$defs"], {kind.__name__: kind for kind in _family(Section)}
+    kinds = schema["$defs"]
+    sections = {kind.__name__: kind for kind in _subclasses(Section)}
     for name in kinds.keys() & sections.keys():
         kinds[name] = _section(sections[name], kinds[name])
     for name in _OPEN:
@@ -45,7 +47,7 @@ def json_schema() -> Schema:
 
 
 def reference() -> str:
-    """Markdown, with a table for each section."""
+    """The page docs/settings.md, with a table for each section."""
     schema = json_schema()
     places: dict[str, list[str]] = {}
     _walk(schema, "", schema["definitions"], places)
@@ -57,24 +59,28 @@ def reference() -> str:
     ]
     for name, (first, *others) in {"": ["The top level"], **places}.items():
         kind = schema["definitions"][name] if name else schema
-        if keys := kind.get("anyOf", [kind])[0].get("properties"):
+        section = kind.get("anyOf", [kind])[0]
+        if keys := section.get("properties"):
             lines += ["", f"## {first[0].upper()}{first[1:]}", ""]
-            lines += [f"Also in {', '.join(others)}.", ""] * bool(others)
+            if others:
+                lines += [f"Also in {', '.join(others)}.", ""]
             lines += ["| Key | Default | Meaning |", "|---|---|---|"]
-            required = kind.get("anyOf", [kind])[0].get("required", ())
+            required = section.get("required", ())
             lines += [_row(key, each, key in required) for key, each in keys.items()]
     return "\n".join(lines) + "\n"
 
 
 def _section(model: type[Section], made: Schema) -> Schema:
-    meanings, keys = _meanings(model), {}
+    """Rewrite the schema that pydantic has `made` for one section."""
+    descriptions = _descriptions(model)
+    keys = {}
     for key, given in made.get("properties", {}).items():
         forms = [_lenient(form) for form in given.get("anyOf", [given]) if form != _NULL]
         if any(form.get("type") in ("number", "integer") for form in forms):
             forms.append(_NUMBER_AS_TEXT if key != "stop_after" else {"type": "string"})
-        keys[key] = {"description": meanings[key], "anyOf": [*forms, _NULL]}
-        if not isinstance(default := given.get("default"), dict | None):
-            keys[key]["default"] = default
+        keys[key] = {"description": descriptions[key], "anyOf": [*forms, _NULL]}
+        if not isinstance(given.get("default"), dict | None):
+            keys[key]["default"] = given["default"]
     extra = made.get("additionalProperties", False)
     required = {"required": made["required"]} if "required" in made else {}
     return {"type": "object", "properties": keys, "additionalProperties": extra} | required
@@ -90,12 +96,14 @@ def _lenient(form: Schema) -> Schema:
         form["items"] = form.pop("prefixItems")[0]
     if "items" in form:
         form["items"] = _lenient(form["items"])
-    if isinstance(entry := form.get("additionalProperties"), dict):
-        form["additionalProperties"] = {"anyOf": [entry, _NULL]}
+    if isinstance(form.get("additionalProperties"), dict):
+        form["additionalProperties"] = {"anyOf": [form["additionalProperties"], _NULL]}
     return form
 
 
 def _choose(kind: Schema, selector: str, key: str, choices: dict[str, Any]) -> None:
+    """Make the schema of `key` depend on the value of `selector`."""
+
     def chosen(name: str) -> Schema:
         return {"properties": {selector: {"const": name}}, "required": [selector]}
 
@@ -107,21 +115,20 @@ def _choose(kind: Schema, selector: str, key: str, choices: dict[str, Any]) -> N
     kind["allOf"] += [{"if": {"required": [selector]}, "else": one_of(*choices.values())}]
 
 
-def _meanings(model: type[Section]) -> dict[str, str]:
+def _descriptions(model: type[Section]) -> dict[str, str]:
     """The docstrings of its fields. A key that has a flag is described by that."""
-    meanings = {}
-    for section, field in RunOptions.model_fields.items():
-        for name, flag in FLAGS.items() if field.annotation is model else ():
-            if flag.section == section and (key := flag.key or name) not in meanings:
-                meanings[key] = f"`{spelling(name)}`: {flag.help}."
+    descriptions: dict[str, str] = {}
+    for name, flag in FLAGS.items():
+        if flag.section and RunOptions.model_fields[flag.section].annotation is model:
+            descriptions.setdefault(flag.key or name, f"`{spelling(name)}`: {flag.help}.")
     for kind in reversed(model.__mro__[: model.__mro__.index(Section)]):
         definition = ast.parse(inspect.getsource(kind)).body[0]
         assert isinstance(definition, ast.ClassDef)
         for pair in pairwise(definition.body):
             match pair:
                 case ast.AnnAssign(ast.Name(key)), ast.Expr(ast.Constant(str(text))):
-                    meanings[key] = text
-    return meanings
+                    descriptions[key] = text
+    return descriptions
 
 
 def _walk(node: Any, place: str, kinds: Schema, places: dict[str, list[str]]) -> None:
@@ -130,7 +137,8 @@ def _walk(node: Any, place: str, kinds: Schema, places: dict[str, list[str]]) ->
         for each in node:
             _walk(each, place, kinds, places)
     elif isinstance(node, dict) and "$ref" in node:
-        known = (name := node["$ref"].rpartition("/")[2]) in places
+        name = node["$ref"].rpartition("/")[2]
+        known = name in places
         if place not in places.setdefault(name, []):
             places[name].append(place)
         if not known:
@@ -150,7 +158,7 @@ def _walk(node: Any, place: str, kinds: Schema, places: dict[str, list[str]]) ->
 def _row(key: str, schema: Schema, required: bool) -> str:
     default = f"`{json.dumps(schema['default'])}`".replace('"', "") if "default" in schema else ""
     choices = ", ".join(f"`{choice}`" for choice in schema["anyOf"][0].get("enum", ()))
-    meaning = schema["description"] + f" One of {choices}." * bool(choices)
+    meaning = f"{schema['description']} One of {choices}." if choices else schema["description"]
     return f"| `{key}` | {'required' if required else default} | {meaning} |"
 
 
@@ -158,7 +166,7 @@ def _ref(name: str) -> Schema:
     return {"$ref": f"#/definitions/{name}"}
 
 
-def _family(kind: type[Section]) -> Iterator[type[Section]]:
+def _subclasses(kind: type[Section]) -> Iterator[type[Section]]:
     for child in kind.__subclasses__():
         yield child
-        yield from _family(child)
+        yield from _subclasses(child)

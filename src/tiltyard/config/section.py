@@ -1,11 +1,13 @@
 """The base of every group of settings, and the types of their values."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 from pydantic_core import PydanticCustomError
 
+from tiltyard.config.document import where, without
 from tiltyard.core.constants import FLOAT32_MAX
 from tiltyard.core.errors import nearest
 
@@ -13,13 +15,10 @@ INT32_MAX = 2**31 - 1
 
 
 def _scientific(value: Any) -> Any:
-    """People write step counts as `5.0e5`."""
-    return float(value) if isinstance(value, str) and _is_exponent_form(value) else value
-
-
-def _is_exponent_form(text: str) -> bool:
-    mantissa, _, exponent = text.lower().partition("e")
-    return mantissa.replace(".", "", 1).isdecimal() and exponent.removeprefix("+").isdecimal()
+    """People write step counts as `5.0e5`, which pydantic does not take for an int."""
+    if isinstance(value, str) and re.fullmatch(r"(\d+\.?\d*|\.\d+)[eE]\+?\d+", value):
+        return float(value)
+    return value
 
 
 Whole = Annotated[int, BeforeValidator(_scientific)]
@@ -32,12 +31,12 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 def ours(default: Any) -> Any:
-    """A key that ML-Agents does not know, and so is written out only if it is set."""
+    """A field that ML-Agents does not know. It is written out only if it is not the default."""
     return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Section(BaseModel):
-    """Frozen and checked. Validate with a list as the context, to collect warnings in it.
+    """A frozen and checked group of settings. Validate with a list as context to collect warnings.
 
     The docstring of a field is what editors and docs/settings.md say of its key.
     """
@@ -59,7 +58,7 @@ class Section(BaseModel):
             if not cls.lenient:
                 raise PydanticCustomError("key", "{problem}", {"problem": problem, "key": key})
             if info.context is not None:
-                info.context.append(f"{getattr(key, 'where', 'Settings')}: ignoring the {problem}")
+                info.context.append(f"{where(key)}: ignoring the {problem}")
         # A key with nothing after it, such as a section that is commented out, keeps its default.
         return {key: value for key, value in data.items() if value is not None}
 
@@ -69,8 +68,10 @@ class Section(BaseModel):
 
     @classmethod
     def _advice(cls, key: str) -> str:
-        if home := next((name for name, keys in cls._subsections() if key in keys), None):
-            return f"It belongs under '{home}'."
+        """What to do about an unknown key."""
+        for name, subsection in cls._subsections():
+            if key in subsection.model_fields:
+                return f"It belongs under '{name}'."
         if match := nearest(key, cls.model_fields):
             return f"Did you mean '{match}'?"
         closest = nearest(key, cls.model_fields, cutoff=0)
@@ -78,17 +79,17 @@ class Section(BaseModel):
         return f"The nearest valid key is '{closest}'. The others here are: {others or 'none'}."
 
     @classmethod
-    def _subsections(cls) -> Iterator[tuple[str, Mapping[str, object]]]:
+    def _subsections(cls) -> Iterator[tuple[str, type["Section"]]]:
         for name, field in cls.model_fields.items():
             for kind in (field.annotation, *get_args(field.annotation)):
                 if isinstance(kind, type) and issubclass(kind, Section):
                     for variant in (kind, *kind.__subclasses__()):
-                        yield name, variant.model_fields
+                        yield name, variant
 
 
 def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     """A deep merge that keeps the keys of `over`, which know their lines."""
-    merged = {key: value for key, value in base.items() if key not in over}
+    merged = without(base, over)
     for key, value in over.items():
         below = base.get(key)
         if isinstance(below, Mapping) and isinstance(value, Mapping):

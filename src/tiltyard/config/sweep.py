@@ -8,6 +8,8 @@ from tiltyard.config.section import Number, Positive, Section
 
 
 class Range(Section):
+    """The values that a sweep may try for one key."""
+
     low: Number | None = None
     """The least value. A key that takes whole numbers is given whole ones."""
     high: Number | None = None
@@ -21,7 +23,8 @@ class Range(Section):
     @classmethod
     def _a_list_is_the_choices(cls, data: Any) -> Any:
         data = {"choices": data} if isinstance(data, list | tuple) else data
-        if isinstance(data, dict) and isinstance(choices := data.get("choices"), list | tuple):
+        choices = data.get("choices") if isinstance(data, dict) else None
+        if isinstance(choices, list | tuple):
             return data | {"choices": [str(c).lower() if type(c) is bool else c for c in choices]}
         return data
 
@@ -39,6 +42,8 @@ class Range(Section):
 
 
 class SweepSettings(Section):
+    """The `sweep` section."""
+
     ranges: Annotated[dict[str, Range], Field(min_length=1)]
     """By the path of a key, such as `hyperparameters.learning_rate`."""
     trials: Positive = 20

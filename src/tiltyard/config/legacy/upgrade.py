@@ -1,9 +1,9 @@
-"""Configurations of earlier releases, in today's form. Keys are moved, and keep their lines."""
+"""Turns the files of earlier ML-Agents releases into today's form. Moved keys keep their lines."""
 
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from tiltyard.config import document
 from tiltyard.config.behavior import (
@@ -12,14 +12,12 @@ from tiltyard.config.behavior import (
     MemorySettings,
     NetworkSettings,
 )
-from tiltyard.config.document import Key, where
+from tiltyard.config.document import Key, Tree, overlay, where, where_in, without
 from tiltyard.config.run import RunOptions
 from tiltyard.config.trainers import TRAINERS
 from tiltyard.core.errors import ConfigError
 
 log = logging.getLogger(__name__)
-
-Tree = dict[str, Any]
 
 _ANY_TRAINER = {key for each in TRAINERS.values() for key in each.hyperparameters.model_fields}
 _FLAT = _ANY_TRAINER | {
@@ -39,19 +37,23 @@ _UNUSED = {
     "brain_to_imitate",
     "batches_per_epoch",
 }
+_REMOVED_KEYS = {
+    "checkpoint_settings": {"save_freq", "keep_checkpoints", "lesson"},
+    "engine_settings": {"cpu"},
+}
 _CRITERIA = ("measure", "min_lesson_length", "signal_smoothing")
 _UNSUPPORTED = "unsupported_trainer"
 _RESAMPLING = "resampling-interval"  # games now draw by themselves
 
 
-def kind_of(written: Tree) -> Literal["curriculum", "samplers", "flat", "configuration"]:
+def kind_of(tree: Tree) -> Literal["curriculum", "samplers", "flat", "configuration"]:
     """What a file holds. `flat` is a configuration of a release up to 0.16."""
-    if written.keys() & RunOptions.model_fields.keys():
+    if tree.keys() & RunOptions.model_fields.keys():
         return "configuration"
-    sections = [each for each in written.values() if isinstance(each, Mapping)]
-    if any("thresholds" in section for section in [written, *sections]):
+    sections = [each for each in tree.values() if isinstance(each, Mapping)]
+    if any("thresholds" in section for section in [tree, *sections]):
         return "curriculum"
-    if _RESAMPLING in written or any("sampler-type" in section for section in sections):
+    if _RESAMPLING in tree or any("sampler-type" in section for section in sections):
         return "samplers"
     for section in sections:
         if section.keys() & _FLAT and not section.keys() & {"trainer_type", "hyperparameters"}:
@@ -59,105 +61,101 @@ def kind_of(written: Tree) -> Literal["curriculum", "samplers", "flat", "configu
     return "configuration"
 
 
-def modernise(written: Tree) -> Tree:
-    """Any configuration, curriculum file or sampler file. One of today comes back as it is."""
-    match kind_of(written):
-        case "curriculum" if "thresholds" in written:
+def modernise(tree: Tree) -> Tree:
+    """Upgrade a configuration, a curriculum file or a sampler file. A current one is unchanged."""
+    match kind_of(tree):
+        case "curriculum" if "thresholds" in tree:
             raise ConfigError(
-                f"{where(_key(written, 'thresholds'))}: this is a curriculum. Give it with "
+                f"{where_in(tree, 'thresholds')}: this is a curriculum. Give it with "
                 "--curriculum, beside the trainer's configuration."
             )
         case "curriculum":
-            return with_parameters({}, _curricula_of_a_file(written))
+            return with_parameters({}, _curricula_of_a_file(tree))
         case "samplers":
-            return with_parameters({}, samplers(written))
+            return with_parameters({}, samplers(tree))
         case "flat":
-            return _from_flat(written)
-    for key, section in written.items():
-        if (
-            key not in RunOptions.model_fields
-            and isinstance(section, Mapping)
-            and "trainer_type" in section
-        ):
+            return _from_flat(tree)
+    for key, section in tree.items():
+        is_behavior = isinstance(section, Mapping) and "trainer_type" in section
+        if is_behavior and key not in RunOptions.model_fields:
             raise ConfigError(f"{where(key)}: '{key}' belongs under `behaviors:`. Indent it there.")
-    return _from_inline(written)
+    return _from_inline(tree)
 
 
-def with_parameters(written: Tree, parameters: Tree) -> Tree:
+def with_parameters(tree: Tree, parameters: Tree) -> Tree:
+    """Add to the `environment_parameters` of `tree`."""
     if not parameters:
-        return written
-    return written | {
-        "environment_parameters": _section(written, "environment_parameters") | parameters
-    }
+        return tree
+    return tree | {"environment_parameters": _section(tree, "environment_parameters") | parameters}
 
 
 def read_curricula(path: Path, first_lesson: int = 0) -> Tree:
-    """A file by behavior; or up to 0.13 a JSON file named after its brain, or a folder of those."""
+    """Read `--curriculum` as environment parameters.
+
+    It is a file with a section for each behavior. Up to 0.13 it was a JSON file that is named after
+    its brain, or a folder of those.
+    """
     by_behavior: Tree = {}
     for file in curriculum_files(path) if path.is_dir() else [path]:
         content = document.read(file)
-        by_behavior |= (
-            {Key.at(file.stem, str(file)): content} if "thresholds" in content else content
-        )
+        by_behavior |= {Key(file.stem, str(file)): content} if "thresholds" in content else content
     if not by_behavior:
         raise ConfigError(f"{path} holds no curriculum.")
     return _curricula_of_a_file(by_behavior, first_lesson)
 
 
 def curriculum_files(folder: Path) -> list[Path]:
-    """Without the hidden files that macOS puts beside them."""
+    """The JSON files of a folder, without the hidden ones that macOS puts beside them."""
     return [path for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() == ".json"]
 
 
 def _curricula_of_a_file(by_behavior: Tree, first_lesson: int = 0) -> Tree:
     """In a file of its own `measure` never had a default, and thresholds mean nothing without."""
-    parameters = curricula(by_behavior, first_lesson)
-    for behavior, plan in by_behavior.items():
-        if plan.get("measure") is None:
+    parameters = _curricula(by_behavior, first_lesson)
+    for behavior, curriculum in by_behavior.items():
+        if curriculum.get("measure") is None:
             raise ConfigError(
                 f"{where(behavior)}: a curriculum needs `measure`, which is progress or reward."
             )
     return parameters
 
 
-def curricula(by_behavior: Tree, first_lesson: int = 0) -> Tree:
+def _curricula(by_behavior: Tree, first_lesson: int = 0) -> Tree:
+    """An old curriculum belongs to a behavior. Today each parameter has its own lessons."""
     parameters: Tree = {}
     for behavior in by_behavior:
-        plan = _section(by_behavior, behavior)
-        if not isinstance(thresholds := plan.get("thresholds"), list) or not plan.get("parameters"):
+        curriculum = _section(by_behavior, behavior)
+        thresholds = curriculum.get("thresholds")
+        if not isinstance(thresholds, list) or not curriculum.get("parameters"):
             raise ConfigError(
                 f"{where(behavior)}: a curriculum needs `thresholds: [...]` and `parameters`."
             )
         if None in thresholds:
             raise ConfigError(f"{where(behavior)}: one of the thresholds is empty.")
-        for key in plan:
-            if key not in (*_CRITERIA, "thresholds", "parameters"):
-                log.warning("%s: ignoring the unknown key '%s'.", where(key), key)
-        common = {key: value for key, value in plan.items() if key in _CRITERIA}
-        threshold_key = Key.at("threshold", where(_key(plan, "thresholds")))
-        for name, values in _section(plan, "parameters").items():
+        for key in without(curriculum, (*_CRITERIA, "thresholds", "parameters")):
+            log.warning("%s: ignoring the unknown key '%s'.", where(key), key)
+        criteria = {"behavior": behavior} | {k: v for k, v in curriculum.items() if k in _CRITERIA}
+        threshold_key = Key("threshold", where_in(curriculum, "thresholds"))
+        for name, values in _section(curriculum, "parameters").items():
             if not isinstance(values, list) or len(values) != len(thresholds) + 1:
                 raise ConfigError(
                     f"{where(name)}: '{name}' needs {len(thresholds) + 1} values, one more than "
                     "there are thresholds."
                 )
             lessons = [
-                {Key.at("name", where(name)): f"Lesson{i}", "value": value}
+                {Key("name", where(name)): f"Lesson{i}", "value": value}
                 for i, value in enumerate(values)
             ]
             for lesson, threshold in zip(lessons, thresholds, strict=False):
-                lesson["completion_criteria"] = {
-                    "behavior": behavior,
-                    **common,
-                    threshold_key: threshold,
-                }
+                lesson["completion_criteria"] = criteria | {threshold_key: threshold}
             parameters[name] = {"curriculum": lessons[min(first_lesson, len(thresholds)) :]}
     return parameters
 
 
 def samplers(by_parameter: Tree) -> Tree:
+    """Turn the content of an old sampler file into environment parameters."""
     parameters = {}
-    for name in [name for name in by_parameter if name != _RESAMPLING]:
+    for name in without(by_parameter, [_RESAMPLING]):
         given = _section(by_parameter, name)
         if kind := given.pop("sampler-type", None):
             given = {"sampler_type": str(kind).replace("_", ""), "sampler_parameters": given}
@@ -165,63 +163,55 @@ def samplers(by_parameter: Tree) -> Tree:
     return parameters
 
 
-def _from_inline(written: Tree) -> Tree:
+def _from_inline(tree: Tree) -> Tree:
     """0.17 and 0.18 had today's behaviors, with the old curricula and samplers beside them."""
-    result = dict(written)
-    plans, drawn = _section(result, "curriculum"), _section(result, "parameter_randomization")
-    for key in ("curriculum", "parameter_randomization"):
-        result.pop(key, None)
-    behaviors = result.get("behaviors")
-    for name, behavior in behaviors.items() if isinstance(behaviors, Mapping) else ():
-        if isinstance(behavior, Mapping) and behavior.keys() & {"curriculum", *_UNUSED}:
-            plans |= {name: behavior["curriculum"]} if behavior.get("curriculum") else {}
-            kept = {k: v for k, v in behavior.items() if k != "curriculum" and k not in _UNUSED}
-            result["behaviors"] = result["behaviors"] | {name: kept}
-    for section, gone in [
-        ("checkpoint_settings", {"save_freq", "keep_checkpoints", "lesson"}),
-        ("engine_settings", {"cpu"}),
-    ]:
-        if isinstance(given := result.get(section), Mapping) and given.keys() & gone:
-            log.warning(
-                "%s: ignoring %s, which this section no longer has.",
-                where(section),
-                ", ".join(sorted(given.keys() & gone)),
-            )
-            result[section] = {key: value for key, value in given.items() if key not in gone}
-    return with_parameters(result, curricula(plans) | samplers(drawn))
+    curricula = _section(tree, "curriculum")
+    randomization = _section(tree, "parameter_randomization")
+    result = without(tree, ("curriculum", "parameter_randomization"))
+    if isinstance(tree.get("behaviors"), Mapping):
+        result["behaviors"] = dict(tree["behaviors"])
+        for name, behavior in tree["behaviors"].items():
+            if isinstance(behavior, Mapping):
+                if behavior.get("curriculum"):
+                    curricula[name] = behavior["curriculum"]
+                result["behaviors"][name] = without(behavior, {"curriculum", *_UNUSED})
+    for section, removed in _REMOVED_KEYS.items():
+        given = result.get(section)
+        if isinstance(given, Mapping) and given.keys() & removed:
+            names = ", ".join(sorted(given.keys() & removed))
+            log.warning("%s: ignoring %s, which this section no longer has.", where(section), names)
+            result[section] = without(given, removed)
+    return with_parameters(result, _curricula(curricula) | samplers(randomization))
 
 
-def _from_flat(written: Tree) -> Tree:
+def _from_flat(tree: Tree) -> Tree:
     """Up to 0.16: `default` and the behaviors at the top, with flat keys, merged shallowly."""
-    base = _section(written, "default")
-    defaults = _behavior(base) if "default" in written else {}
+    base = _section(tree, "default")
+    defaults = _flat_behavior(base) if "default" in tree else {}
     behaviors = {}
-    for name in [name for name in written if name != "default"]:
+    for name in without(tree, ["default"]):
         target, seen = name, {name}
-        while isinstance(alias := written[target], str):
-            if alias not in written or alias in seen:
+        while isinstance(alias := tree[target], str):
+            if alias not in tree or alias in seen:
                 raise ConfigError(
                     f"{where(name)}: '{name}' stands for '{alias}', which has no settings."
                 )
             target, seen = alias, seen | {alias}
-        given = _section(written, target)
-        # With `base | given` a key that both have would keep the line of `default`.
-        own = _behavior({key: value for key, value in base.items() if key not in given} | given)
+        given = _section(tree, target)
+        own = _flat_behavior(overlay(base, given))
         if _UNSUPPORTED in own:
             behaviors[name] = own
             continue
         if _UNSUPPORTED in defaults:
             own[_UNSUPPORTED] = ""  # None would be left out of a saved file, and then inherited
         # Today's merge is deep, so what was replaced as a whole must now be turned off.
-        for signal in (
-            _section(defaults, "reward_signals").keys() - _section(own, "reward_signals").keys()
-        ):
+        inherited = _section(defaults, "reward_signals")
+        for signal in without(inherited, _section(own, "reward_signals")):
             own["reward_signals"] = _section(own, "reward_signals") | {signal: {"strength": 0}}
         if "memory" in _section(defaults, "network_settings"):
             own.setdefault("network_settings", {}).setdefault("memory", None)
-        behaviors[name] = (
-            _unlike(own, defaults) if own["trainer_type"] == defaults.get("trainer_type") else own
-        )
+        same_trainer = own["trainer_type"] == defaults.get("trainer_type")
+        behaviors[name] = _without_defaults(own, defaults) if same_trainer else own
     _report_unsupported({"default": defaults} | behaviors if defaults else behaviors)
     return {"default_settings": defaults or None, "behaviors": behaviors}
 
@@ -240,15 +230,16 @@ def _report_unsupported(sections: Tree) -> None:
         )
 
 
-def _behavior(flat: Tree) -> Tree:
-    flat, trainer = dict(flat), flat.get("trainer") or "ppo"
+def _flat_behavior(flat: Tree) -> Tree:
+    """Sort the flat keys of one behavior into today's sections."""
+    trainer = flat.get("trainer") or "ppo"
     if trainer not in ("ppo", "sac"):
-        return {_UNSUPPORTED: f"{trainer} ({where(_key(flat, 'trainer'))})"}
-    flat.pop("trainer", None)
-    _gather_signals(flat)
+        return {_UNSUPPORTED: f"{trainer} ({where_in(flat, 'trainer')})"}
+    flat = without(flat, ["trainer"])
+    _upgrade_reward_signals(flat)
     if "pretraining" in flat:
         flat["behavioral_cloning"] = flat.pop("pretraining")
-    interval, updates = (_number(flat, key) for key in ("train_interval", "num_update"))
+    interval, updates = (_pop_number(flat, key) for key in ("train_interval", "num_update"))
     if interval or updates:
         flat.setdefault("steps_per_update", (interval or 1) / (updates or 1))
     if flat.get("self_play"):
@@ -256,7 +247,7 @@ def _behavior(flat: Tree) -> Tree:
         if ratio := play.pop("play_against_current_self_ratio", None):
             play["play_against_latest_model_ratio"] = ratio
         flat["self_play"] = play
-    remembers = str(flat.pop("use_recurrent", "")).lower() in ("true", "yes", "on")
+    recurrent = _pop_bool(flat, "use_recurrent")
 
     result: Tree = {"trainer_type": trainer}
     for key, value in flat.items():
@@ -264,65 +255,62 @@ def _behavior(flat: Tree) -> Tree:
             result.setdefault("hyperparameters", {})[key] = value
         elif key in NetworkSettings.model_fields:
             result.setdefault("network_settings", {})[key] = value
-        elif key in MemorySettings.model_fields and remembers:
+        elif key in MemorySettings.model_fields and recurrent:
             result.setdefault("network_settings", {}).setdefault("memory", {})[key] = value
         elif key in BehaviorSettings.model_fields:
             result[key] = value
         elif key not in {*_ANY_TRAINER, *_UNUSED, *MemorySettings.model_fields}:
             log.warning("%s: ignoring the unknown key '%s'.", where(key), key)
-    if remembers:
+    if recurrent:
         result.setdefault("network_settings", {}).setdefault("memory", {})
     return result
 
 
-def _gather_signals(flat: Tree) -> None:
+def _upgrade_reward_signals(flat: Tree) -> None:
     """Up to 0.8 there was one gamma, and curiosity was a switch."""
     gamma = {"gamma": flat.pop("gamma")} if "gamma" in flat else {}
     curiosity = {
         "strength": flat.pop("curiosity_strength", 0.01),
         "encoding_size": flat.pop("curiosity_enc_size", 128),
     }
-    curious = str(flat.pop("use_curiosity", "")).lower() in ("true", "yes", "on")
-    if gamma or curious:
-        flat.setdefault(
-            "reward_signals",
-            {"extrinsic": gamma} | ({"curiosity": gamma | curiosity} if curious else {}),
-        )
-    if (
-        isinstance(signals := flat.get("reward_signals"), Mapping)
-        and "reward_signal_num_update" in signals
-    ):
-        flat["reward_signals"] = {
-            k: v for k, v in signals.items() if k != "reward_signal_num_update"
-        }
+    curious = _pop_bool(flat, "use_curiosity")
+    if curious:
+        flat.setdefault("reward_signals", {"extrinsic": gamma, "curiosity": gamma | curiosity})
+    elif gamma:
+        flat.setdefault("reward_signals", {"extrinsic": gamma})
+    if isinstance(flat.get("reward_signals"), Mapping):
+        flat["reward_signals"] = without(flat["reward_signals"], ["reward_signal_num_update"])
 
 
-def _unlike(own: Tree, defaults: Tree) -> Tree:
+def _without_defaults(own: Tree, defaults: Tree) -> Tree:
     result = {}
     for key, value in own.items():
         if key not in defaults or value != defaults[key]:
             nested = key in ("hyperparameters", "network_settings") and key in defaults
-            result[key] = _unlike(value, defaults[key]) if nested else value
+            result[key] = _without_defaults(value, defaults[key]) if nested else value
     return result
 
 
-def _number(flat: Tree, name: str) -> float | None:
-    key = next((key for key in flat if key == name), None)
+def _pop_bool(flat: Tree, name: str) -> bool:
+    return str(flat.pop(name, "")).lower() in ("true", "yes", "on")
+
+
+def _pop_number(flat: Tree, name: str) -> float | None:
+    if name not in flat:
+        return None
+    line = where_in(flat, name)
     try:
-        return None if key is None else float(flat.pop(key))
+        return float(flat.pop(name))
     except (TypeError, ValueError):
-        raise ConfigError(f"{where(key)}: '{key}' should be a number.") from None
+        raise ConfigError(f"{line}: '{name}' should be a number.") from None
 
 
-def _key(parent: Mapping[str, Any], name: str) -> str:
-    """The key as it was read, which knows its line."""
-    return next(key for key in parent if key == name)
-
-
-def _section(parent: Mapping[str, Any], name: str) -> Tree:
-    if not isinstance(value := parent.get(name) or {}, Mapping):
-        key = _key(parent, name)
+def _section(parent: Tree, name: str) -> Tree:
+    """A copy of the section `name`, which is empty if it is missing."""
+    value = parent.get(name) or {}
+    if not isinstance(value, Mapping):
         raise ConfigError(
-            f"{where(key)}: '{key}' should be a section: indented lines of `key: value`."
+            f"{where_in(parent, name)}: '{name}' should be a section: indented lines of "
+            "`key: value`."
         )
     return dict(value)
