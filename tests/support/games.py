@@ -13,7 +13,7 @@ class Quiz(Agent):
     """A cue of -1 or 1 is shown once. After `wait` more steps every action must repeat it.
 
     It comes as a number, as the bright half of an image with this `side`, or as the one marked
-    entity among a changing number of others. `blind` hides it. The right answer gives a reward of 1.
+    entity among a changing number of others. `blind` hides it. A right answer gets 1.
     """
 
     def __init__(
