@@ -162,8 +162,8 @@ def test_the_spellings_of_0_14_to_0_18(connect):
         2,
         (4, 2),
     )
-    asking, ended = env.get_steps("Old")
-    assert (asking.obs[0][0].ravel().tolist(), ended.max_step.tolist()) == (
+    decisions, terminals = env.get_steps("Old")
+    assert (decisions.obs[0][0].ravel().tolist(), terminals.max_step.tolist()) == (
         [0, 1, 2, 3, 4, 5],
         [True],
     )

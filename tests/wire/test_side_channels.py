@@ -74,8 +74,8 @@ def test_parameters_have_unitys_layout(sampler, tail):
 
 def test_messages_reach_their_channel_and_strangers_are_named_once(caplog):
     raw, properties, stranger = SideChannel(UUID(int=1)), FloatProperties(), UUID(int=2)
-    board = channels.Switchboard([raw, properties])
-    stats = board.incoming(
+    router = channels.Switchboard([raw, properties])
+    stats = router.incoming(
         frame(raw.channel_id, b"hello")
         + frame(stranger, b"") * 2
         + frame(properties.channel_id, b"\1\0\0\0g" + struct.pack("<f", 9.5))
@@ -84,8 +84,8 @@ def test_messages_reach_their_channel_and_strangers_are_named_once(caplog):
     assert (raw.received, properties.values, stats) == ([b"hello"], {"g": 9.5}, [("k", 3, 2)])
     assert caplog.text.count(str(stranger)) == 1
     properties.set("h", 1)
-    assert board.outgoing() == frame(properties.channel_id, b"\1\0\0\0h" + struct.pack("<f", 1))
-    assert board.outgoing() == b""
+    assert router.outgoing() == frame(properties.channel_id, b"\1\0\0\0h" + struct.pack("<f", 1))
+    assert router.outgoing() == b""
 
 
 def test_an_analytics_event_is_a_protobuf_any():

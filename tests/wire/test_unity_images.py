@@ -193,15 +193,16 @@ def test_what_we_record_from_any_package_is_read_back_as_it_was_seen(release):
 
 @pytest.mark.parametrize("command", ["eval", "play", "record"])
 def test_the_commands_that_play_take_the_order(monkeypatch, command):
-    real, taken = playing.options, []
+    original = playing.options
+    orders = []
 
     def options(*arguments):
-        taken.append(real(*arguments).env_settings.image_order)
+        orders.append(original(*arguments).env_settings.image_order)
         raise ConfigError("That is far enough.")
 
     monkeypatch.setattr(playing, "options", options)
     main([command, "name", "--image-order", "chw"])
-    assert taken == ["chw"]
+    assert orders == ["chw"]
 
 
 def test_the_order_is_written_out_only_if_it_is_set():

@@ -5,26 +5,23 @@ from collections.abc import Sequence
 from tiltyard.wire.framing import Writer
 
 
-class OutgoingMessage:
+class OutgoingMessage(Writer):
     """Builds a message for Unity's `IncomingMessage`."""
 
-    def __init__(self) -> None:
-        self.buffer = bytearray()
-
     def write_bool(self, b: bool) -> None:
-        self.buffer += bytes(Writer().boolean(b))
+        self.boolean(b)
 
     def write_int32(self, i: int) -> None:
-        self.buffer += bytes(Writer().int32(i))
+        self.int32(i)
 
     def write_float32(self, f: float) -> None:
-        self.buffer += bytes(Writer().float32(f))
+        self.float32(f)
 
     def write_float32_list(self, float_list: Sequence[float]) -> None:
-        self.buffer += bytes(Writer().floats(float_list))
+        self.floats(float_list)
 
     def write_string(self, s: str) -> None:
-        self.buffer += bytes(Writer().string(s))
+        self.string(s)
 
     def set_raw_bytes(self, buffer: bytes | bytearray) -> None:
         """Replace all that has been written."""

@@ -38,10 +38,10 @@ class Writer:
     """Builds a message for Unity's `IncomingMessage`. Chain the calls, then call `bytes()`."""
 
     def __init__(self) -> None:
-        self._data = bytearray()
+        self.buffer = bytearray()
 
     def __bytes__(self) -> bytes:
-        return bytes(self._data)
+        return bytes(self.buffer)
 
     def boolean(self, value: bool) -> Self:
         return self._pack("?", value)
@@ -60,20 +60,20 @@ class Writer:
         return self._pack(f"i{len(value)}s", len(value), value.encode("ascii"))
 
     def _pack(self, layout: str, *values: object) -> Self:
-        self._data += struct.pack("<" + layout, *values)
+        self.buffer += struct.pack("<" + layout, *values)
         return self
 
 
 class Reader:
     """Reads what Unity's `OutgoingMessage` wrote. At the end, each read gives its default."""
 
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-        self._at = 0
+    def __init__(self, buffer: bytes, offset: int = 0) -> None:
+        self.buffer = buffer
+        self.offset = offset
 
     @property
     def remaining(self) -> int:
-        return len(self._data) - self._at
+        return max(len(self.buffer) - self.offset, 0)
 
     def boolean(self, default: bool = False) -> bool:
         return self._unpack("?", default)
@@ -90,7 +90,7 @@ class Reader:
         return [value for (value,) in struct.iter_unpack("<f", self.raw(4 * self.int32()))]
 
     def string(self, default: str = "") -> str:
-        return self.raw(self.int32()).decode(errors="replace") if self.remaining else default
+        return str(self.raw(self.int32()), errors="replace") if self.remaining else default
 
     def raw(self, size: int) -> bytes:
         """Read exactly `size` bytes, or raise `GameError`."""
@@ -99,8 +99,8 @@ class Reader:
                 f"A side-channel message is cut short: {size} bytes were expected "
                 f"and {self.remaining} are left. Check that both sides use the same layout."
             )
-        self._at += size
-        return self._data[self._at - size : self._at]
+        self.offset += size
+        return self.buffer[self.offset - size : self.offset]
 
     def _unpack(self, code: str, default: _Value) -> _Value:
         layout = struct.Struct("<" + code)

@@ -18,7 +18,7 @@ _END_STREAM, _ACK, _END_HEADERS, _PADDED = 1, 1, 4, 8
 _INITIAL_WINDOW_SIZE = 4
 _HEAD_BYTES, _PREFIX_BYTES = 9, 5  # of a frame, and of a gRPC message
 _FRAME_LIMIT, _DEFAULT_WINDOW = 16384, 65535  # what both sides may assume
-_WINDOW = MESSAGE_BYTES + 2**20  # ours: no message within the limit ever has to wait
+_WINDOW = MESSAGE_BYTES + 2**20  # the server's: no message within the limit has to wait
 _MAX_STREAMS = 16
 
 # HPACK literals that leave the dynamic table alone. The first block sets its size to zero, which

@@ -59,7 +59,8 @@ class Decoder:
     """
 
     def __init__(self, sensor: ObservationSpec, release: Release) -> None:
-        self._sensor, self._release = sensor, release
+        self._sensor = sensor
+        self._release = release
         named_grid = sensor.name.endswith(_GRID_SUFFIX)
         named_camera = not named_grid and bool(_CAMERA_NAME.search(sensor.name))
         self._is_camera = named_camera or not sensor.name  # names are older than Unity's grid
@@ -97,7 +98,8 @@ class Decoder:
         return result
 
     def _image(self, observation: Message) -> NDArray[Any]:
-        sensor, release = self._sensor, self._release
+        sensor = self._sensor
+        release = self._release
         shape = channels_first(observation, release)
         if shape != sensor.shape:
             raise ValueError(f"'{sensor.name}' has the shape {shape} instead of {sensor.shape}")

@@ -142,7 +142,8 @@ class StepReader:
     """Turns the records of one behavior into columns."""
 
     def __init__(self, key: str, spec: BehaviorSpec) -> None:
-        self._key, self._spec = key, spec
+        self._key = key
+        self._spec = spec
         self._images = {
             index: images.Decoder(sensor, spec.release)
             for index, sensor in enumerate(spec.observations)
