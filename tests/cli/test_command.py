@@ -115,6 +115,7 @@ def test_the_live_view_shows_progress_reward_speed_and_time(encoding, trend):
 def test_the_rewards_history_stays_short():
     trend = Trend()
     for step in range(0, 10**7, 5000):
-        trend.add(step, step)
+        if step >= trend.next_step:  # as in training
+            trend.add(step, step)
     assert 64 <= len(trend.points) <= 128
     assert trend.points[len(trend.points) // 2] == pytest.approx(5e6, rel=0.1)

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tiltyard.cli.main import main
 from tiltyard.core.specs import ActionSpec, BehaviorSpec
 from tiltyard.core.steps import Steps
-from tiltyard.evaluation.episodes import Sample, estimate
+from tiltyard.evaluation.episodes import EpisodeSample, estimate, estimate_difference
 
 from support import write
 from support.client import walk
@@ -37,11 +36,11 @@ def records(agents, reward=1):
     return Steps.plain(spec, np.array(agents), (), rewards, np.zeros(n, bool)) if n else None
 
 
-def sampled(size, lengths, seats, new_ids=False, lives=np.inf):
-    """The lengths. All seats but the first empty after `lives` episodes."""
-    sample, left = Sample(size, 10**6), {seat: lengths(seat) for seat in range(seats)}
-    sample.see(SOURCE, None, records(list(left)))
-    played = dict.fromkeys(range(seats), 0)
+def sampled(size, lengths, slots, new_ids=False, lives=np.inf):
+    """The lengths. All slots but the first empty after `lives` episodes."""
+    sample, left = EpisodeSample(size, 10**6), {slot: lengths(slot) for slot in range(slots)}
+    sample.add(SOURCE, None, records(list(left)))
+    played = dict.fromkeys(range(slots), 0)
     for _ in range(10**5):
         if sample.complete:
             assert all(each.reward == each.decisions + 1 for each in sample.episodes)
@@ -49,23 +48,23 @@ def sampled(size, lengths, seats, new_ids=False, lives=np.inf):
         left = {agent: steps - 1 for agent, steps in left.items()}
         for agent in (ended := [agent for agent, steps in left.items() if not steps]):
             del left[agent]
-            played[seat := agent % seats] += 1
-            if not seat or played[seat] < lives:
-                left[agent + seats * new_ids] = lengths(seat)
-        sample.see(SOURCE, records(ended), records(list(left)))
+            played[slot := agent % slots] += 1
+            if not slot or played[slot] < lives:
+                left[agent + slots * new_ids] = lengths(slot)
+        sample.add(SOURCE, records(ended), records(list(left)))
     pytest.fail("the sample was never complete")
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=6), st.integers(1, 5))
-def test_each_agent_has_an_equal_share(lengths, rounds):
+def test_each_agent_has_an_equal_quota(lengths, rounds):
     returns = sampled(rounds * len(lengths), lengths.__getitem__, len(lengths))
     assert sorted(returns) == sorted(lengths * rounds)
 
 
 @given(st.integers(1, 30), st.integers(1, 8), st.booleans(), st.sampled_from([1, 2, np.inf]))
-def test_it_has_its_size_however_agents_come_and_go(size, seats, new_ids, lives):
+def test_it_has_its_size_however_agents_come_and_go(size, slots, new_ids, lives):
     rng = np.random.default_rng(size)
-    assert len(sampled(size, lambda _: rng.integers(1, 6), seats, new_ids, lives)) == size
+    assert len(sampled(size, lambda _: rng.integers(1, 6), slots, new_ids, lives)) == size
 
 
 @pytest.mark.parametrize("new_ids", [False, True])
@@ -76,40 +75,47 @@ def test_short_episodes_that_finish_first_do_not_bias_the_mean(new_ids):
 
 
 def test_episodes_lost_to_a_restart_are_played_again():
-    sample = Sample(2, 100)
-    sample.see(SOURCE, None, records([0, 1]))
-    sample.see(SOURCE, None, records([0, 1]))
-    sample.void(0)
-    sample.see(SOURCE, None, records([0, 1], reward=0))
-    sample.see(SOURCE, records([0, 1]), None)
+    sample = EpisodeSample(2, 100)
+    sample.add(SOURCE, None, records([0, 1]))
+    sample.add(SOURCE, None, records([0, 1]))
+    sample.discard_running(0)
+    sample.add(SOURCE, None, records([0, 1], reward=0))
+    sample.add(SOURCE, records([0, 1]), None)
     assert [episode.reward for episode in sample.episodes] == [1, 1]
 
 
 def test_rewards_before_the_first_decision_count():
-    sample = Sample(9, 100)
-    sample.see(SOURCE, None, records([0], reward=2))
+    sample = EpisodeSample(9, 100)
+    sample.add(SOURCE, None, records([0], reward=2))
     unasked = records([1, 2, 3], reward=[5, 0, 0])._replace(group_reward=np.float32([0, 0, 7]))
-    sample.see(SOURCE, Steps.join([records([0]), unasked]), None)
+    sample.add(SOURCE, Steps.join([records([0]), unasked]), None)
     assert [(each.reward, each.decisions) for each in sample.episodes] == [(3, 1), (5, 0), (7, 0)]
 
 
 def test_the_rest_of_a_cut_episode_is_no_episode():
-    sample = Sample(2, longest=2)
+    sample = EpisodeSample(2, max_decisions=2)
     for _ in range(4):
-        sample.see(SOURCE, None, records([0], reward=0))
-    sample.see(SOURCE, records([0], reward=9), records([0], reward=0))
-    sample.see(SOURCE, records([0]), None)
+        sample.add(SOURCE, None, records([0], reward=0))
+    sample.add(SOURCE, records([0], reward=9), records([0], reward=0))
+    sample.add(SOURCE, records([0]), None)
     assert [(each.reward, each.cut_short) for each in sample.episodes] == [(0, True), (1, False)]
 
 
 def test_the_intervals_are_students_and_welchs():
-    a, b = [1, 4, 2, 8, 5], [0, 1, 0.5]
-    assert estimate(a).interval == pytest.approx(
-        scipy.stats.ttest_1samp(a, 0).confidence_interval()
-    )
-    welch = scipy.stats.ttest_ind(a, b, equal_var=False).confidence_interval()
-    assert estimate(a, b).interval == pytest.approx(welch)
+    a, b = [1, 4, 2, 8, 5], [0, 1, 0.5]  # with the variances 7.5 and 0.25
+    margin = 2.776445 * (7.5 / 5) ** 0.5  # t for 4 degrees of freedom
+    assert estimate(a).interval == pytest.approx((4 - margin, 4 + margin))
+    margin = 2.6734391 * (7.5 / 5 + 0.25 / 3) ** 0.5  # t for 4.43 degrees of freedom
+    assert estimate_difference(a, b).interval == pytest.approx((3.5 - margin, 3.5 + margin))
+
+
+@pytest.mark.filterwarnings("error")
+def test_intervals_of_one_value_and_of_equal_values():
     assert estimate([3]) == (3, None, None)
+    assert estimate_difference([3], [1, 2]) == (1.5, None, None)
+    assert estimate([3, 3]) == (3, 0, (3, 3))
+    assert estimate_difference([3, 3], [1, 1, 1]).interval == (2, 2)
+    assert estimate_difference([3, 3], [0, 2]).interval == pytest.approx((-10.706205, 14.706205))
 
 
 def test_the_mean_return_with_parameters_from_a_flag_or_a_file(evaluate):
@@ -153,7 +159,7 @@ def make(academy):
 
 
 @pytest.mark.parametrize("copies", [1, 2])
-def test_an_agent_whose_episodes_are_cut_has_its_share_of_whole_beginnings(evaluate, copies):
+def test_an_agent_whose_episodes_are_cut_has_its_quota_of_whole_beginnings(evaluate, copies):
     Path("late.py").write_text(LATE)
     flags = "--env=late.py", "--episodes=20", "--max-episode-steps=10", "--num-envs", copies
     found = evaluate(constant_model("m.onnx", 0), None, *flags)
@@ -177,11 +183,11 @@ def test_episodes_with_a_nan_are_left_out_unless_most_have_one(evaluate, capsys)
     assert "NaN or infinity in most episodes" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("action", "record"), [(0.9, (10, 0, 0)), (0.1, (5, 0, 5))])
-def test_two_models_change_sides_halfway(evaluate, action, record):
+@pytest.mark.parametrize(("action", "score"), [(0.9, (10, 0, 0)), (0.1, (5, 0, 5))])
+def test_two_models_change_sides_halfway(evaluate, action, score):
     flags = "--against", constant_model("b.onnx", 0), "--episodes", 10
     found = evaluate(constant_model("a.onnx", action), "arm_wrestling", *flags)
-    assert (found["wins"], found["draws"], found["losses"]) == record
+    assert (found["wins"], found["draws"], found["losses"]) == score
     assert found["against"]["mean_return"] == -found["mean_return"]
 
 

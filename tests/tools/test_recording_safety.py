@@ -67,16 +67,16 @@ def test_the_file_is_there_when_windows_may_end_the_process(monkeypatch):
         interrupts.on_console_event(2)
         found.append(Path("x.demo").exists())
 
-    closer, write = threading.Thread(target=close_the_console), recording._Tape.write
+    closer, write = threading.Thread(target=close_the_console), recording._DemoFile.write
 
-    def write_and_close(tape, *record, done):
-        write(tape, *record, done)
+    def write_and_close(file, *record, done):
+        write(file, *record, done)
         if done and not interrupts.stop.is_set():
             closer.start()
             interrupts.stop.wait()
 
     monkeypatch.setattr(recording, "Interrupts", lambda: interrupts)
-    monkeypatch.setattr(recording._Tape, "write", write_and_close)
+    monkeypatch.setattr(recording._DemoFile, "write", write_and_close)
     assert main(["record", f"{HERE}:even", "--episodes", "50", "-o", "x.demo"]) == 0
     closer.join()
     assert (found, demos.read("x.demo").done.sum()) == ([True], 1)

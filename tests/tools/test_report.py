@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import subprocess
-from html import escape
+from html import escape, unescape
 from pathlib import Path
 
 import numpy as np
@@ -25,13 +25,13 @@ HOSTILE = '<img src=x onerror="document.title=1">$\\x$'
 
 
 def log(folder, first_step, points, tags=(REWARD,)):
-    board = TensorBoardWriter(Path(folder), first_step, "")
+    writer = TensorBoardWriter(Path(folder), str(first_step), first_step, settings="")
     for step, value in points.items():
         period = Period()
         for tag in tags:
             period.add(tag, value)
-        board.write(step, period)
-    board.close()
+        writer.write(step, period)
+    writer.close()
 
 
 def run(name, seed, beta, behavior="A", tags=(REWARD,)):
@@ -99,6 +99,14 @@ def test_runs_of_mlagents_are_read():
     assert sum(maze.seconds.values()) == pytest.approx(timers["total"], rel=0.02)
     assert all(run.seconds["game"] > 0 for run in runs.values())
     assert "AimAgent" in report(runs["aim_hybrid"].folder, runs["timers_prey"].folder)
+
+
+@posix_only
+def test_names_are_escaped():
+    run(HOSTILE, 1, HOSTILE, behavior=HOSTILE, tags=[REWARD, f"</svg>{HOSTILE}"])
+    page = report("results")
+    assert "<img" not in page
+    assert HOSTILE in unescape(page)
 
 
 @posix_only

@@ -1,4 +1,4 @@
-"""Any game that `--env` can name, for libraries that take Gymnasium or PettingZoo environments."""
+"""Turns any game that `--env` can name into a Gymnasium or PettingZoo environment."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ __all__ = ["GymnasiumEnv", "GymnasiumVectorEnv", "PettingZooEnv"]
 
 
 def __getattr__(name: str) -> Any:
+    """Imports `PettingZooEnv` on first use, so that the others work without PettingZoo."""
     if name != "PettingZooEnv":
         raise AttributeError(f"module 'tiltyard.adapters' has no attribute '{name}'")
     require("pettingzoo", "gym", name)

@@ -1,5 +1,6 @@
-"""One game in lockstep with a script, an agent at a time."""
+"""What the adapters share: one game, stepped by the caller, with a record for each agent."""
 
+import os
 import tempfile
 import weakref
 from collections.abc import Mapping
@@ -11,94 +12,99 @@ import numpy as np
 
 from tiltyard.config.load import load
 from tiltyard.core.errors import ConfigError, GameError
-from tiltyard.core.games import GameQuit, Games
-from tiltyard.core.specs import BehaviorSpec
+from tiltyard.core.games import GameQuit
+from tiltyard.core.specs import ActionSpec, BehaviorSpec
 from tiltyard.core.steps import Actions, Bools, Observations, Report, Steps
 from tiltyard.envs.sources import open_games
 from tiltyard.training.curriculum import Curriculum
 
-Agent = tuple[str, int]  # its behavior's key, and its id
+Game = str | os.PathLike[str] | None  # as for `--env`; None is the Editor
+
+
+class Agent(NamedTuple):
+    """Names one agent of the game."""
+
+    key: str  # its behavior and team, as in `Name?team=0`
+    id: int
 
 
 class Record(NamedTuple):
+    """One agent's decision, or the end of its episode. The arrays have no batch axis."""
+
     agent: Agent
     obs: Observations
-    reward: float  # its own and its group's; that of a first decision comes with the next record
+    reward: float  # its own plus its group's; that of a first decision comes with the next record
     action_mask: Bools
-    first: bool
+    first: bool  # of its episode
     terminated: bool
     truncated: bool
 
     @property
-    def ended(self) -> bool:
+    def done(self) -> bool:
         return self.terminated or self.truncated
 
 
 class Scene:
-    """Agents that are given no action take zeros, or the first choice that is allowed."""
+    """A running game. Agents that are given no action take zeros and the first unmasked choice."""
 
-    def __init__(
-        self, env: Any, parameters: Mapping[str, Any] | None, flags: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, env: Game, parameters: Mapping[str, Any] | None, **flags: Any) -> None:
         if "num_envs" in flags:
             raise ConfigError(
                 "An adapter is one game. For more agents use num_areas, or several adapters."
             )
-        self._config, self._flags = {"environment_parameters": parameters}, {"env": env, **flags}
-        self._side_channels = self._flags.pop("side_channels", ())
+        self._config = {"environment_parameters": parameters}
+        self._side_channels = flags.pop("side_channels", ())
+        self._flags = {"env": env, **flags}
         self.specs: dict[str, BehaviorSpec] = {}
-        self._unplayed: list[Record] | None = None  # the records of a reset, until the next step
+        self._initial: list[Record] | None = None  # the records of a reset, until the next step
         self._open()
 
     def reset(self, seed: int | None) -> list[Record]:
-        """A game takes a seed only when it starts, so it is started again. The Editor cannot be."""
+        """Returns the first decisions. A seed restarts the game, unless that is the Editor."""
         if seed is not None and self._flags["env"] is not None:
             self.close()
             self._flags["seed"] = seed % 2**31
             self._open()
-        if self._unplayed is None:
+        if self._initial is None:
             self._games.configure({}, reset=True)
             self._games.send(0, {})
-            self._unplayed = self._until_a_decision()
-        return self._unplayed
+            self._initial = self._first_decisions()
+        return self._initial
 
     def step(self, chosen: Mapping[Agent, Actions]) -> list[Record]:
-        """The next records, with those that end an episode first. There may be none."""
-        self._unplayed = None
-        return self._step(chosen)
+        """Returns the next records, with those that end an episode first. There may be none."""
+        self._initial = None
+        actions = {}
+        for key, steps in self._decisions.items():
+            actions[key] = _idle_actions(self.specs[key].actions, steps.action_mask)
+            for row, number in enumerate(steps.agent.tolist()):
+                if action := chosen.get(Agent(key, number)):
+                    actions[key].continuous[row], actions[key].discrete[row] = action
+        self._games.send(0, actions)
+        return self._receive()
 
     def close(self) -> None:
         self._close()
 
     def _open(self) -> None:
-        options, stack = load(self._config, self._flags).seeded(), ExitStack()
-        self._close = weakref.finalize(self, stack.close)  # also when Python exits
-        logs = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        try:
-            self._games: Games = open_games(options, None, Path(logs), self._side_channels)
+        options = load(self._config, self._flags).seeded()
+        with ExitStack() as stack:
+            logs = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            self._games = open_games(options, None, Path(logs), self._side_channels)
             stack.callback(self._games.close)
-            plan = Curriculum(options.environment_parameters or {}, options.env_settings.seed, {})
-            self._games.configure(plan.parameters, reset=True)
-            self._unplayed = self._until_a_decision()
-        except BaseException:
-            self.close()
-            raise
+            parameters = options.environment_parameters or {}
+            curriculum = Curriculum(parameters, options.env_settings.seed, {})
+            self._games.configure(curriculum.parameters, reset=True)
+            self._initial = self._first_decisions()
+            self._close = weakref.finalize(self, stack.pop_all().close)  # also when Python exits
 
-    def _until_a_decision(self) -> list[Record]:
-        self._playing: dict[Agent, Record] = {}  # the latest, with the reward not yet given
+    def _first_decisions(self) -> list[Record]:
+        # Each running episode's latest record, with the reward that has not been passed on yet.
+        self._running: dict[Agent, Record] = {}
         records = self._receive()
-        while not self._asking:
-            records = self._step({})
-        return [record for record in records if not record.ended]
-
-    def _step(self, chosen: Mapping[Agent, Actions]) -> list[Record]:
-        actions = {key: _idle(self.specs[key], steps) for key, steps in self._asking.items()}
-        for key, (continuous, discrete) in actions.items():
-            for row, agent in enumerate(self._asking[key].agent.tolist()):
-                if given := chosen.get((key, agent)):
-                    continuous[row], discrete[row] = given
-        self._games.send(0, actions)
-        return self._receive()
+        while not self._decisions:
+            records = self.step({})
+        return [record for record in records if not record.done]
 
     def _receive(self) -> list[Record]:
         reports: list[Report] = []
@@ -109,43 +115,40 @@ class Scene:
             raise GameError("The game has quit.") from None
         (report,) = reports
         records = []
-        if report.after_reset:  # as after a crash, which cuts all episodes short
-            records = [r._replace(first=False, truncated=True) for r in self._playing.values()]
-            self._playing.clear()
+        if report.after_reset:  # as after a crash, which truncates all episodes
+            records = [r._replace(first=False, truncated=True) for r in self._running.values()]
+            self._running.clear()
         self.specs |= report.specs
-        self._asking: dict[str, Steps] = report.decisions
-        for ended, by_key in [(True, report.terminals), (False, report.decisions)]:
+        self._decisions = report.decisions
+        for done, by_key in [(True, report.terminals), (False, report.decisions)]:
             for key, steps in by_key.items():
-                records += [self._record(key, steps, row, ended) for row in range(len(steps.agent))]
+                records += [self._record(key, steps, row, done) for row in range(len(steps.agent))]
         return records
 
-    def _record(self, key: str, steps: Steps, row: int, ended: bool) -> Record:
-        agent, truncated = (key, int(steps.agent[row])), bool(steps.interrupted[row])
-        earlier = self._playing.pop(agent, None)
+    def _record(self, key: str, steps: Steps, row: int, done: bool) -> Record:
+        agent = Agent(key, int(steps.agent[row]))
+        previous = self._running.pop(agent, None)
         reward = float(steps.reward[row] + steps.group_reward[row])
         record = Record(
             agent,
-            tuple(column[row] for column in steps.obs),
-            reward + earlier.reward if earlier else reward,
-            steps.action_mask[row],
-            first=earlier is None,
-            terminated=ended and not truncated,
-            truncated=truncated,
+            obs=tuple(column[row] for column in steps.obs),
+            reward=reward + previous.reward if previous else reward,
+            action_mask=steps.action_mask[row],
+            first=previous is None,
+            terminated=done and not steps.interrupted[row],
+            truncated=bool(steps.interrupted[row]),
         )
-        if ended:
+        if done:
             return record
-        if record.first:  # a reset has no place for a reward
-            self._playing[agent] = record
+        if record.first:  # `reset` returns no reward, so it waits for the next record
+            self._running[agent] = record
             return record._replace(reward=0.0)
-        self._playing[agent] = record._replace(reward=0.0)
+        self._running[agent] = record._replace(reward=0.0)
         return record
 
 
-def _idle(spec: BehaviorSpec, steps: Steps) -> Actions:
-    n, actions = len(steps.agent), spec.actions
-    discrete = np.array(
-        [steps.action_mask[:, a:b].argmax(axis=1) for a, b in actions.spans], np.int32
-    )
-    return Actions(
-        np.zeros((n, actions.continuous), np.float32), discrete.T.reshape(n, len(actions.branches))
-    )
+def _idle_actions(spec: ActionSpec, action_mask: Bools) -> Actions:
+    discrete = np.zeros((len(action_mask), len(spec.branches)), np.int32)
+    for branch, (start, end) in enumerate(spec.spans):
+        discrete[:, branch] = action_mask[:, start:end].argmax(1)
+    return Actions(np.zeros((len(action_mask), spec.continuous), np.float32), discrete)

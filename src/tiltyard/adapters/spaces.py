@@ -1,4 +1,4 @@
-"""A behavior as Gymnasium's spaces."""
+"""Converts between a behavior's arrays and Gymnasium's spaces."""
 
 from typing import Any
 
@@ -11,51 +11,53 @@ from tiltyard.core.steps import Actions, Bools, Observations
 
 
 class Spaces:
-    """Several sensors are a Dict, and both kinds of action a Tuple. Images are channels-last."""
+    """The observation space and the action space of one behavior.
+
+    Several sensors are a `Dict`, and both kinds of action a `Tuple`. Images are channels-last.
+    """
 
     def __init__(self, spec: BehaviorSpec) -> None:
-        self._actions, branches = spec.actions, spec.actions.branches
+        self._actions = spec.actions
         self._sensors = {f"obs_{i}": i for i, sensor in enumerate(spec.observations) if sensor.size}
-        boxes: dict[str, Any] = {
-            name: _box(spec.observations[i]) for name, i in self._sensors.items()
-        }
-        self.observation: Any = spaces.Dict(boxes) if len(boxes) != 1 else boxes.popitem()[1]
+        boxes: Any = {name: _box(spec.observations[i]) for name, i in self._sensors.items()}
+        self.observation: Any = boxes.popitem()[1] if len(boxes) == 1 else spaces.Dict(boxes)
         parts: list[Any] = []
         if spec.actions.continuous:
             parts.append(spaces.Box(-1, 1, (spec.actions.continuous,), np.float32))
-        if branches:
-            parts.append(
-                spaces.MultiDiscrete(list(branches))
-                if branches[1:]
-                else spaces.Discrete(branches[0])
-            )
-        self.action: Any = spaces.Tuple(parts) if len(parts) != 1 else parts[0]
+        if len(spec.actions.branches) == 1:
+            parts.append(spaces.Discrete(spec.actions.branches[0]))
+        elif spec.actions.branches:
+            parts.append(spaces.MultiDiscrete(list(spec.actions.branches)))
+        self.action: Any = parts[0] if len(parts) == 1 else spaces.Tuple(parts)
 
-    def observe(self, obs: Observations) -> Any:
+    def to_observation(self, obs: Observations) -> Any:
+        """A copy of one agent's observations, as an element of the observation space."""
         copies = {
             name: (obs[i].transpose(1, 2, 0) if obs[i].ndim == 3 else obs[i]).copy()
             for name, i in self._sensors.items()
         }
-        return copies if len(copies) != 1 else copies.popitem()[1]
+        return copies.popitem()[1] if len(copies) == 1 else copies
 
-    def info(self, action_mask: Bools) -> dict[str, Any]:
-        """With the mask in the form that the action space's `sample` takes."""
+    def to_info(self, action_mask: Bools) -> dict[str, Any]:
+        """One agent's `info`, with the mask in the form that the action space's `sample` takes."""
         if not self._actions.branches:
             return {}
         masks = tuple(action_mask[start:end].astype(np.int8) for start, end in self._actions.spans)
-        mask = masks if masks[1:] else masks[0]
+        mask = masks[0] if len(masks) == 1 else masks
         return {"action_mask": (None, mask) if self._actions.continuous else mask}
 
-    def act(self, action: Any) -> Actions:
-        size, branches = self._actions.continuous, self._actions.branches
+    def from_action(self, action: Any) -> Actions:
+        """One agent's actions, from an element of the action space."""
+        spec = self._actions
         try:
-            parts = action if size and branches else (action, ()) if size else ((), action)
-            continuous = np.asarray(parts[0], np.float32).reshape(size)
-            discrete = np.asarray(parts[1]).astype(np.int32).reshape(len(branches))
-            if not (
-                np.isfinite(continuous).all()
-                and all(0 <= i < n for i, n in zip(discrete, branches, strict=True))
-            ):
+            if spec.continuous and spec.branches:
+                parts = action
+            else:
+                parts = (action, ()) if spec.continuous else ((), action)
+            continuous = np.asarray(parts[0], np.float32).reshape(spec.continuous)
+            discrete = np.asarray(parts[1]).astype(np.int32).reshape(len(spec.branches))
+            in_range = (discrete >= 0) & (discrete < spec.branches)
+            if not (in_range.all() and np.isfinite(continuous).all()):
                 raise ValueError("out of range")
         except (IndexError, TypeError, ValueError) as error:
             raise ConfigError(f"The action {action!r} is not in {self.action}.") from error

@@ -1,16 +1,17 @@
-"""`tiltyard check`."""
+"""`tiltyard check`: prints what a file holds, and whether it is usable."""
 
 import argparse
 import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
+from tiltyard.cli import flags
 from tiltyard.core.errors import TiltyardError
 
-SUMMARY = "say what a configuration, demonstration, model, checkpoint or run holds, and if usable"
+SUMMARY = "describe a file or a run, and check that it can be used"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,42 +20,45 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="a .yaml, .json, .demo, .onnx, .safetensors or .pt file, or a run's folder",
     )
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_argument("--debug", action="store_true", help="show tracebacks")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    flags.add_debug(parser)
 
 
 def execute(arguments: argparse.Namespace) -> None:
     from tiltyard.tools.inspection import inspect
 
-    logger, kept = logging.getLogger("tiltyard"), BufferingHandler(capacity=10**6)
-    kept.setLevel(logging.WARNING)
-    logger.addHandler(kept)
-    findings, problem = {}, None
+    handler = BufferingHandler(capacity=10**6)
+    handler.setLevel(logging.WARNING)
+    logger = logging.getLogger("tiltyard")
+    logger.addHandler(handler)
+    facts = {}
+    problem = None
     try:
-        findings = inspect(arguments.file)
+        facts = inspect(arguments.file)
     except TiltyardError as error:
         problem = error
     finally:
-        logger.removeHandler(kept)
-    warnings = list(dict.fromkeys(record.getMessage() for record in kept.buffer))
+        logger.removeHandler(handler)
+    warnings = list(dict.fromkeys(record.getMessage() for record in handler.buffer))
     if arguments.json:
-        verdict = {"usable": not problem, "warnings": warnings, "error": problem and str(problem)}
-        print(json.dumps({"file": str(arguments.file), **findings, **verdict}, indent=2))
+        outcome = {"usable": not problem, "warnings": warnings, "error": problem and str(problem)}
+        print(json.dumps({"file": str(arguments.file), **facts, **outcome}, indent=2))
     else:
-        for line in [*_lines(findings, ""), *(f"[WARNING] {warning}" for warning in warnings)]:
-            print(line)
+        _print_tree(facts)
+        for warning in warnings:
+            print(f"[WARNING] {warning}")
     if problem:
         raise problem
 
 
-def _lines(findings: Mapping[str, Any], indent: str) -> Iterator[str]:
-    for key, value in findings.items():
-        if isinstance(value, Mapping) and value:
-            yield f"{indent}{key}:"
-            yield from _lines(value, indent + "  ")
-        elif value not in (None, {}):
-            yield (
-                f"{indent}{key}: {value:.6g}"
-                if isinstance(value, float)
-                else f"{indent}{key}: {value}"
-            )
+def _print_tree(facts: Mapping[str, Any], indent: str = "") -> None:
+    for key, value in facts.items():
+        if value in (None, {}):
+            continue
+        if isinstance(value, Mapping):
+            print(f"{indent}{key}:")
+            _print_tree(value, indent + "  ")
+        elif isinstance(value, float):
+            print(f"{indent}{key}: {value:.6g}")
+        else:
+            print(f"{indent}{key}: {value}")

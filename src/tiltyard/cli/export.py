@@ -1,4 +1,4 @@
-"""`tiltyard export`."""
+"""`tiltyard export`: writes the ONNX model of a checkpoint."""
 
 import argparse
 import re
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tiltyard.cli import outputs
 
-SUMMARY = "write the ONNX model of a checkpoint, Tiltyard's or ML-Agents'"
+SUMMARY = "turn a checkpoint of Tiltyard or ML-Agents into an ONNX model"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,34 +16,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=_shape,
         metavar="SHAPE",
-        help="for a .pt file with no model beside it: each sensor, as in 3x84x84 8 2:goal",
+        help="the shape of each sensor, such as 3x84x84 8 2:goal; a .pt file needs this if there "
+        "is no model beside it",
     )
     parser.add_argument(
         "--engine",
         choices=["barracuda", "sentis"],
-        help="lay buffer sensors out for Unity package 2.x, or for later ones (as in training)",
+        help="write buffer sensors for the Unity package 2.x (barracuda) or for later ones "
+        "(sentis); the default is the same as in training",
     )
-    parser.add_argument("--config", metavar="FILE", help="the one that names your own encoders")
-    outputs.add_arguments(parser, "the model")
+    parser.add_argument("--config", metavar="FILE", help="a configuration with your own encoders")
+    outputs.add_arguments(parser, "the .onnx file to write")
 
 
 def execute(arguments: argparse.Namespace) -> None:
     from tiltyard.checkpoints import exporting
     from tiltyard.config.load import load
-    from tiltyard.core import files
     from tiltyard.core.specs import ObservationSpec
     from tiltyard.metrics import console
 
-    path = outputs.checked(arguments)
+    outputs.checked(arguments)
     sensors = [ObservationSpec(shape, goal=goal) for shape, goal in arguments.observations or ()]
     with console.messages():
         options = load(arguments.config, {})
         model = exporting.model_of(arguments.checkpoint, sensors, arguments.engine, options)
-        files.write(path, model)
-    print(f"Wrote {path}")
+    outputs.write(arguments, model)
 
 
 def _shape(text: str) -> tuple[tuple[int, ...], bool]:
-    if not (match := re.fullmatch(r"([0-9]{1,7}(?:x[0-9]{1,5}){0,2})(:goal)?", text)):
+    """A sensor's shape, and whether it is a goal."""
+    match = re.fullmatch(r"([0-9]{1,7}(?:x[0-9]{1,5}){0,2})(:goal)?", text)
+    if not match:
         raise argparse.ArgumentTypeError(f"'{text}' is not a shape such as 8, 20x23 or 3x84x84")
     return tuple(map(int, match[1].split("x"))), bool(match[2])

@@ -1,4 +1,4 @@
-"""`tiltyard games`."""
+"""`tiltyard games`: lists the built-in games."""
 
 import argparse
 
@@ -6,7 +6,7 @@ SUMMARY = "list the built-in games"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has none."""
+    """This command has no arguments."""
 
 
 def execute(arguments: argparse.Namespace) -> None:

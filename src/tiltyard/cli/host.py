@@ -1,18 +1,18 @@
-"""`tiltyard host`: a Python game as a player, for any ML-Agents trainer."""
+"""`tiltyard host`: runs a Python game as a player, for any ML-Agents trainer."""
 
 import argparse
-import contextlib
 import logging
 import os
-import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
+from tiltyard.cli import flags
 from tiltyard.core.constants import EDITOR_PORT
 from tiltyard.core.errors import GameError, listing
 
 SUMMARY = "run a Python game as a player, for any ML-Agents trainer"
 
-_IDLE_RATE = 50  # Unity's fixed update, so that playing on costs little
+_IDLE_RATE = 50  # steps a second without a trainer, as in Unity's fixed update
 
 log = logging.getLogger(__name__)
 
@@ -20,32 +20,33 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("game", help="game.py:make, package.module:make, or a name from `tiltyard games`")
-    add("--mlagents-port", type=int, default=EDITOR_PORT, metavar="PORT", help="(5004)")
+    add(
+        "--mlagents-port",
+        type=int,
+        default=EDITOR_PORT,
+        metavar="PORT",
+        help="the trainer's port (default: 5004)",
+    )
     add("--steps", type=int, metavar="N", help="end after this many steps")
-    add("--seed", type=int, default=0, metavar="N", help="if there is no trainer to give one (0)")
-    add("-logFile", "-logfile", metavar="FILE", help="write all output here; - is the console")
-    add("-nographics", action="store_true", help="keep pygame from opening a window")
-    add("-batchmode", action="store_true", help="accepted as Unity's players do, to no effect")
-    add("--debug", action="store_true", help="show tracebacks")
+    add("--seed", type=int, default=0, metavar="N", help="the seed without a trainer (default: 0)")
+    add("-logFile", "-logfile", metavar="FILE", help="write all output here; - means the console")
+    add("-nographics", action="store_true", help="do not let pygame open a window")
+    add("-batchmode", action="store_true", help="has no effect; trainers pass it to Unity players")
+    flags.add_debug(parser)
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from tiltyard.metrics import console
-
-    with contextlib.ExitStack() as stack:
-        to_file = arguments.logFile not in (None, "-")
-        if to_file:
-            path = Path(arguments.logFile)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            file = stack.enter_context(path.open("w", buffering=1, encoding="utf-8"))
-            stack.enter_context(contextlib.redirect_stdout(file))
-            stack.enter_context(contextlib.redirect_stderr(file))
-        stack.enter_context(console.messages())
+    if arguments.logFile in (None, "-"):
+        _play(arguments)
+        return
+    path = Path(arguments.logFile)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", buffering=1, encoding="utf-8") as file:
         try:
-            _play(arguments)
-        except Exception as error:
-            if to_file:  # a trainer discards the console, so the log must have it too
-                print(f"[ERROR] {error}", file=sys.stderr)
+            with redirect_stdout(file), redirect_stderr(file):
+                _play(arguments)
+        except Exception as error:  # a trainer discards the console, so the log needs it too
+            print(f"[ERROR] {error}", file=file)
             raise
 
 
@@ -53,18 +54,20 @@ def _play(arguments: argparse.Namespace) -> None:
     from tiltyard.core import user_code
     from tiltyard.game import Academy, loading
     from tiltyard.games import GAMES
+    from tiltyard.metrics import console
 
     name = GAMES[arguments.game].make if arguments.game in GAMES else arguments.game
     if not user_code.names_python(name):
         raise GameError(f"'{name}' is neither file.py:make nor one of {listing(GAMES)}.")
     if arguments.nographics:
         os.environ["SDL_VIDEODRIVER"] = "dummy"
-    make = user_code.load(name)
-    port, steps = arguments.mlagents_port, arguments.steps
-    with Academy(port=port, seed=arguments.seed) as academy, user_code.blaming():
-        if academy.connected:
-            log.info("Connected to the trainer on port %d, with seed %d.", port, academy.seed)
-        loading.build(make, academy)
-        hurry = academy.connected or steps is not None
-        academy.run(rate=None if hurry else _IDLE_RATE, steps=steps)
-        log.info("Ended after %d steps.", academy.total_step_count)
+    port = arguments.mlagents_port
+    with console.messages():
+        make = user_code.load(name)
+        with Academy(port=port, seed=arguments.seed) as academy, user_code.blaming():
+            if academy.connected:
+                log.info("Connected to the trainer on port %d, with seed %d.", port, academy.seed)
+            loading.build(make, academy)
+            full_speed = academy.connected or arguments.steps is not None
+            academy.run(rate=None if full_speed else _IDLE_RATE, steps=arguments.steps)
+            log.info("Ended after %d steps.", academy.total_step_count)

@@ -1,4 +1,4 @@
-"""The entry points. Heavy imports wait until a command runs, so that `--help` is quick."""
+"""The entry points: `tiltyard`, `mlagents-learn` and `mlagents-run-experiment`."""
 
 import argparse
 import sys
@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tiltyard.cli import (
     check,
@@ -49,14 +49,15 @@ _LOGGING_COMMANDS = (train, play, record, sweep, host)
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser with short error messages, which suggests the nearest flag for an unknown one."""
+
     def error(self, message: str) -> NoReturn:
-        """Without the usage text, whose thirty flags would bury the message."""
+        """Exits with the message. The usage text is left out, because it would hide it."""
         self.exit(2, f"[ERROR] {printable(message)}\nSee `{self.prog} --help`.\n")
 
-    def parse_known_args(  # type: ignore[override]
-        self, args: Sequence[str] | None = None, namespace: argparse.Namespace | None = None
-    ) -> tuple[argparse.Namespace, list[str]]:
-        arguments, unknown = super().parse_known_args(args, namespace or argparse.Namespace())
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> tuple[Any, list[str]]:
+        """Refuses unknown arguments here, where the flags of the subcommand are known."""
+        arguments, unknown = super().parse_known_args(args, namespace)
         if unknown:
             flags = [flag for action in self._actions for flag in action.option_strings]
             match = unknown[0].startswith("-") and nearest(unknown[0].partition("=")[0], flags)
@@ -68,13 +69,18 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     """The `tiltyard` command. Returns its exit status."""
     use_utf8()
+    argv = list(sys.argv[1:] if argv is None else argv)
+    # `--env tiltyard --env-args host GAME` makes a trainer put the player's flags before `host`.
+    if "--mlagents-port" in argv and "host" in argv and argv[0].startswith("-"):
+        argv.remove("host")
+        argv.insert(0, "host")
     parser = _Parser(prog="tiltyard", description="Train game agents.")
     parser.add_argument("--version", action="version", version=f"tiltyard {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, command in _COMMANDS.items():
         summary = command.SUMMARY
         command.add_arguments(commands.add_parser(name, help=summary, description=summary))
-    arguments = parser.parse_args(_host_first(list(sys.argv[1:] if argv is None else argv)))
+    arguments = parser.parse_args(argv)
     command = _COMMANDS[arguments.command]
     if command in _LOGGING_COMMANDS:
         return _execute(command.execute, arguments)
@@ -82,23 +88,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _execute(command.execute, arguments)
 
 
-def _host_first(argv: list[str]) -> list[str]:
-    """Lets `--env tiltyard --env-args host GAME` work: a trainer puts a player's flags first."""
-    if "--mlagents-port" in argv and "host" in argv and argv[0].startswith("-"):
-        argv.insert(0, argv.pop(argv.index("host")))
-    return argv
-
-
 def mlagents_learn(argv: Sequence[str] | None = None) -> int:
     """The `mlagents-learn` command: `tiltyard train`, with PPO if no trainer is named."""
     use_utf8()
     parser = _Parser(prog="mlagents-learn", description=f"Tiltyard {__version__}: {train.SUMMARY}")
     train.add_arguments(parser)
-    return _execute(partial(train.execute, usual="ppo"), parser.parse_args(argv))
+    return _execute(partial(train.execute, default_trainer="ppo"), parser.parse_args(argv))
 
 
 def mlagents_run_experiment(argv: Sequence[str] | None = None) -> int:
-    """The `mlagents-run-experiment` command."""
+    """The `mlagents-run-experiment` command: `mlagents-learn` with a file and no flags."""
     use_utf8()
     parser = _Parser(
         prog="mlagents-run-experiment", description="Train with every option in one file."
@@ -108,6 +107,7 @@ def mlagents_run_experiment(argv: Sequence[str] | None = None) -> int:
 
 
 def _execute(command: Callable[[argparse.Namespace], None], arguments: argparse.Namespace) -> int:
+    """Runs the command. Turns an error into a message, and returns the exit status."""
     try:
         command(arguments)
     except KeyboardInterrupt:

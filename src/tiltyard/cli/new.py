@@ -1,4 +1,4 @@
-"""`tiltyard new`: a small game to start from."""
+"""`tiltyard new`: writes a small game to start from."""
 
 import argparse
 import re
@@ -12,7 +12,7 @@ _TEMPLATE = Path(__file__).with_name("template")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", help="the folder to make, which also names the behavior")
+    parser.add_argument("name", help="the folder to create; the behavior gets the same name")
 
 
 def execute(arguments: argparse.Namespace) -> None:

@@ -1,30 +1,45 @@
-"""The file that a command writes."""
+"""The `--output` of a command, and the checks that keep it from replacing a file by mistake."""
 
 import argparse
 import os
 from contextlib import ExitStack
 from pathlib import Path
 
+from tiltyard.cli import flags
 from tiltyard.core import files
 from tiltyard.core.errors import ConfigError
 
 
-def add_arguments(parser: argparse.ArgumentParser, what: str, required: bool = True) -> None:
-    parser.add_argument("--output", "-o", type=Path, required=required, metavar="FILE", help=what)
-    parser.add_argument("--force", action="store_true", help="replace that file if it exists")
-    parser.add_argument("--debug", action="store_true", help="show tracebacks")
+def add_arguments(parser: argparse.ArgumentParser, help: str, required: bool = True) -> None:
+    """Adds `--output`, `--force` and `--debug`."""
+    parser.add_argument("--output", "-o", type=Path, required=required, metavar="FILE", help=help)
+    add_force(parser)
+    flags.add_debug(parser)
 
 
-def checked(arguments: argparse.Namespace) -> Path:
-    return unused(arguments.output, arguments.force, "--output")
+def add_force(parser: argparse.ArgumentParser) -> None:
+    """Adds `--force` as `replace`, because `force` would be taken for the flag of `train`."""
+    parser.add_argument(
+        "--force", action="store_true", dest="replace", help="replace that file if it exists"
+    )
 
 
-def unused(path: Path, force: bool, flag: str) -> Path:
-    """Refuses, before any work is done, a file that may not or cannot be written."""
+def write(arguments: argparse.Namespace, data: bytes) -> None:
+    """Writes the file `--output`, or prints the text if there is none."""
+    if arguments.output:
+        files.write(checked(arguments), data)
+        print(f"Wrote {arguments.output}")
+    else:
+        print(data.decode(), end="")
+
+
+def checked(arguments: argparse.Namespace, flag: str = "--output") -> Path:
+    """The output's path, if it may and can be written. Call it before the work is done."""
+    path: Path = arguments.output
     try:
         if path.is_dir():
             raise ConfigError(f"{path} is a folder. Give {flag} the name of a file.")
-        if path.exists() and not force:
+        if path.exists() and not arguments.replace:
             raise ConfigError(
                 f"{path} already exists. Use --force to replace it, or another {flag}."
             )
@@ -37,7 +52,7 @@ def unused(path: Path, force: bool, flag: str) -> Path:
 
 
 def _try_writing(path: Path) -> None:
-    """Makes the folders and the file that writing would, and removes them again."""
+    """Creates the folders and the file that writing needs, and removes them again."""
     with ExitStack() as undo:
         for folder in reversed(path.parents):
             if not folder.exists():

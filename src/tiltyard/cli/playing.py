@@ -1,81 +1,57 @@
-"""The flags that `eval`, `play` and `record` share."""
+"""The arguments that `eval`, `play` and `record` share, and the options that they give."""
 
 import argparse
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from tiltyard.cli import train
+from tiltyard.cli import flags
 from tiltyard.config.flags import FLAGS
 
 if TYPE_CHECKING:
     from tiltyard.config.run import RunOptions
 
-MODEL = "an .onnx file, a checkpoint, or a run's folder for the newest model of each behavior"
-_GAME = ("env_args", "num_areas", "seed", "base_port", "timeout_wait", "image_order", "debug")
+MODEL_HELP = "an .onnx file, a checkpoint, or a run's folder to use the newest models in it"
+_EVALUATION_FLAGS = {"episodes", "max_episode_steps", "deterministic"}
 
 
-def add_arguments(parser: argparse.ArgumentParser, flags: Iterable[str] = ()) -> None:
+def add_arguments(parser: argparse.ArgumentParser, *train_flags: str) -> None:
+    """Adds the shared arguments, and `train_flags` from `tiltyard train`."""
     parser.add_argument(
         "--parameter",
-        type=_parameter,
+        type=flags.parameter,
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="an environment parameter; give it once for each",
+        help="set an environment parameter; repeat this flag to set several",
     )
     parser.add_argument(
         "--config",
         metavar="FILE",
-        help="take the game and its parameters from here, with each curriculum's last lesson",
+        help="take the game and its parameters from this file; a curriculum gives its last lesson",
     )
-    for name in (*flags, *_GAME):
-        train.add_flag(parser.add_argument, name)
+    flags.add(parser, *train_flags, "env_args", "num_areas", "seed", "base_port", "timeout_wait")
+    flags.add(parser, "image_order", "debug")
 
 
 def options(arguments: argparse.Namespace, engine: Mapping[str, Any] | None = None) -> "RunOptions":
-    """Its `evaluation` is set. `engine` replaces the file's settings, which are for training."""
+    """Combines `--config` with the flags. The result always has an `evaluation` section.
+
+    `engine` holds default flags. They replace the file's settings, which are meant for training.
+    """
     from tiltyard.config.load import load
     from tiltyard.config.parameters import SamplerSettings
     from tiltyard.config.run import EvaluationSettings
 
-    given = {name: value for name, value in vars(arguments).items() if name in FLAGS}
-    given = {**(engine or {}), **{name: x for name, x in given.items() if x is not None}}
-    loaded = load(arguments.config, given).seeded()
-    rules, env = loaded.evaluation or EvaluationSettings(), loaded.env_settings
-    if rules.env_path and "env" not in given:
-        env_args = env.env_args if "env_args" in given else rules.env_args
-        env = env.model_copy(update={"env_path": rules.env_path, "env_args": env_args})
-    chosen = {name: SamplerSettings.model_validate(value) for name, value in arguments.parameter}
-    changes: dict[str, Any] = {"environment_parameters": rules.environment_parameters | chosen}
-    for name in ("episodes", "max_episode_steps", "deterministic"):
-        changes[name] = getattr(arguments, name, None) or getattr(rules, name)
-    return loaded.model_copy(
-        update={"evaluation": rules.model_copy(update=changes), "env_settings": env}
-    )
-
-
-def positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1 up")
-    return int(text)
-
-
-def above_zero(text: str) -> float:
-    if not 0 < _number(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a number above 0")
-    return float(text)
-
-
-def _parameter(text: str) -> tuple[str, float]:
-    name, _, value = text.rpartition("=")
-    if not (name.strip() and name.isascii() and abs(_number(value)) < 1e38):
-        raise argparse.ArgumentTypeError(f"'{text}' is not an ASCII name and a number, as in a=0.5")
-    return name.strip(), float(value)
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    train_flags = {name: value for name, value in given.items() if name in FLAGS}
+    loaded = load(arguments.config, {**(engine or {}), **train_flags}).seeded()
+    evaluation = loaded.evaluation or EvaluationSettings()
+    env = loaded.env_settings
+    if evaluation.env_path and "env" not in given:
+        env_args = env.env_args if "env_args" in given else evaluation.env_args
+        env = env.model_copy(update={"env_path": evaluation.env_path, "env_args": env_args})
+    changes = {name: value for name, value in given.items() if name in _EVALUATION_FLAGS}
+    parameters = {name: SamplerSettings.model_validate(x) for name, x in arguments.parameter}
+    changes["environment_parameters"] = evaluation.environment_parameters | parameters
+    evaluation = evaluation.model_copy(update=changes)
+    return loaded.model_copy(update={"evaluation": evaluation, "env_settings": env})

@@ -1,4 +1,4 @@
-"""`tiltyard report`."""
+"""`tiltyard report`: writes an HTML page that compares runs."""
 
 import argparse
 from pathlib import Path
@@ -6,18 +6,19 @@ from pathlib import Path
 from tiltyard.cli import outputs
 from tiltyard.core.errors import require
 
-SUMMARY = "write one HTML page that compares runs, Tiltyard's or ML-Agents'"
+SUMMARY = "write an HTML page that compares runs of Tiltyard or ML-Agents"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "runs", type=Path, nargs="+", metavar="RUN", help="a run's folder, or a folder of runs"
     )
-    outputs.add_arguments(parser, "the page")
+    outputs.add_arguments(parser, "the HTML file to write")
 
 
 def execute(arguments: argparse.Namespace) -> None:
     require("matplotlib", "view", "A report")
+    require("jinja2", "view", "A report")
     from tiltyard.core import files
     from tiltyard.metrics import console, history
     from tiltyard.tools.report import page
@@ -25,5 +26,5 @@ def execute(arguments: argparse.Namespace) -> None:
     path = outputs.checked(arguments)
     with console.messages():
         runs = [history.read(folder) for folder in history.find_runs(arguments.runs)]
-    files.write(path, page.page(runs).encode(errors="replace"))
-    print(f"Wrote {path}, of {len(runs)} run{'s' * (len(runs) > 1)}.")
+    files.write(path, page.render(runs).encode(errors="replace"))
+    print(f"Wrote {path}, of {len(runs)} {'runs' if len(runs) > 1 else 'run'}.")

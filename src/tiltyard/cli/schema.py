@@ -1,25 +1,20 @@
-"""`tiltyard schema`."""
+"""`tiltyard schema`: describes every key of the configuration."""
 
 import argparse
 import json
 
 from tiltyard.cli import outputs
 
-SUMMARY = "write the JSON Schema of the configuration, with which editors complete it"
+SUMMARY = "write the JSON Schema of the configuration, for auto-completion in a text editor"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--markdown", action="store_true", help="tables of all keys instead")
-    outputs.add_arguments(parser, "where to write it (standard output)", required=False)
+    parser.add_argument("--markdown", action="store_true", help="write tables of all keys instead")
+    outputs.add_arguments(parser, "write this file instead of printing", required=False)
 
 
 def execute(arguments: argparse.Namespace) -> None:
     from tiltyard.config import schema
-    from tiltyard.core import files
 
     text = schema.reference() if arguments.markdown else json.dumps(schema.json_schema(), indent=2)
-    if arguments.output:
-        files.write(outputs.checked(arguments), (text.rstrip() + "\n").encode())
-        print(f"Wrote {arguments.output}")
-    else:
-        print(text.rstrip())
+    outputs.write(arguments, f"{text.rstrip()}\n".encode())

@@ -1,29 +1,35 @@
-"""`tiltyard sweep`."""
+"""`tiltyard sweep`: searches for the best settings by training many times."""
 
 import argparse
 
-from tiltyard.cli import playing, train
+from tiltyard.cli import flags
 from tiltyard.config.flags import FLAGS
 from tiltyard.core.errors import require
 
-SUMMARY = "search the ranges of a configuration for the best settings"
+SUMMARY = "search for the best settings, within the ranges that a configuration gives"
 
-_TAKEN = [
-    *(name for name, flag in FLAGS.items() if flag.section in ("env_settings", "evaluation")),
-    *("results_dir", "no_graphics", "time_scale", "device", "trainer", "max_steps", "debug"),
-]
-_TAKEN.remove("wait_for_play")
+_TRAIN_FLAGS = [
+    name
+    for name, flag in FLAGS.items()
+    if flag.section in ("env_settings", "evaluation") and name != "wait_for_play"
+] + ["results_dir", "no_graphics", "time_scale", "device", "trainer", "max_steps", "debug"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("config", help="a YAML configuration with a `sweep` section")
-    add("--trials", type=playing.positive, metavar="N", help="with those before a resume (20)")
-    add("--parallel", type=playing.positive, metavar="N", help="trials at once (1)")
-    add("--run-id", default="sweep", metavar="NAME", help="name of the sweep's folder (sweep)")
-    add("--resume", action="store_true", help="go on with that sweep")
-    for name in _TAKEN:
-        train.add_flag(add, name)
+    add(
+        "--trials",
+        type=flags.positive_int,
+        metavar="N",
+        help="how many trials to run, counting those before a resume (default: 20)",
+    )
+    add(
+        "--parallel", type=flags.positive_int, metavar="N", help="run N trials at once (default: 1)"
+    )
+    add("--run-id", default="sweep", metavar="NAME", help="the sweep's folder (default: sweep)")
+    add("--resume", action="store_true", help="continue the sweep in that folder")
+    flags.add(parser, *_TRAIN_FLAGS)
 
 
 def execute(arguments: argparse.Namespace) -> None:
@@ -34,8 +40,9 @@ def execute(arguments: argparse.Namespace) -> None:
     from tiltyard.tools.sweep.study import sweep
 
     with console.messages():
-        flags = {name: getattr(arguments, name) for name in [*_TAKEN, "run_id", "resume"]}
-        options = load(arguments.config, flags, CONFIGS)
-        counts = {name: n for name in ("trials", "parallel") if (n := getattr(arguments, name))}
-        settings = options.sweep and options.sweep.model_copy(update=counts)
+        given = {name: value for name, value in vars(arguments).items() if name in FLAGS}
+        options = load(arguments.config, given, CONFIGS)
+        counts = {"trials": arguments.trials, "parallel": arguments.parallel}
+        changes = {name: count for name, count in counts.items() if count}
+        settings = options.sweep and options.sweep.model_copy(update=changes)
         sweep(options.model_copy(update={"sweep": settings}))

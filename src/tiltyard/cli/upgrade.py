@@ -1,34 +1,26 @@
-"""`tiltyard upgrade`."""
+"""`tiltyard upgrade`: converts a configuration of an older ML-Agents."""
 
 import argparse
 import sys
 from pathlib import Path
 
-from tiltyard.cli import outputs
-from tiltyard.config.flags import FLAGS
+from tiltyard.cli import flags, outputs
 
-SUMMARY = "rewrite a configuration of an earlier ML-Agents in today's form"
-
-_FLAGS = ("curriculum", "sampler")
+SUMMARY = "convert a configuration of an older ML-Agents to the current format"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", type=Path, help="the old file, which is left as it is")
-    for name in _FLAGS:
-        parser.add_argument(f"--{name}", metavar=FLAGS[name].metavar, help=FLAGS[name].help)
-    outputs.add_arguments(parser, "write this file and not to the console", required=False)
+    parser.add_argument("config", type=Path, help="the old file, which is not changed")
+    flags.add(parser, "curriculum", "sampler")
+    outputs.add_arguments(parser, "write this file instead of printing", required=False)
 
 
 def execute(arguments: argparse.Namespace) -> None:
     from tiltyard.config import document, load
-    from tiltyard.core import files
     from tiltyard.metrics import console
 
+    files = {"curriculum": arguments.curriculum, "sampler": arguments.sampler}
+    given = {name: path for name, path in files.items() if path}
     with console.messages(sys.stderr):
-        flags = {name: value for name in _FLAGS if (value := getattr(arguments, name))}
-        text = document.as_yaml(load.upgraded(arguments.config, flags))
-    if arguments.output:
-        files.write(outputs.checked(arguments), text.encode())
-        print(f"Wrote {arguments.output}")
-    else:
-        print(text, end="")
+        text = document.as_yaml(load.upgraded(arguments.config, given))
+    outputs.write(arguments, text.encode())

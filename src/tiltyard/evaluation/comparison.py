@@ -12,140 +12,153 @@ from typing import Any
 
 import numpy as np
 
-from tiltyard.config.run import EvaluationSettings, RunOptions
+from tiltyard.config.run import RunOptions
 from tiltyard.core.errors import GameError
 from tiltyard.core.games import GameQuit, Games
 from tiltyard.envs import sources
 from tiltyard.envs.turns import InTurns
 from tiltyard.evaluation import opponents
-from tiltyard.evaluation.episodes import Episode, estimate
-from tiltyard.evaluation.model_ref import ModelRef, cast
+from tiltyard.evaluation.episodes import Episode, estimate, estimate_difference
+from tiltyard.evaluation.model_ref import ModelRef, assign_role
 from tiltyard.evaluation.rollout import EvalRollout
 from tiltyard.training.curriculum import samplers
 
 log = logging.getLogger(__name__)
 
-Findings = dict[str, Any]
-Played = dict[str, list[Episode]]  # by behavior
+Results = dict[str, Any]
+Episodes = dict[str, list[Episode]]  # by behavior
 
 
-def evaluate(paths: Sequence[Path], options: RunOptions, rules: EvaluationSettings) -> Findings:
-    """What `--json` prints."""
+def evaluate(paths: Sequence[Path], options: RunOptions) -> Results:
+    """Plays one model or two as `options.evaluation` says. Returns what `--json` prints."""
+    assert options.evaluation
     with TemporaryDirectory(prefix="tiltyard-") as scratch:
-        model_refs = [ModelRef(p, options, Path(scratch, str(i))) for i, p in enumerate(paths)]
+        models = [ModelRef(path, options, Path(scratch, str(i))) for i, path in enumerate(paths)]
         with closing(sources.open_games(options, None, Path(scratch))) as games:
-            tournament = _Tournament(
-                InTurns(games) if games.count > 1 else games, model_refs, options
-            )
+            comparison = _Comparison(InTurns(games) if games.count > 1 else games, models, options)
             try:
-                tournament.play(rules)
+                comparison.play(options.evaluation.episodes)
             except GameQuit:
                 raise GameError("The game quit before all episodes were played.") from None
-    if not all(tournament.played):
+    if not all(comparison.episodes):
         raise GameError("No episode of a model has ended, and its agents have left the game.")
-    ours, *theirs = map(_findings, paths, tournament.played)
-    if theirs:
-        returns = [[e.reward for e in _pooled(played)] for played in tournament.played]
-        mean, _, interval = estimate(*returns)
-        ours |= {
-            "against": theirs[0],
-            "difference": {"mean": mean, "confidence_interval": interval},
+    first = comparison.episodes[0]
+    results = _model_results(paths[0], first)
+    if len(paths) == 2:
+        second = comparison.episodes[1]
+        difference = estimate_difference(_returns(_pooled(first)), _returns(_pooled(second)))
+        results["against"] = _model_results(paths[1], second)
+        results["difference"] = {
+            "mean": difference.mean,
+            "confidence_interval": difference.interval,
         }
-    if tournament.met:
-        signs = Counter(np.sign(episode.last_reward) for episode in _pooled(tournament.played[0]))
-        ours |= {"wins": signs[1], "draws": signs[0], "losses": signs[-1]}
-    return ours | {"deterministic": rules.deterministic, "seed": options.env_settings.seed}
+    if comparison.head_to_head:
+        signs = Counter(np.sign(episode.last_reward) for episode in _pooled(first))
+        results.update(wins=signs[1], draws=signs[0], losses=signs[-1])
+    results.update(deterministic=options.evaluation.deterministic, seed=options.env_settings.seed)
+    return results
 
 
-class _Tournament:
-    def __init__(self, games: Games, model_refs: Sequence[ModelRef], options: RunOptions) -> None:
-        self._games, self._model_refs, self._options = games, model_refs, options
-        self.played: list[Played] = [defaultdict(list) for _ in model_refs]
-        self.met, self._legs = False, 0
+class _Comparison:
+    """Runs the rollouts of one model or two, and gathers each model's episodes."""
+
+    def __init__(self, games: Games, models: Sequence[ModelRef], options: RunOptions) -> None:
+        self._games = games
+        self._models = models
+        self._options = options
+        self.episodes: list[Episodes] = [defaultdict(list) for _ in models]
+        self.head_to_head = False  # whether the models have played against each other
         self._keys: dict[str, None] = {}  # in order of appearance
-        self._joint: list[opponents.JointReturns] = []  # of each leg; empty if teams are declared
+        self._joint_returns: list[opponents.JointReturns] = []  # of each rollout
 
-    def play(self, rules: EvaluationSettings) -> None:
-        """Two change sides halfway. In a game without opponents each plays both halves alone."""
-        halves = (rules.episodes + 1) // 2, rules.episodes // 2
-        if len(self._model_refs) == 1:
-            self._leg(0, rules.episodes, rules)
-            return
-        if not opponents.declares_teams(self._options):
-            self._play_both_ways(halves, rules)
-            return
-        for home, episodes in enumerate(halves):
-            self._leg(home, episodes, rules)
-        for home, episodes in enumerate(() if self.met else reversed(halves)):
-            self._leg(home, episodes, rules)
+    def play(self, episodes: int) -> None:
+        """Two models swap sides halfway. In a game without opponents, each plays both halves."""
+        halves = [(episodes + 1) // 2, episodes // 2]
+        if len(self._models) == 1:
+            self._rollout(episodes)
+        elif opponents.declares_teams(self._options):
+            self._play_both_sides(halves)
+            if not self.head_to_head:
+                self._play_both_sides(halves[::-1])
+        else:
+            self._play_both_sides([episodes, episodes], opponent_keys=())  # each model alone
+            self._try_head_to_head(halves)
 
-    def _play_both_ways(self, halves: Sequence[int], rules: EvaluationSettings) -> None:
-        """Each alone, and then against each other. The rewards show which of the two counts."""
-        for home in range(2):
-            self._leg(home, rules.episodes, rules, away=())
-        keys, alone = list(self._keys), self.played
-        self.met = False
+    def _try_head_to_head(self, halves: Sequence[int]) -> None:
+        """Replaces the episodes so far if the rewards show that the agents are opponents."""
+        self.head_to_head = False
+        keys = list(self._keys)
         if len(keys) < 2:
             return
-        allies = opponents.allies_of_first(np.concatenate([leg.table(keys) for leg in self._joint]))
-        away = [key for key, is_ally in zip(keys, allies, strict=True) if not is_ally]
-        self.played = [defaultdict(list) for _ in self._model_refs]
-        for home, episodes in enumerate(halves):
-            self._leg(home, episodes, rules, away or None)
-        if not opponents.are_opposed([leg.table(keys) for leg in self._joint]):
-            self.played, self.met = alone, False
+        returns = np.concatenate([each.table(keys) for each in self._joint_returns])
+        allies = opponents.allies_of_first(returns)
+        opponent_keys = [key for key, is_ally in zip(keys, allies, strict=True) if not is_ally]
+        played_alone = self.episodes
+        self.episodes = [defaultdict(list) for _ in self._models]
+        self._play_both_sides(halves, opponent_keys or None)
+        if not opponents.are_opposed([each.table(keys) for each in self._joint_returns]):
+            self.episodes = played_alone
+            self.head_to_head = False
 
-    def _leg(
-        self,
-        home: int,
-        episodes: int,
-        rules: EvaluationSettings,
-        away: Collection[str] | None = None,
+    def _play_both_sides(
+        self, episodes: Sequence[int], opponent_keys: Collection[str] | None = None
     ) -> None:
+        self._rollout(episodes[0], opponent_keys=opponent_keys)
+        self._rollout(episodes[1], opponent_keys=opponent_keys, swap_sides=True)
+
+    def _rollout(self, episodes: int, **sides: Any) -> None:
+        """`sides` are keywords for `assign_role`."""
+        options = self._options
+        assert options.evaluation
         if not episodes:
             return
-        self._legs += 1
-        seed = self._options.env_settings.seed + 2**16 * self._legs
-        parameters = samplers(self._options.final_parameters, seed)
-        rules = rules.model_copy(update={"episodes": episodes})
-        roles = partial(cast, self._model_refs, home, away=away)
-        match, joint = (
-            EvalRollout(self._games, parameters, roles, rules, seed),
-            opponents.JointReturns(),
+        joint_returns = opponents.JointReturns()
+        self._joint_returns.append(joint_returns)
+        seed = options.env_settings.seed + 2**16 * len(self._joint_returns)
+        rollout = EvalRollout(
+            self._games,
+            samplers(options.final_parameters, seed),
+            partial(assign_role, models=self._models, **sides),
+            options.evaluation.model_copy(update={"episodes": episodes}),
+            seed,
         )
-        while not match.over:
-            reports = match.step()
-            if not opponents.declares_teams(self._options):
-                joint.see(reports)
-        self._keys |= match.keys
-        self._joint.append(joint)
-        self.met |= len({side for side, _ in match.episodes}) > 1
-        for (side, name), each in match.episodes.items():
-            self.played[side][name] += each
+        while not rollout.over:
+            reports = rollout.step()
+            if not opponents.declares_teams(options):
+                joint_returns.see(reports)
+        self._keys |= rollout.keys
+        self.head_to_head |= len({side for side, _ in rollout.episodes}) > 1
+        for (side, behavior), finished in rollout.episodes.items():
+            self.episodes[side][behavior] += finished
 
 
-def _findings(path: Path, played: Played) -> Findings:
-    if cut := sum(episode.cut_short for episode in _pooled(played)):
+def _model_results(path: Path, episodes: Episodes) -> Results:
+    total = _statistics(_pooled(episodes))
+    if total["cut_short"]:
         log.warning(
             "%d episodes of %s had not ended after --max-episode-steps, and count as they stood.",
-            cut,
+            total["cut_short"],
             path,
         )
-    by_behavior = {name: _figures(episodes) for name, episodes in played.items()}
-    return {"model": str(path), **_figures(_pooled(played)), "behaviors": by_behavior}
+    by_behavior = {name: _statistics(each) for name, each in episodes.items()}
+    return {"model": str(path), **total, "behaviors": by_behavior}
 
 
-def _figures(episodes: Sequence[Episode]) -> Findings:
-    mean, std, interval = estimate([episode.reward for episode in episodes])
+def _statistics(episodes: Sequence[Episode]) -> Results:
+    returns = estimate(_returns(episodes))
     return {
         "episodes": len(episodes),
-        "mean_return": mean,
-        "confidence_interval": interval,
-        "std": std,
+        "mean_return": returns.mean,
+        "confidence_interval": returns.interval,
+        "std": returns.std,
         "mean_length": fmean(episode.decisions for episode in episodes),
         "cut_short": sum(episode.cut_short for episode in episodes),
     }
 
 
-def _pooled(played: Played) -> list[Episode]:
-    return [episode for episodes in played.values() for episode in episodes]
+def _pooled(episodes: Episodes) -> list[Episode]:
+    return [episode for each in episodes.values() for episode in each]
+
+
+def _returns(episodes: Sequence[Episode]) -> list[float]:
+    return [episode.reward for episode in episodes]

@@ -1,4 +1,4 @@
-"""What MODEL means on the command line, and who plays which agents."""
+"""Finds the models that MODEL names on the command line, and assigns them to agents."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -12,10 +12,13 @@ from tiltyard.evaluation.rollout import Role
 
 
 class ModelRef:
-    """A run's folder, which has a model for each behavior; or one model; or one checkpoint."""
+    """An ONNX model, a checkpoint, or a run's folder with a model for each behavior.
+
+    A checkpoint is exported into the new folder `scratch`.
+    """
 
     def __init__(self, path: Path, options: RunOptions, scratch: Path) -> None:
-        self.path = self._file = path = path.expanduser()
+        self._path = self._file = path = path.expanduser()
         if not path.exists():
             raise ConfigError(f"There is no model {path}. Give an .onnx file, or a run's folder.")
         if path.suffix.lower() in (".safetensors", ".pt") and path.is_file():
@@ -25,49 +28,55 @@ class ModelRef:
             self._file = scratch / path.with_suffix(".onnx").name
             self._file.write_bytes(model_of(path, options=options))
 
-    def own(self, name: str, behaviors: Collection[str]) -> Path | None:
-        """A file plays every behavior, unless it is named after one."""
-        if self.path.is_dir():
-            return self._beside(name, self.path)
-        stems = {self.path.stem, re.sub(r"-(best|[0-9]+)$", "", self.path.stem)}
+    def model_for(self, name: str, behaviors: Collection[str]) -> Path | None:
+        """Its model for the behavior `name`. A file plays all `behaviors` unless named for one."""
+        if self._path.is_dir():
+            return _model_in(self._path, name)
+        stems = {self._path.stem, re.sub(r"-(best|[0-9]+)$", "", self._path.stem)}
         named = [each for each in behaviors if _stem(each) in stems]
         return self._file if name in named or not named else None
 
-    def companion(self, name: str) -> Path:
-        """For another behavior of the same game: the newest model of the same run."""
-        homes = [self.path] if self.path.is_dir() else self.path.absolute().parents[:2]
-        for home in homes:
-            if model := self._beside(name, home):
+    def model_of_same_run(self, name: str) -> Path:
+        """The newest model of the same run for another behavior of the game."""
+        folders = [self._path] if self._path.is_dir() else self._path.absolute().parents[:2]
+        for folder in folders:
+            if model := _model_in(folder, name):
                 return model
-        found = listing(sorted(path.name for path in homes[0].glob("*.onnx"))[:20])
+        found = listing(sorted(path.name for path in folders[0].glob("*.onnx"))[:20])
         raise ConfigError(
             f"The game has the behavior '{name}', but there is no {_stem(name)}.onnx in "
-            f"{homes[0]}. The models there are: {found}."
+            f"{folders[0]}. The models there are: {found}."
         )
 
-    @staticmethod
-    def _beside(name: str, folder: Path) -> Path | None:
-        return path if (path := folder / f"{_stem(name)}.onnx").is_file() else None
 
-
-def cast(
-    model_refs: Sequence[ModelRef],
-    home: int,
+def assign_role(
     key: str,
     keys: Collection[str],
-    away: Collection[str] | None = None,
+    models: Sequence[ModelRef],
+    opponent_keys: Collection[str] | None = None,
+    swap_sides: bool = False,
 ) -> Role:
-    """The other entrant, if any, plays the keys in `away`, and `home` plays the rest.
+    """The second model, if there is one, plays `opponent_keys`, and the first plays all others.
 
-    By default those are all teams but the first to appear.
+    By default the opponents are all teams but the first in `keys`.
     """
-    name, behaviors = behavior_name(key), set(map(behavior_name, keys))
-    is_away = team_of(key) != team_of(next(iter(keys))) if away is None else key in away
-    first = (home + is_away) % len(model_refs)
-    for side in (first, (first + 1) % len(model_refs)):
-        if model := model_refs[side].own(name, behaviors):
-            return Role(model, side)
-    return Role(model_refs[first].companion(name), None)
+    if opponent_keys is None:
+        is_opponent = team_of(key) != team_of(next(iter(keys)))
+    else:
+        is_opponent = key in opponent_keys
+    sides = list(enumerate(models))
+    if is_opponent != swap_sides:
+        sides.reverse()
+    name = behavior_name(key)
+    for side, model in sides:
+        if path := model.model_for(name, set(map(behavior_name, keys))):
+            return Role(path, side)
+    return Role(sides[0][1].model_of_same_run(name), side=None)
+
+
+def _model_in(folder: Path, behavior: str) -> Path | None:
+    path = folder / f"{_stem(behavior)}.onnx"
+    return path if path.is_file() else None
 
 
 def _stem(behavior: str) -> str:

@@ -1,22 +1,30 @@
-"""What a file or a run's folder holds. Problems are raised."""
+"""`tiltyard check`: describes a file or a run's folder, and raises an error if it is unusable.
+
+The libraries for models and checkpoints are imported only for those, so that checking a
+configuration is quick.
+"""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from statistics import fmean
+from typing import Any
 
+from tiltyard.config import document
+from tiltyard.config.legacy import upgrade
+from tiltyard.config.load import load
+from tiltyard.config.parameters import Lesson
+from tiltyard.config.run import RunOptions
 from tiltyard.core import limits
 from tiltyard.core.errors import CheckpointError, ConfigError, DamagedError, TiltyardError, listing
 from tiltyard.core.specs import BehaviorSpec
 
-if TYPE_CHECKING:
-    from tiltyard.config.parameters import Lesson
-    from tiltyard.config.run import RunOptions
-
 log = logging.getLogger(__name__)
 
-Findings = dict[str, Any]
+Facts = dict[str, Any]
 
-_IN_NO_ENGINE = {"GRU", "RNN", "If", "Loop", "Scan", "GroupNormalization"}
+# ONNX operators that Unity cannot run at all, and those that only its older engine lacks.
+_NOT_IN_UNITY = {"GRU", "RNN", "If", "Loop", "Scan", "GroupNormalization"}
 _NOT_IN_BARRACUDA = {
     "LayerNormalization",
     "Einsum",
@@ -29,46 +37,34 @@ _NOT_IN_BARRACUDA = {
 }
 
 
-def inspect(path: Path) -> Findings:
-    """Each kind loads its own libraries, so that checking a configuration is quick."""
+def inspect(path: Path) -> Facts:
+    """What `--json` prints about the file or folder, apart from warnings and errors."""
     if path.is_dir():
         return _folder(path)
     match path.suffix.lower():
         case ".demo" | ".npz":
-            return {"kind": "demonstration"} | _demonstration(path)
+            return _demonstration(path)
         case ".onnx":
-            return {"kind": "model"} | _model(path)
+            return _model(path)
         case ".pt" | ".safetensors":
-            return {"kind": "checkpoint"} | _checkpoint(path)
+            return _checkpoint(path)
         case ".nn" | ".bytes" | ".sentis":
             raise ConfigError(
                 f"{path} is in a format of Unity's own. Check the .onnx file that it was made from."
             )
-    return _settings(path)
-
-
-def _settings(path: Path) -> Findings:
-    from tiltyard.config import document
-    from tiltyard.config.legacy import upgrade
-    from tiltyard.config.load import load
-
-    written = document.read(path)
-    match upgrade.kind_of(written):
+    match upgrade.kind_of(document.read(path)):
         case "curriculum":
-            return {"kind": "curriculum"} | _parameters(load(None, {"curriculum": path}))
+            return _parameters("curriculum", load(None, {"curriculum": path}))
         case "samplers":
-            return {"kind": "samplers"} | _parameters(load(None, {"sampler": path}))
-    return {"kind": "configuration"} | _configuration(load(path, {}))
+            return _parameters("samplers", load(None, {"sampler": path}))
+    return _configuration(load(path, {}))
 
 
-def _folder(path: Path) -> Findings:
-    from tiltyard.config.legacy import upgrade
-    from tiltyard.config.load import load
-
+def _folder(path: Path) -> Facts:
     if _is_a_run(path):
-        return {"kind": "run"} | _run(path)
+        return _run(path)
     if upgrade.curriculum_files(path) and path.name != "run_logs":
-        return {"kind": "curriculum"} | _parameters(load(None, {"curriculum": path}))
+        return _parameters("curriculum", load(None, {"curriculum": path}))
     runs = [str(each) for each in [path.parent, *sorted(path.glob("*/"))] if _is_a_run(each)]
     advice = f"Check one of these runs: {listing(runs[:20])}." if runs else "Name a file in it."
     raise ConfigError(f"{path} is neither a run's folder nor a folder of curricula. {advice}")
@@ -78,25 +74,26 @@ def _is_a_run(path: Path) -> bool:
     return (path / "run_logs").is_dir() or (path / "configuration.yaml").is_file()
 
 
-def _run(path: Path) -> Findings:
+def _run(path: Path) -> Facts:
     from tiltyard.checkpoints.status import Status
-    from tiltyard.config.load import load
 
-    record, status_file = path / "configuration.yaml", path / "run_logs/training_status.json"
-    options = load(record if record.is_file() else None, {})
+    config = path / "configuration.yaml"
+    options = load(config if config.is_file() else None, {})
+    status_file = path / "run_logs/training_status.json"
     status = Status(status_file, resume=True)
     if status.damaged:
         log.warning("%s is damaged.", status_file)
-    saves = {home.name: _saves(home) for home in sorted(path.glob("*/"))}
-    behaviors = {name: found for name, found in saves.items() if found}
+    behaviors = {}
+    for folder in sorted(path.glob("*/")):
+        if facts := _checkpoints(folder):
+            behaviors[folder.name] = facts
+            if settings := options.behaviors.get(folder.name) or options.default_settings:
+                facts.setdefault("trainer_type", settings.trainer_type)
+                facts["max_steps"] = settings.max_steps
     if not behaviors:
         raise CheckpointError(f"{path} holds no checkpoint to resume or export.")
-    for name, found in behaviors.items():
-        settings = options.behaviors.get(name) or options.default_settings
-        if settings:
-            found.setdefault("trainer_type", settings.trainer_type)
-            found["max_steps"] = settings.max_steps
     return {
+        "kind": "run",
         "behaviors": behaviors,
         "models": [model.name for model in sorted(path.glob("[!.]*.onnx"))],
         "current_lessons": status.lessons,
@@ -104,11 +101,11 @@ def _run(path: Path) -> Findings:
     }
 
 
-def _saves(home: Path) -> Findings:
-    """Of one behavior. Those of ML-Agents are only listed, as reading them needs PyTorch."""
+def _checkpoints(behavior_folder: Path) -> Facts:
+    """Describes the newest usable one. Those of ML-Agents are not read, as that needs PyTorch."""
     from tiltyard.checkpoints import checkpoint, folder
 
-    ours = folder.checkpoints(home)
+    ours = folder.checkpoints(behavior_folder)
     for path in reversed(ours):
         try:
             stored = checkpoint.read(path)
@@ -118,13 +115,14 @@ def _saves(home: Path) -> Findings:
             log.warning("%s A resume goes back to the checkpoint before it.", error)
             continue
         return {
-            "written_by": f"tiltyard {stored.header.get('tiltyard_version')}",
+            "written_by": _written_by(stored.header),
             "trainer_type": stored.settings.trainer_type if stored.settings else None,
             "step": stored.step,
             "checkpoint": path.name,
             "checkpoints": len(ours),
         }
-    if not (theirs := folder.newest_first(home)):
+    theirs = folder.newest_first(behavior_folder)
+    if not theirs:
         return {}
     numbered = [path for path in theirs if path.name != "checkpoint.pt"]
     return {
@@ -135,76 +133,82 @@ def _saves(home: Path) -> Findings:
     }
 
 
-def _parameters(options: "RunOptions") -> Findings:
-    parameters = options.environment_parameters or {}
+def _parameters(kind: str, options: RunOptions) -> Facts:
     return {
-        "lessons": {name: len(parameter.curriculum) for name, parameter in parameters.items()},
+        "kind": kind,
+        "lessons": _lesson_counts(options),
         "parameters": {
             name: {lesson.name: _lesson(lesson) for lesson in parameter.curriculum}
-            for name, parameter in parameters.items()
+            for name, parameter in (options.environment_parameters or {}).items()
         },
     }
 
 
-def _lesson(lesson: "Lesson") -> str:
-    numbers = ", ".join(f"{number:g}" for number in lesson.value.sampler_parameters.numbers)
-    kind, end = lesson.value.sampler_type, lesson.completion_criteria
-    value = numbers if kind == "constant" else f"{kind}({numbers})"
-    if not end:
-        return value
-    return f"{value} until the {end.measure} of '{end.behavior}' exceeds {end.threshold:g}"
+def _lesson_counts(options: RunOptions) -> dict[str, int]:
+    parameters = options.environment_parameters or {}
+    return {name: len(parameter.curriculum) for name, parameter in parameters.items()}
 
 
-def _configuration(options: "RunOptions") -> Findings:
+def _lesson(lesson: Lesson) -> str:
+    text = ", ".join(f"{number:g}" for number in lesson.value.sampler_parameters.numbers)
+    if lesson.value.sampler_type != "constant":
+        text = f"{lesson.value.sampler_type}({text})"
+    if end := lesson.completion_criteria:
+        text += f" until the {end.measure} of '{end.behavior}' exceeds {end.threshold:g}"
+    return text
+
+
+def _configuration(options: RunOptions) -> Facts:
     from tiltyard.envs import sources
     from tiltyard.envs.unity.player import find_player
     from tiltyard.training import demos
 
-    behaviors = {"default_settings": options.default_settings} | options.behaviors
-    for section in (s for each in behaviors.values() if each for s in each.demos.values()):
-        try:
-            demos.find(section.demo_path)
-        except ConfigError as error:
-            log.warning("%s", error)
+    behaviors = {}
+    for name, each in {"default_settings": options.default_settings, **options.behaviors}.items():
+        if not each:
+            continue
+        for section in each.demos.values():
+            try:
+                demos.find(section.demo_path)
+            except ConfigError as error:
+                log.warning("%s", error)
+        behaviors[name] = {
+            "trainer_type": None if each.unsupported_trainer else each.trainer_type,
+            "unsupported_trainer": each.unsupported_trainer or None,
+            "max_steps": each.max_steps,
+            "reward_signals": list(each.reward_signals.active),
+            "memory_size": each.network_settings.memory_size,
+            "self_play": bool(each.self_play),
+            "behavioral_cloning": bool(each.behavioral_cloning),
+        }
     game = options.env_settings.env_path
     if game and not (sources.is_python(game) or find_player(game)):
         log.warning("There is no player at %s.", game)
-    parameters = options.environment_parameters or {}
     return {
-        "behaviors": {
-            name: {
-                "trainer_type": None if each.unsupported_trainer else each.trainer_type,
-                "unsupported_trainer": each.unsupported_trainer or None,
-                "max_steps": each.max_steps,
-                "reward_signals": list(each.reward_signals.active),
-                "memory_size": each.network_settings.memory_size,
-                "self_play": bool(each.self_play),
-                "behavioral_cloning": bool(each.behavioral_cloning),
-            }
-            for name, each in behaviors.items()
-            if each
-        },
-        "lessons": {name: len(parameter.curriculum) for name, parameter in parameters.items()},
+        "kind": "configuration",
+        "behaviors": behaviors,
+        "lessons": _lesson_counts(options),
         "game": game,
     }
 
 
-def _demonstration(path: Path) -> Findings:
+def _demonstration(path: Path) -> Facts:
     from tiltyard.wire import demo_data
 
     demo = demo_data.read(path)
     returns = [float(demo.rewards[rows][1:].sum()) for rows in demo.episodes]
     return {
+        "kind": "demonstration",
         "name": demo.name,
         "behavior": demo.behavior,
         "records": len(demo.rewards),
         "episodes": len(returns),
-        "mean_return": sum(returns) / len(returns),
+        "mean_return": fmean(returns),
         **_shapes(demo._spec),
     }
 
 
-def _model(path: Path) -> Findings:
+def _model(path: Path) -> Facts:
     from tiltyard.game.models import model_facts
     from tiltyard.game.models.runner import ModelRunner
 
@@ -217,13 +221,14 @@ def _model(path: Path) -> Findings:
         )
     if facts.version == 2 and facts.memory_size:
         log.warning("A model of version 2 with memory loads only in com.unity.ml-agents 1.x.")
-    if absent := facts.operators & _IN_NO_ENGINE:
-        raise TiltyardError(f"{path} uses {listing(sorted(absent))}, which Unity cannot run.")
-    if absent := facts.operators & _NOT_IN_BARRACUDA:
-        log.warning("%s need com.unity.ml-agents 3.0 or later.", listing(sorted(absent)))
+    if unsupported := facts.operators & _NOT_IN_UNITY:
+        raise TiltyardError(f"{path} uses {listing(sorted(unsupported))}, which Unity cannot run.")
+    if unsupported := facts.operators & _NOT_IN_BARRACUDA:
+        log.warning("%s need com.unity.ml-agents 3.0 or later.", listing(sorted(unsupported)))
     ModelRunner(path, "an agent with the model's own shapes", spec, deterministic=False, seed=0)
     engine = "Barracuda" if facts.for_barracuda else "Sentis"
     return {
+        "kind": "model",
         "producer": facts.producer,
         "opset": facts.opset,
         "version": facts.version,
@@ -234,23 +239,24 @@ def _model(path: Path) -> Findings:
     }
 
 
-def _checkpoint(path: Path) -> Findings:
+def _checkpoint(path: Path) -> Facts:
     from tiltyard.checkpoints import checkpoint
 
     stored = checkpoint.read(path)
-    actor = [
-        tensor.size for name, tensor in stored.tensors.items() if name.startswith("networks.actor.")
-    ]
+    actor = [array for name, array in stored.tensors.items() if name.startswith("networks.actor.")]
     return {
-        "written_by": f"tiltyard {stored.header.get('tiltyard_version')}"
-        if stored.header
-        else "mlagents",
+        "kind": "checkpoint",
+        "written_by": _written_by(stored.header),
         "step": stored.step,
-        "actor_weights": sum(actor),
+        "actor_weights": sum(array.size for array in actor),
     }
 
 
-def _shapes(spec: BehaviorSpec) -> Findings:
+def _written_by(header: Mapping[str, Any]) -> str:
+    return f"tiltyard {header.get('tiltyard_version')}" if header else "mlagents"
+
+
+def _shapes(spec: BehaviorSpec) -> Facts:
     return {
         "observations": [list(sensor.shape) for sensor in spec.observations],
         "continuous_actions": spec.actions.continuous,

@@ -1,4 +1,4 @@
-"""From keys to one agent's actions."""
+"""Turns pressed keys into one agent's actions."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -10,23 +10,30 @@ from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import ActionSpec
 from tiltyard.core.steps import Actions, Bools
 
-_AXES = [("left", "right"), ("down", "up"), ("a", "d"), ("s", "w"), ("q", "e")]
-_ROWS = ["123456789", "zxcvbnm", "tyuiop", "fghjkl"]  # for the choices after the first
+# The default keys: a pair for each continuous action, and a row for each discrete branch.
+_AXIS_KEYS = [("left", "right"), ("down", "up"), ("a", "d"), ("s", "w"), ("q", "e")]
+_BRANCH_KEYS = ["123456789", "zxcvbnm", "tyuiop", "fghjkl"]  # for the choices after the first
+_BINDING = re.compile(
+    r"(.+)=(?:c([0-9]{1,5}):([+-]?(?:[0-9]*\.)?[0-9]+)|d([0-9]{1,5}):([0-9]{1,7}))"
+)
 
 
 class Binding(NamedTuple):
+    """What one key does: it adds to a continuous action, or picks a choice of a branch."""
+
     key: str
     continuous: bool
-    place: int
+    action: int  # the index of the continuous action, or of the branch
     value: float
 
     def __str__(self) -> str:
-        return f"{self.key}={'c' if self.continuous else 'd'}{self.place}:{self.value:g}"
+        return f"{self.key}={'c' if self.continuous else 'd'}{self.action}:{self.value:g}"
 
 
 def parse(text: str) -> Binding:
-    form = r"(.+)=(?:c([0-9]{1,5}):([+-]?(?:[0-9]*\.)?[0-9]+)|d([0-9]{1,5}):([0-9]{1,7}))"
-    if not (match := re.fullmatch(form, text.lower())):
+    """Reads a binding such as `left=c0:-1` or `space=d0:1`."""
+    match = _BINDING.fullmatch(text.lower())
+    if not match:
         raise ConfigError(
             f"'{text}' is not a key and its action. Write left=c0:-1 for a continuous action, or "
             "space=d0:1 for a choice of a discrete branch."
@@ -35,43 +42,54 @@ def parse(text: str) -> Binding:
     return Binding(key, axis is not None, int(axis or branch), float(amount or choice))
 
 
+def idle_actions(spec: ActionSpec, action_mask: Bools) -> Actions:
+    """Zeros, and the first unmasked choice of each branch. The mask is [..., choices]."""
+    rows = action_mask.shape[:-1]
+    discrete = np.zeros((*rows, len(spec.branches)), np.int32)
+    for branch, (start, end) in enumerate(spec.spans):
+        discrete[..., branch] = action_mask[..., start:end].argmax(-1)
+    return Actions(np.zeros((*rows, spec.continuous), np.float32), discrete)
+
+
 class Keyboard:
-    """With no key down an action is 0, and a branch takes its first choice."""
+    """The key bindings for one behavior. If none are given, it has the default ones."""
 
     def __init__(self, bindings: Sequence[Binding], spec: ActionSpec) -> None:
-        self._spec, self.bindings = spec, bindings or _usual(spec)
-        for each in self.bindings:
-            choices = dict(enumerate(spec.branches)).get(each.place, 0)
-            if each.place >= spec.continuous if each.continuous else each.value >= choices:
+        self._spec = spec
+        self.bindings = bindings or _default_bindings(spec)
+        for binding in self.bindings:
+            if not _fits(binding, spec):
                 raise ConfigError(
-                    f"{each} does not fit the agent, which has {spec.continuous} continuous "
+                    f"{binding} does not fit the agent, which has {spec.continuous} continuous "
                     f"actions and the discrete branches {list(spec.branches)}. All count from 0."
                 )
-        bound = {(each.place, each.value) for each in self.bindings if not each.continuous}
-        # If no choice is left for doing nothing, the game has turns.
-        self.waits = not spec.continuous and len(bound) == spec.choices
+        choices = {(each.action, each.value) for each in self.bindings}
+        # If every choice has a key, none is left for doing nothing, so the game waits for a key.
+        self.turn_based = not spec.continuous and len(choices) == spec.choices
 
     def actions(self, keys: Collection[str], action_mask: Bools) -> Actions | None:
-        """None if it waits for a key. One whose choice is masked is ignored."""
-        spans, pressed = self._spec.spans, False
-        continuous = np.zeros(self._spec.continuous)
-        discrete = np.array([action_mask[start:end].argmax() for start, end in spans], np.int64)
-        for key, is_continuous, place, value in self.bindings:
+        """One agent's actions, or None while a turn-based game waits. Masked keys are ignored."""
+        continuous, discrete = idle_actions(self._spec, action_mask)
+        waiting = self.turn_based
+        for key, is_continuous, action, value in self.bindings:
             if key in keys and is_continuous:
-                continuous[place] += value
-            elif key in keys and action_mask[spans[place][0] + int(value)]:
-                discrete[place], pressed = value, True
-        return Actions(continuous.clip(-1, 1), discrete) if pressed or not self.waits else None
+                continuous[action] += value
+            elif key in keys and action_mask[self._spec.spans[action][0] + int(value)]:
+                discrete[action] = value
+                waiting = False
+        return None if waiting else Actions(continuous.clip(-1, 1), discrete)
 
 
-def _usual(spec: ActionSpec) -> list[Binding]:
-    axes = [
-        Binding(key, True, i, value)
-        for i, pair in enumerate(_AXES[: spec.continuous])
-        for key, value in zip(pair, (-1, 1), strict=True)
-    ]
-    return axes + [
-        Binding(key, False, i, choice)
-        for i, (row, size) in enumerate(zip(_ROWS, spec.branches, strict=False))
-        for choice, key in enumerate(row[: size - 1], 1)
-    ]
+def _fits(binding: Binding, spec: ActionSpec) -> bool:
+    if binding.continuous:
+        return binding.action < spec.continuous
+    return binding.action < len(spec.branches) and binding.value < spec.branches[binding.action]
+
+
+def _default_bindings(spec: ActionSpec) -> list[Binding]:
+    texts = []
+    for axis, (lower, higher) in enumerate(_AXIS_KEYS[: spec.continuous]):
+        texts += [f"{lower}=c{axis}:-1", f"{higher}=c{axis}:1"]
+    for branch, (row, size) in enumerate(zip(_BRANCH_KEYS, spec.branches, strict=False)):
+        texts += [f"{key}=d{branch}:{choice}" for choice, key in enumerate(row[: size - 1], 1)]
+    return list(map(parse, texts))

@@ -7,20 +7,22 @@ import time
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
 from tiltyard.config.run import RunOptions
 from tiltyard.core.errors import GameError
 from tiltyard.core.games import GameQuit
-from tiltyard.evaluation.model_ref import ModelRef, cast
+from tiltyard.evaluation.model_ref import ModelRef, assign_role
 from tiltyard.evaluation.rollout import EvalRollout
-from tiltyard.tools import video, window
+from tiltyard.tools.video import Video
 from tiltyard.tools.viewer import NOTHING_TO_SHOW, Picture, Stage
+from tiltyard.tools.window import Window
 from tiltyard.training.curriculum import samplers
 
 log = logging.getLogger(__name__)
 
-VIDEO_SECONDS = 10.0
+_VIDEO_SECONDS = 10.0
 _NO_LIMIT = 2**62
 _NO_CAMERA = (
     "A Unity player sends only what its agents' cameras see, and these have none. Leave out "
@@ -29,66 +31,71 @@ _NO_CAMERA = (
 
 
 def play(
-    model: Path, options: RunOptions, file: Path | None, seconds: float | None, rate: float | None
+    model: Path, options: RunOptions, file: Path | None, seconds: float | None, fps: float | None
 ) -> None:
+    """Shows the game in a window, or writes the video `file`, and logs the mean returns."""
     assert options.evaluation
-    if file:
-        video.check(file)
-        os.environ["SDL_VIDEODRIVER"] = "dummy"  # for a game that opens a pygame window
+    seconds = seconds or (_VIDEO_SECONDS if file else math.inf)
+    seed = options.env_settings.seed
+    endless = {"episodes": _NO_LIMIT, "max_episode_steps": _NO_LIMIT}
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="tiltyard-")))
-        model_ref, seed = ModelRef(model, options, scratch / "model"), options.env_settings.seed
-        show = stack.enter_context(closing(_Show(options, scratch, file, rate)))
-        parameters = samplers(options.final_parameters, seed)
-        rules = options.evaluation.model_copy(
-            update={"episodes": _NO_LIMIT, "max_episode_steps": _NO_LIMIT}
+        video = None
+        if file:
+            video = stack.enter_context(closing(Video(file, scratch)))
+            os.environ["SDL_VIDEODRIVER"] = "dummy"  # for a game that opens a pygame window
+        models = [ModelRef(model, options, scratch / "model")]
+        display = stack.enter_context(closing(_Display(options, scratch, video, fps)))
+        rollout = EvalRollout(
+            display.stage.games,
+            samplers(options.final_parameters, seed),
+            partial(assign_role, models=models),
+            options.evaluation.model_copy(update=endless),
+            seed,
         )
-        match = EvalRollout(
-            show.stage.games, parameters, partial(cast, [model_ref], 0), rules, seed
-        )
-        limit = seconds or (VIDEO_SECONDS if file else math.inf)
         with suppress(KeyboardInterrupt, GameQuit):
-            while not show.is_over(limit):
-                show.stage.see(match.step())
-        show.finish()
-    for (_, name), episodes in match.episodes.items():
-        mean = sum(episode.reward for episode in episodes) / len(episodes)
+            while not display.is_over(seconds):
+                display.stage.see(rollout.step())
+        if video:
+            video.write()
+    for (_, name), episodes in rollout.episodes.items():
+        mean = fmean(episode.reward for episode in episodes)
         log.info(
             "%d episodes of '%s' ended, with a mean return of %.3f.", len(episodes), name, mean
         )
 
 
-class _Show:
+class _Display:
+    """Opens the game, and sends the picture of each step to the video or to a window."""
+
     def __init__(
-        self, options: RunOptions, scratch: Path, file: Path | None, rate: float | None
+        self, options: RunOptions, logs: Path, video: Video | None, fps: float | None
     ) -> None:
-        self.stage, self._file = Stage(options, scratch, self._on_step), file
-        self._rate, self._began = rate or self.stage.rate, math.inf
-        self._video = video.Video(file, self._rate, scratch) if file else None
-        self._window: window.Window | None = None
+        self.stage = Stage(options, logs, self._on_step)
+        self._fps = fps or self.stage.rate
+        self._video = video
+        self._window: Window | None = None
+        self._start_time = math.inf  # until the first step
 
-    def is_over(self, limit: float) -> bool:
+    def is_over(self, seconds: float) -> bool:
         if self._video:
-            return self._video.seconds >= limit or self._video.full
-        return time.monotonic() - self._began >= limit or bool(self._window and self._window.closed)
-
-    def finish(self) -> None:
-        if self._video and self._video.seconds:
-            self._video.write()
-            limit = " A GIF can be no longer; an MP4 can." * self._video.full
-            log.info("Wrote %.1f s to %s.%s", self._video.seconds, self._file, limit)
+            return self._video.seconds >= seconds or self._video.full
+        if self._window and self._window.closed:
+            return True
+        return time.monotonic() - self._start_time >= seconds
 
     def close(self) -> None:
-        for part in filter(None, [self.stage.games, self._video, self._window]):
-            part.close()
+        self.stage.games.close()
+        if self._window:
+            self._window.close()
 
     def _on_step(self) -> None:
-        self._began = min(self._began, time.monotonic())
+        self._start_time = min(self._start_time, time.monotonic())
         if self._video:
-            self._video.add(self._picture())
-        elif not self.stage.is_unity:  # which has a window, and keeps its own time
-            self._window = self._window or window.Window("Tiltyard")
-            self._window.show(self._picture(), self._rate)
+            self._video.add(self._picture(), self._fps)
+        elif not self.stage.is_unity:  # Unity has its own window, and keeps its own time
+            self._window = self._window or Window("Tiltyard")
+            self._window.show(self._picture(), self._fps)
 
     def _picture(self) -> Picture:
         picture = self.stage.picture(own_window=not (self._window and self._window.is_ours))
