@@ -1,4 +1,4 @@
-"""Workers, chunks and lag, on a pretended cluster. test_ray.py has the real one."""
+"""Workers, batches and lag, on a pretended cluster. test_ray.py has the real one."""
 
 import re
 import time
@@ -44,17 +44,19 @@ def earned(cluster, make=QUIZ):
     return score(make, Model(cluster.result.model), episodes=200)
 
 
-def reports(chunks):
-    return [each.report for _, chunk in chunks for each in chunk.played]
+def reports(batches):
+    return [each.report for _, batch in batches for each in batch.played]
 
 
 @pytest.mark.learning
 def test_ppo_learns_with_a_lag_that_is_bounded_and_reported_and_resumes(train, capsys):
     cluster = train(small(4000))
     assert earned(cluster) > 0.9
-    assert {report.game for report in reports(cluster.chunks)} == {0, 1}
-    sizes = [sum(len(p.choices["Quiz?team=0"].action) for p in c.played) for _, c in cluster.chunks]
-    assert 2 * cluster.most_asks * max(sizes) == 256 // 2  # all that can be on its way
+    assert {report.game for report in reports(cluster.batches)} == {0, 1}
+    sizes = [
+        sum(len(p.choices["Quiz?team=0"].action) for p in c.played) for _, c in cluster.batches
+    ]
+    assert 2 * cluster.most_pending * max(sizes) == 256 // 2  # all that can be on its way
     assert len(cluster.objects) == 1
     tags = scalars("results/ppo/Quiz")
     assert 0.2 < tags["Policy/Lag"][-1][1] < 0.6
@@ -126,9 +128,9 @@ def test_only_the_learning_team_is_learned_from_and_turns_pass(train, monkeypatc
     rules = {"save_steps": 300, "swap_steps": 200, "team_change": 500}
     cluster = train(small(2000, self_play=rules), duels())
     played = {True: set(), False: set()}
-    for _, chunk in cluster.chunks:
-        for key, choices in (each for p in chunk.played for each in p.choices.items()):
-            played[chunk.roles[key].learns] |= {(key, x) for x in choices.action[:, 0].tolist()}
+    for _, batch in cluster.batches:
+        for key, choices in (each for p in batch.played for each in p.choices.items()):
+            played[batch.roles[key].learns] |= {(key, x) for x in choices.action[:, 0].tolist()}
     learned = {x for r in stored for x in r.choices.action[~r.ended, 0].tolist()}
     assert len(Counter(key for key, x in played[True] if x in learned)) == 2
     assert learned <= {x for _, x in played[True]}
@@ -173,7 +175,7 @@ def test_nodes_die_and_join_and_no_episode_is_spliced(train, capsys):
     }
     config = small(3500, summary_freq=250)
     cluster = train(config, many(Counting), TWO, script, ["broken"], num_envs=3)
-    nodes = [node for node, _ in cluster.chunks]
+    nodes = [node for node, _ in cluster.batches]
     assert (set(nodes[:13]), set(nodes[13:45])) == ({"a", "b"}, {"a"})
     assert (set(nodes[46:70]), set(nodes[75:])) == ({"a", "c"}, {"a", "c", "d"})
     tags = scalars("results/ppo/Aim")
@@ -186,8 +188,8 @@ def test_nodes_die_and_join_and_no_episode_is_spliced(train, capsys):
 def test_what_comes_late_from_a_node_that_was_cut_off_has_no_weight(train, monkeypatch, capsys):
     weights, caught_up = [], lag_correction.caught_up
 
-    def spy(actor, scalings, table, rows, chunk):
-        result = caught_up(actor, scalings, table, rows, chunk)
+    def spy(actor, scalings, table, rows, batch):
+        result = caught_up(actor, scalings, table, rows, batch)
         weights.extend(result[1][rows, 0])
         return result
 
@@ -212,7 +214,7 @@ def test_the_games_of_a_stopped_node_move_and_every_loss_counts_as_a_restart(tra
     }
     script |= dict.fromkeys(range(40, 44), lambda _: time.sleep(0.4))
     cluster = train(small(2000), script=script, max_lifetime_restarts=2, timeout_wait=1)
-    assert {node for node, _ in cluster.chunks} == set("abcd")
+    assert {node for node, _ in cluster.batches} == set("abcd")
     out = capsys.readouterr().out
     assert "Game 1: the worker on node b is lost. Restarting." in out
     assert "node d for 1 s. It is not restarted, as --max-lifetime-restarts is 2." in out

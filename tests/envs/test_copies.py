@@ -13,7 +13,7 @@ from tiltyard.cluster import ray_cluster
 from tiltyard.config.load import load
 from tiltyard.core.steps import Sampler
 from tiltyard.envs import waiting
-from tiltyard.envs.local import CommandQueue
+from tiltyard.envs.commands import CommandQueue
 from tiltyard.envs.sources import open_games
 from tiltyard.envs.unity import server, unity_games
 from tiltyard.training.curriculum import samplers
@@ -90,7 +90,7 @@ def test_a_restarted_worker_does_not_draw_its_values_again():
     commands = CommandQueue(1, ())
     commands.configure(samplers(load(PARAMETERS, {}).final_parameters, 1), reset=True)
     before = seeds_in(frames(commands.command(0, {}).messages))
-    commands.start_over(0)
+    commands.restart(0)
     after = seeds_in(frames(commands.command(0, {}).messages))
     assert set(before.values()) & set(after.values()) == {77}
 
@@ -111,10 +111,10 @@ def test_players_get_their_own_seeds_and_new_ones_after_a_restart(monkeypatch):
             client.step({"A?team=0": [agent(0, [0])]}, [brain("A?team=0", 1)])
             self.exit_status = 7
 
-        def last_words(self):
+        def output_tail(self):
             return ""
 
-        def end(self):
+        def stop(self):
             pass
 
     monkeypatch.setattr(unity_games, "Player", Threaded)
@@ -135,9 +135,9 @@ def test_players_get_their_own_seeds_and_new_ones_after_a_restart(monkeypatch):
 def test_a_worker_that_is_restarted_on_a_cluster_gets_new_seeds(monkeypatch, for_good):
     seeds, work = [], worker.Worker.work
 
-    def noting(self, orders, objects):
-        seeds.append(orders.parameters["a"].seed)
-        return work(self, orders, objects)
+    def noting(self, request, objects):
+        seeds.append(request.parameters["a"].seed)
+        return work(self, request, objects)
 
     def move(cluster):
         cluster.join("b", 1)

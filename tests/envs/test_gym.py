@@ -9,7 +9,7 @@ from tiltyard import TiltyardError
 from tiltyard.core.specs import ActionSpec
 from tiltyard.core.steps import Actions
 from tiltyard.envs.gym import GymGame
-from tiltyard.envs.spaces import Translation
+from tiltyard.envs.spaces import SpaceAdapter
 
 from support import small
 from support.tasks import play
@@ -93,7 +93,7 @@ TWO, THREE, BOX = spaces.Discrete(2), spaces.Discrete(3), spaces.Box(0, 1, (1,))
     ],
 )
 def test_a_mask_has_the_form_of_its_space_and_lies_at_any_depth(actions, mask, action_mask):
-    translation = Translation(spaces.Dict(cue=TWO), actions)
+    adapter = SpaceAdapter(spaces.Dict(cue=TWO), actions)
     plain, given = {"cue": 0}, {"action_mask": mask}
     for obs, info in [
         (plain | given, {}),
@@ -101,15 +101,15 @@ def test_a_mask_has_the_form_of_its_space_and_lies_at_any_depth(actions, mask, a
         (plain, given),
         (plain, {"lives": 3, "inner": {"more": given}}),
     ]:
-        assert translation.record(0, obs, 0.0, info).action_mask.tolist() == [
+        assert adapter.record(0, obs, 0.0, info).action_mask.tolist() == [
             c == "1" for c in action_mask
         ]
 
 
 def test_each_part_of_an_action_may_have_its_own_mask():
-    translation = Translation(TWO, spaces.Dict(a=TWO, b=TWO))
+    adapter = SpaceAdapter(TWO, spaces.Dict(a=TWO, b=TWO))
     info = {"b": {"action_mask": [0, 1]}, "a": {"action_mask": [1, 0]}}
-    assert translation.record(0, 0, 0.0, info).action_mask.tolist() == [True, False, False, True]
+    assert adapter.record(0, 0, 0.0, info).action_mask.tolist() == [True, False, False, True]
 
 
 @pytest.mark.parametrize(
@@ -118,21 +118,21 @@ def test_each_part_of_an_action_may_have_its_own_mask():
 )
 def test_a_mask_that_does_not_fit_is_named(mask, message):
     with pytest.raises(TiltyardError, match=message):
-        Translation(TWO, spaces.Dict(a=TWO, b=TWO)).record(0, 0, 0.0, {"action_mask": mask})
+        SpaceAdapter(TWO, spaces.Dict(a=TWO, b=TWO)).record(0, 0, 0.0, {"action_mask": mask})
 
 
 def test_nested_spaces_images_and_masks():
     eye, board = spaces.Box(0, 255, (20, 30, 3), np.uint8), spaces.Box(0, 1, (3, 3, 2), np.int8)
     seen = spaces.Dict(eye=eye, rest=spaces.Tuple([board, spaces.MultiDiscrete([2, 3])]))
     parts = [spaces.Discrete(2), spaces.Dict(a=spaces.Box(0, 4, (1,)), b=spaces.MultiBinary(2))]
-    translation, obs = Translation(seen, acts := spaces.Tuple(parts)), seen.sample()
-    assert [s.shape for s in translation.spec.observations] == [(3, 20, 30), (18,), (5,)]
-    assert translation.spec.actions == ActionSpec(1, (2, 2, 2))
+    adapter, obs = SpaceAdapter(seen, acts := spaces.Tuple(parts)), seen.sample()
+    assert [s.shape for s in adapter.spec.observations] == [(3, 20, 30), (18,), (5,)]
+    assert adapter.spec.actions == ActionSpec(1, (2, 2, 2))
     mask = {"action_mask": ([1, 0], [1, 1, 0, 1])}
-    steps = translation.steps([translation.record(0, obs, 1.0, mask)])
+    steps = adapter.steps([adapter.record(0, obs, 1.0, mask)])
     np.testing.assert_array_equal(steps.obs[0][0], obs["eye"].transpose(2, 0, 1), strict=True)
     assert steps.action_mask.tolist() == [[True, False, True, True, False, True]]
-    action = translation.action(np.float32([0.5]), np.int32([1, 0, 1]))
+    action = adapter.action(np.float32([0.5]), np.int32([1, 0, 1]))
     assert action in acts
     assert (action[0], action[1]["a"], action[1]["b"].tolist()) == (1, 3, [0, 1])
 

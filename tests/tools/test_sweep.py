@@ -40,19 +40,20 @@ class Scripted:
         self.started.append(self)
 
     @property
-    def status(self):
+    def exit_status(self):
         return 0 if self.ended or self.step == 2000 else None
 
     def read(self):
         if self.name == self.interrupt_at and self.step:
             raise KeyboardInterrupt
-        self.step += 200 * (self.status is None)
+        self.step += 200 * (self.exit_status is None)
         return dict.fromkeys(range(200, self.step + 1, 200), -abs(math.log10(self.rate) + 3))
 
-    def ask_to_end(self):
+    def request_stop(self):
         self.ended = True
 
-    end = ask_to_end
+    def stop(self, grace):
+        self.ended = True
 
 
 @pytest.fixture

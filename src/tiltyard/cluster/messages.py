@@ -1,91 +1,77 @@
-"""What passes between a `RayCluster` and its relay."""
+"""The messages between a `RayCluster` and its relay: first the requests, then the events."""
 
-import pickle
-import queue
-import threading
-from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import NamedTuple
 
 
-class Hire(NamedTuple):
+class StartWorker(NamedTuple):
+    """Create a Ray actor."""
+
     worker: int
-    job: bytes
+    factory: bytes  # a pickled `JobFactory`
     cpus: float
     restarts: int  # -1 is no limit
-    shunned: tuple[str, ...]  # nodes
+    excluded: tuple[str, ...]  # nodes
 
 
-class Ask(NamedTuple):
-    """Each gets one `Answer` or `Lost`, in order."""
+class Request(NamedTuple):
+    """Call a worker's job. Each request gets one `Response` or `WorkerLost`, in order."""
 
     worker: int
     request: bytes | None  # None asks only where it is, and waits until Ray has placed it
     objects: tuple[int, ...]  # Ray brings them to the node before the worker turns to the request
 
 
-class Fire(NamedTuple):
+class StopWorker(NamedTuple):
+    """Kill a Ray actor."""
+
     worker: int
-    gently: bool  # it closes its job first
+    gracefully: bool  # it closes its job first
 
 
-class Put(NamedTuple):
+class PutObject(NamedTuple):
+    """Put data into Ray's object store, or remove it."""
+
     object_id: int
-    data: bytes | None  # None takes it away
+    data: bytes | None  # None removes it
 
 
-class Stow(NamedTuple):
-    """A piece of a file, which any worker that is hired later can fetch. The last uses it up."""
+class UploadFile(NamedTuple):
+    """Move a file into the object store, for the workers that start later to download."""
 
-    piece: int
     file: Path
-    start: int
-    size: int
 
 
 class Node(NamedTuple):
+    """A machine of the cluster."""
+
     name: str
     cpus: float
 
 
 class Nodes(NamedTuple):
-    """Those that are alive, by id. It comes first, and then after each change."""
+    """The nodes that are alive, by id. This event comes first, and then after each change."""
 
     alive: dict[str, Node]
 
 
-class Answer(NamedTuple):
+class Response(NamedTuple):
+    """A worker has handled a `Request`."""
+
     worker: int
     node: str
     reply: bytes | None
     problem: str | None  # then the worker is of no more use
 
 
-class Lost(NamedTuple):
+class WorkerLost(NamedTuple):
+    """A worker has died before it could handle a `Request`."""
+
     worker: int
     for_good: bool  # or else Ray restarts it
 
 
-class Failure(NamedTuple):
-    """The last of all."""
+class RelayEnded(NamedTuple):
+    """The last event."""
 
     problem: str
-
-
-def write(stream: IO[bytes], message: object) -> None:
-    pickle.dump(message, stream, pickle.HIGHEST_PROTOCOL)
-    stream.flush()
-
-
-def listen(stream: IO[bytes]) -> "queue.SimpleQueue[Any]":
-    """Its messages, and None when it has ended. So the other side never waits to write."""
-    messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
-
-    def read() -> None:
-        with stream, suppress(EOFError, OSError, pickle.UnpicklingError):
-            while True:
-                messages.put(pickle.load(stream))
-        messages.put(None)
-
-    threading.Thread(target=read, name="tiltyard-listener", daemon=True).start()
-    return messages

@@ -18,42 +18,47 @@ _SAME = "Install the same Tiltyard on every node, in the Python that runs `ray s
 
 def release() -> tuple[str, str]:
     """The version, and a digest of the code, as clones of many commits share one version."""
-    package, digest = importlib.import_module("tiltyard"), hashlib.sha256()
+    package = importlib.import_module("tiltyard")
+    digest = hashlib.sha256()
     folder = Path(package.__path__[0])
     for path in sorted(folder.rglob("*.py"), key=Path.as_posix):
         digest.update(path.read_text(encoding="utf-8").encode())
     return package.__version__, digest.hexdigest()
 
 
-class Shell:
+class JobActor:
+    """Creates its job at the first request, and turns the job's exceptions into text."""
+
     def __init__(
-        self, wanted: tuple[str, str], plan: bytes, pieces: dict[int, Any], home: str
+        self, wanted: tuple[str, str], factory: bytes, files: dict[str, Any], trainer_node: str
     ) -> None:
-        self._plan, self._pieces = plan, pieces
+        self._factory = factory
+        self._files = files
         self._node = ray.get_runtime_context().get_node_id()
-        self._at_home, self._problem = self._node == home, _mismatch(wanted)
+        self._is_local = self._node == trainer_node
+        self._problem = _mismatch(wanted)
         self._job: Any = None
 
     def work(self, request: bytes | None, keys: tuple[int, ...], *objects: bytes) -> Any:
-        """As the fields of an `Answer`."""
+        """Returns the fields of a `Response`."""
         reply = None
         if request is not None and not self._problem:
             try:
-                self._job = self._job or pickle.loads(self._plan)(self._fetch, self._at_home)
+                self._job = self._job or pickle.loads(self._factory)(self._download, self._is_local)
                 done = self._job.work(pickle.loads(request), dict(zip(keys, objects, strict=True)))
                 reply = pickle.dumps(done, pickle.HIGHEST_PROTOCOL)
             except importlib.import_module("tiltyard").TiltyardError as error:
                 self._problem = str(error)
             except Exception:
                 self._problem = f"The worker has failed.\n{traceback.format_exc().strip()}"
-        return self._node, reply, self._problem
+        return {"node": self._node, "reply": reply, "problem": self._problem}
 
     def close(self) -> None:
         if self._job:
             self._job.close()
 
-    def _fetch(self, piece: int) -> Any:
-        return ray.get(self._pieces[piece])
+    def _download(self, name: str) -> Any:
+        return map(ray.get, self._files[name])
 
 
 def _mismatch(wanted: tuple[str, str]) -> str | None:

@@ -13,7 +13,8 @@ import time
 from collections import deque
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import IO, Any
+from multiprocessing.connection import Client
+from typing import Any
 from urllib.parse import urlsplit
 
 import psutil
@@ -21,48 +22,48 @@ import ray
 from ray.exceptions import ActorDiedError, ActorUnschedulableError
 
 from tiltyard.cluster import messages, ray_actor
-from tiltyard.cluster.messages import Answer, Ask, Failure, Fire, Hire, Lost, Node, Nodes, Put, Stow
+from tiltyard.cluster.relay_process import KEY_VARIABLE
 
-CLOSING_S = 15.0  # for a worker to dismiss its games
-_DIAL_S, _CENSUS_S = 5.0, 1.0
+_CLOSE_S = 15.0  # for a worker to stop its games
+_CONNECT_S = 5.0
+_POLL_NODES_S = 1.0
+_PIECE_BYTES = 2**25  # of a file, in one object
 _OUTSIDE = "This machine is not one of its nodes"
 
 
 def main() -> None:
-    address, scratch = sys.argv[1:]
-    # Ray prints, and its processes inherit our streams.
-    orders, events = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
+    """Join the cluster, and carry out the trainer's requests until it sends None."""
+    address, scratch, trainer = sys.argv[1:]
+    pipe = Client(trainer, authkey=os.environ.pop(KEY_VARIABLE).encode())
     os.chdir(scratch)  # Ray puts this folder first on the path of every worker
-    inbox = messages.listen(orders)
     try:
         _connect(address)
     except Exception as error:
-        messages.write(events, Failure(str(error).strip() or type(error).__name__))
+        pipe.send(messages.RelayEnded(str(error).strip() or type(error).__name__))
         return
-    relay = _Relay(events)
+    relay = _Relay(pipe)
     try:
-        while message := inbox.get():
-            relay.obey(message)
-        relay.wait_for_leavers()
+        with suppress(EOFError):  # the trainer has died
+            for message in iter(pipe.recv, None):
+                relay.handle(message)
+        relay.wait_for_stops()
     finally:
         ray.shutdown()
 
 
 def _connect(address: str) -> None:
-    own: dict[str, Any] = {}
+    options: dict[str, Any] = {}
     if address == "local":
-        own = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
+        options = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
     elif address != "auto":  # Ray would try for many minutes
         parts = urlsplit(f"//{address}")
-        socket.create_connection((parts.hostname, parts.port or 0), _DIAL_S).close()
+        socket.create_connection((parts.hostname, parts.port or 0), _CONNECT_S).close()
         if not any(str(p.info["name"]).startswith("raylet") for p in psutil.process_iter(["name"])):
             raise ConnectionError(_OUTSIDE)
-    ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **own)
+    ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
     # Ray also takes in a container that sees a node's files. No worker could call back to that.
-    home = ray.get_runtime_context().get_node_id()
-    node = next(each for each in ray.nodes() if each["NodeID"] == home)
+    node_id = ray.get_runtime_context().get_node_id()
+    node = next(each for each in ray.nodes() if each["NodeID"] == node_id)
     if not _is_here(node["NodeManagerAddress"], node["NodeManagerPort"]):
         raise ConnectionError(_OUTSIDE)
 
@@ -72,93 +73,98 @@ def _is_here(host: str, port: int) -> bool:
     with suppress(OSError), socket.socket(family) as ours:
         ours.bind((host, 0))
         return True
-    with suppress(OSError), socket.create_connection(("localhost", port), _DIAL_S):
+    with suppress(OSError), socket.create_connection(("localhost", port), _CONNECT_S):
         return True  # under the address of a router that forwards to it
     return False
 
 
 class _Relay:
-    def __init__(self, events: IO[bytes]) -> None:
-        self._events, self._lock = events, threading.Lock()
+    """Turns the trainer's requests into calls of Ray, and their results into events."""
+
+    def __init__(self, pipe: Any) -> None:
+        self._pipe = pipe
+        self._lock = threading.Lock()  # for sending
         ray.cloudpickle.register_pickle_by_value(ray_actor)
-        self._shell, self._release = ray.remote(ray_actor.Shell), ray_actor.release()
-        self._home = ray.get_runtime_context().get_node_id()
+        self._actor_class = ray.remote(ray_actor.JobActor)
+        self._release = ray_actor.release()
+        self._trainer_node = ray.get_runtime_context().get_node_id()
         self._workers: dict[int, tuple[Any, deque[Future[Any]]]] = {}
         self._objects: dict[int, Any] = {}
-        self._pieces: dict[int, Any] = {}
-        self._leavers: list[threading.Thread] = []
-        threading.Thread(target=self._count_nodes, daemon=True).start()
+        self._files: dict[str, list[Any]] = {}  # by name: the pieces
+        self._stopping: list[threading.Thread] = []
+        threading.Thread(target=self._watch_nodes, daemon=True).start()
 
-    def obey(self, message: object) -> None:
+    def handle(self, message: object) -> None:
         match message:
-            case Hire(worker, job, cpus, restarts, shunned):
-                actor = self._shell.options(
+            case messages.StartWorker(worker, factory, cpus, restarts, excluded):
+                selector = {"ray.io/node-id": f"!in({','.join(excluded)})"} if excluded else None
+                actor = self._actor_class.options(
                     num_cpus=cpus,
                     max_restarts=restarts,
                     scheduling_strategy="SPREAD",
-                    label_selector={"ray.io/node-id": f"!in({','.join(shunned)})"}
-                    if shunned
-                    else None,
-                ).remote(self._release, job, self._pieces, self._home)
+                    label_selector=selector,
+                ).remote(self._release, factory, self._files, self._trainer_node)
                 self._workers[worker] = actor, deque()
-            case Ask(worker, request, objects):
+            case messages.Request(worker, request, objects):
                 actor, calls = self._workers[worker]
                 method = actor.work.options(max_task_retries=-1) if request is None else actor.work
                 call = method.remote(request, objects, *map(self._objects.get, objects)).future()
                 calls.append(call)
-                call.add_done_callback(lambda _: self._pass_on(worker, calls))
-            case Fire(worker, gently):
-                leaver = threading.Thread(target=_end, args=(self._workers.pop(worker)[0], gently))
-                leaver.start()
-                self._leavers = [*filter(threading.Thread.is_alive, self._leavers), leaver]
-            case Put(object_id, None):
+                call.add_done_callback(lambda _: self._send_results(worker, calls))
+            case messages.StopWorker(worker, gracefully):
+                actor, _ = self._workers.pop(worker)
+                thread = threading.Thread(target=_stop, args=(actor, gracefully))
+                thread.start()
+                self._stopping = [*filter(threading.Thread.is_alive, self._stopping), thread]
+            case messages.PutObject(object_id, None):
                 del self._objects[object_id]
-            case Put(object_id, data):
+            case messages.PutObject(object_id, data):
                 self._objects[object_id] = ray.put(data)
-            case Stow(piece, path, start, size):
+            case messages.UploadFile(path):
                 with path.open("rb") as file:
-                    file.seek(start)
-                    self._pieces[piece] = ray.put(file.read(size))
-                if start + size >= path.stat().st_size:
-                    path.unlink()
+                    pieces = iter(lambda: file.read(_PIECE_BYTES), b"")
+                    self._files[path.name] = list(map(ray.put, pieces))
+                path.unlink()
 
-    def wait_for_leavers(self) -> None:
-        for leaver in self._leavers:
-            leaver.join()
+    def wait_for_stops(self) -> None:
+        for thread in self._stopping:
+            thread.join()
 
-    def _pass_on(self, worker: int, calls: deque[Future[Any]]) -> None:
-        """In order, though a small reply can overtake a large one."""
+    def _send_results(self, worker: int, calls: deque[Future[Any]]) -> None:
+        """They go in the order of the requests, though a small reply can overtake a large one."""
         with self._lock:
             while calls and calls[0].done():
-                if error := (call := calls.popleft()).exception():
-                    final = isinstance(error, ActorDiedError | ActorUnschedulableError)
-                    self._tell(Lost(worker, for_good=final))
+                call = calls.popleft()
+                if error := call.exception():
+                    for_good = isinstance(error, ActorDiedError | ActorUnschedulableError)
+                    self._send(messages.WorkerLost(worker, for_good))
                 else:
-                    self._tell(Answer(worker, *call.result()))
+                    self._send(messages.Response(worker, **call.result()))
 
-    def _count_nodes(self) -> None:
-        told = None
+    def _watch_nodes(self) -> None:
+        sent = None
         while True:
             with suppress(Exception):  # without the head, Ray soon ends this process
                 alive = {
-                    node["NodeID"]: Node(
+                    node["NodeID"]: messages.Node(
                         f"{node['NodeManagerAddress']} ({node['NodeManagerHostname']})",
                         node["Resources"].get("CPU", 0),
                     )
                     for node in ray.nodes()
                     if node["Alive"]
                 }
-                if alive != told:
+                if alive != sent:
+                    sent = alive
                     with self._lock:
-                        self._tell(Nodes(told := alive))
-            time.sleep(_CENSUS_S)
+                        self._send(messages.Nodes(alive))
+            time.sleep(_POLL_NODES_S)
 
-    def _tell(self, message: object) -> None:
-        with suppress(OSError):  # the trainer has gone, which also ends its orders
-            messages.write(self._events, message)
+    def _send(self, event: object) -> None:
+        with suppress(OSError):  # the trainer has gone, which also ends its requests
+            self._pipe.send(event)
 
 
-def _end(actor: Any, gently: bool) -> None:
-    if gently:
-        ray.wait([actor.close.remote()], timeout=CLOSING_S)
+def _stop(actor: Any, gracefully: bool) -> None:
+    if gracefully:
+        ray.wait([actor.close.remote()], timeout=_CLOSE_S)
     ray.kill(actor)

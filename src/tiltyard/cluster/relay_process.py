@@ -1,59 +1,82 @@
-"""The relay, as a child of this process."""
+"""The trainer's end of the relay: a child process, and a `multiprocessing` connection to it.
+
+`multiprocessing.Process` is not used, because it would run the user's main script again.
+"""
 
 import os
 import secrets
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import Client, Listener
 from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import Any
 
-import psutil
-
-from tiltyard.cluster import messages
+from tiltyard.cluster.messages import RelayEnded
 from tiltyard.core.errors import require
-from tiltyard.envs.process_guard import ProcessGuard, kill_family
+from tiltyard.envs.process_guard import ProcessGuard
+from tiltyard.envs.processes import ChildProcess, read_tail
 
+KEY_VARIABLE = "TILTYARD_RELAY_KEY"  # other users can read a command line, but not this
 _RELAY = "from tiltyard.cluster.relay import main; main()"
 
 
 class RelayProcess:
+    """Two threads use the connection, so that neither process ever waits for the other."""
+
     def __init__(self, address: str, scratch: Path) -> None:
         require("ray", "ray", "--ray-address")
+        key = secrets.token_hex()
+        self._listener = Listener(authkey=key.encode())
+        self._requests = SimpleQueue[object]()
+        self._events = SimpleQueue[Any]()
+        self._guard = ProcessGuard()
         self._log = scratch / "relay.log"
         with self._log.open("wb") as output:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _RELAY, address, scratch],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=output,
-                env=_environment(address),
-                # Out of Ctrl-C's reach, so that the trainer can save first.
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            self._process = ChildProcess(
+                [sys.executable, "-P", "-c", _RELAY, address, scratch, str(self._listener.address)],
+                self._guard,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                env=_environment(address) | {KEY_VARIABLE: key},
             )
-        self._handle, self._guard = psutil.Process(self._process.pid), ProcessGuard()
-        self._guard.watch(self._process.pid)
-        assert self._process.stdin and self._process.stdout  # noqa: PT018
-        self._orders, self.events = self._process.stdin, messages.listen(self._process.stdout)
+        Thread(target=self._write, daemon=True).start()
 
     def send(self, message: object) -> None:
-        with suppress(OSError):  # it has ended, and `events` will say so
-            messages.write(self._orders, message)
+        self._requests.put(message)
 
-    def last_words(self) -> str:
-        text = self._log.read_text(encoding="utf-8", errors="replace")
-        return text.partition("*** StackTrace")[0].strip()[-500:]
+    def receive(self, timeout: float) -> Any:
+        """The next event, or None after `timeout` seconds."""
+        ended = self._process.exit_status is not None  # first, so that no last event is missed
+        with suppress(Empty):
+            return self._events.get(timeout=timeout)
+        if ended:
+            return RelayEnded(read_tail(self._log).partition("*** StackTrace")[0].strip()[-500:])
+        return None
 
     def close(self, grace: float) -> None:
-        try:
-            with suppress(OSError):
-                self._orders.close()
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(grace)
-        finally:
-            kill_family(self._handle)
-            self._process.wait()
-            self._guard.close()
+        """Ask the relay to exit, and kill it after `grace` seconds."""
+        self.send(None)
+        with closing(self._guard), self._listener:
+            self._process.stop(grace)
+            with suppress(OSError):  # wakes `accept`, if the relay has never connected
+                Client(self._listener.address).close()
+
+    def _write(self) -> None:
+        with suppress(EOFError, OSError, AuthenticationError):
+            pipe = self._listener.accept()
+            Thread(target=self._read, args=[pipe], daemon=True).start()
+            for message in iter(self._requests.get, None):
+                pipe.send(message)
+            pipe.send(None)
+
+    def _read(self, pipe: Any) -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                self._events.put(pipe.recv())
 
 
 def _environment(address: str) -> dict[str, str]:

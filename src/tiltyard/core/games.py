@@ -1,4 +1,4 @@
-"""The two contracts for a source of steps."""
+"""The two interfaces of running games: `Games` for many, and `LocalGame` for one in Python."""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -11,7 +11,7 @@ class GameQuit(Exception):  # noqa: N818 - an orderly end, not an error
 
 
 class Intermission(GameQuit):
-    """...but it is expected back, so `receive` may be called again."""
+    """The games have stopped but are expected back, so `receive` may be called again."""
 
 
 class Games(Protocol):
@@ -19,7 +19,7 @@ class Games(Protocol):
 
     @property
     def count(self) -> int:
-        """They are numbered from 0."""
+        """How many games there are. They are numbered from 0."""
 
     def receive(self) -> list[Report]:
         """Reports of the games that are ready, each to be answered with `send`.
@@ -28,22 +28,26 @@ class Games(Protocol):
         Ctrl-C. Raises `GameQuit` or `GameError` when no more will come.
         """
 
-    def send(self, game: int, actions: Mapping[str, Actions]) -> None: ...
+    def send(self, game: int, actions: Mapping[str, Actions]) -> None:
+        """Answer a game's report. `actions` has, for each key, one row for each deciding agent."""
 
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
         """Give all games these environment parameters with their next answer."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Stop the games."""
 
 
 class LocalGame(Protocol):
     """A game in this process."""
 
     def deliver(self, messages: bytes) -> None:
-        """Side-channel frames, ahead of a reset or a step."""
+        """Take side-channel frames, which come before a reset or a step."""
 
-    def reset(self) -> Report: ...
+    def reset(self) -> Report:
+        """Begin new episodes, and play until an agent needs a decision."""
 
-    def step(self, actions: Mapping[str, Actions]) -> Report: ...
+    def step(self, actions: Mapping[str, Actions]) -> Report:
+        """Apply the actions for the last report, and play until an agent needs a decision."""
 
     def close(self) -> None: ...

@@ -21,11 +21,12 @@ _MODULE = re.compile(r"(?![A-Za-z]:)([^\W\d]\w*(?:\.\w+)*):(\w+)")  # but not a 
 
 
 def names_python(name: str) -> bool:
+    """Whether a name has the form `file.py`, `file.py:function` or `module:function`."""
     return bool(_FILE.fullmatch(name) or _MODULE.fullmatch(name))
 
 
 def parts(name: str) -> tuple[str, str]:
-    """The file or module, and what is wanted of it."""
+    """The file or module in a name, and the function or class that is wanted from it."""
     match = _FILE.fullmatch(name) or _MODULE.fullmatch(name)
     assert match
     return match[1], match[2] or "make"
@@ -45,14 +46,16 @@ def _load_class(name: str, *_: object) -> Callable[..., Any]:
 
 def load(name: str, culprit: str = "The game") -> Callable[..., Any]:
     """`file.py:function`, `package.module:function`, or `file.py` for its `make`."""
-    place, function = parts(name)
+    location, function = parts(name)
     with blaming(culprit):
-        module = _import_file(Path(place)) if place.endswith(".py") else import_module(place)
-    if not callable(make := getattr(module, function, None)):
+        module = (
+            _import_file(Path(location)) if location.endswith(".py") else import_module(location)
+        )
+    found: Callable[..., Any] | None = getattr(module, function, None)
+    if not callable(found):
         own = [k for k, v in vars(module).items() if callable(v) and inspect.getmodule(v) is module]
         kind = "class" if function[0].isupper() else "function"
-        raise GameError(f"{place} has no {kind} '{function}'. It has {listing(own)}.")
-    found: Callable[..., Any] = make
+        raise GameError(f"{location} has no {kind} '{function}'. It has {listing(own)}.")
     return found
 
 
@@ -86,14 +89,15 @@ def _import_file(path: Path) -> Any:
         raise GameError(
             f"There is no file {path}. `tiltyard new NAME` writes a game to start from."
         )
-    _look_in(path.parent)
+    _add_to_path(path.parent)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
 
 
 def import_module(name: str) -> Any:
-    _look_in(Path.cwd())
+    """Import a module that is installed, or lies in the working folder."""
+    _add_to_path(Path.cwd())
     importlib.invalidate_caches()
     try:
         return importlib.import_module(name)
@@ -105,7 +109,7 @@ def import_module(name: str) -> Any:
         ) from error
 
 
-def _look_in(folder: Path) -> None:
-    """Last, so that a file of the game's cannot hide a library from the trainer."""
+def _add_to_path(folder: Path) -> None:
+    """The folder goes last, so that a game's file cannot hide a library from the trainer."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))

@@ -1,19 +1,22 @@
-"""The time that games are held to."""
+"""The clock for the timeouts of games and workers."""
 
 import time
 
-TICK_S, _LONGEST_TICK_S = 0.1, 0.5
+TICK_S = 0.1
+_LONGEST_TICK_S = 0.5
 
 
 class Clock:
-    """It runs only while it is watched: a long update, or a machine asleep, is no game's fault."""
+    """Counts seconds only while it is ticked, so a long update does not make a game time out."""
 
     def __init__(self) -> None:
-        self.now, self._ticked_at = 0.0, time.monotonic()
+        self.now = 0.0
+        self._ticked_at = time.monotonic()
 
     def tick(self) -> bool:
-        """Whether `now` has moved, which it does at most every `TICK_S`."""
-        if (passed := time.monotonic() - self._ticked_at) < TICK_S:
+        """Advance `now`, at most once in `TICK_S`. Returns whether it has advanced."""
+        passed = time.monotonic() - self._ticked_at
+        if passed < TICK_S:
             return False
         self.now += min(passed, _LONGEST_TICK_S)
         self._ticked_at += passed

@@ -1,4 +1,4 @@
-"""What environments of other libraries have in common."""
+"""What the environments of other libraries have in common."""
 
 import logging
 from typing import Any
@@ -7,17 +7,17 @@ log = logging.getLogger(__name__)
 
 
 class ForeignGame:
-    """It has no side channels."""
+    """The base of a `LocalGame` that wraps another library's environments."""
 
-    _envs: list[Any]
+    envs: list[Any]
     _warned = False
 
-    @property
-    def shown(self) -> Any:
-        """The first copy."""
-        return self._envs[0]
-
     def deliver(self, messages: bytes) -> None:
+        """Drop the messages, because such environments have no side channels."""
         if not self._warned:
             self._warned = True
             log.warning("This environment takes no environment_parameters or side channels.")
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()

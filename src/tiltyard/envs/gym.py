@@ -8,43 +8,43 @@ import gymnasium
 from tiltyard.core.errors import GameError
 from tiltyard.core.steps import Actions, Report
 from tiltyard.envs.foreign import ForeignGame
-from tiltyard.envs.spaces import Row, Translation
+from tiltyard.envs.spaces import Row, SpaceAdapter
 
 
 class GymGame(ForeignGame):
-    def __init__(self, env_id: str, copies: int, seed: int, **keywords: Any) -> None:
+    """A `LocalGame` with one behavior. An agent's id is the number of its copy."""
+
+    def __init__(self, env_id: str, copies: int, seed: int, render: bool = False) -> None:
+        keywords: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
         try:
-            self._envs = [gymnasium.make(env_id, **keywords) for _ in range(copies)]
+            self.envs = [gymnasium.make(env_id, **keywords) for _ in range(copies)]
         except (gymnasium.error.Error, ImportError) as error:
             raise GameError(f"Gymnasium cannot make '{env_id}': {error}") from error
         self._key = env_id.rpartition(":")[2].rpartition("/")[2]
-        self._seed: int | None = seed
-        self._as = Translation(self._envs[0].observation_space, self._envs[0].action_space)
+        self._first_seeds = {agent: seed + agent for agent in range(copies)}
+        self._adapter = SpaceAdapter(self.envs[0].observation_space, self.envs[0].action_space)
 
     def reset(self) -> Report:
-        seed, self._seed = self._seed, None  # later resets go on with the same generators
-        seeds = [None if seed is None else seed + agent for agent in range(len(self._envs))]
-        return self._report([self._begin(*each) for each in enumerate(seeds)], [])
+        rows = [self._begin_episode(agent) for agent in range(len(self.envs))]
+        return self._report(rows, [])
 
     def step(self, actions: Mapping[str, Actions]) -> Report:
         deciding, ended = [], []
-        for agent, action in enumerate(self._as.actions(*actions[self._key])):
-            obs, reward, terminated, truncated, info = self._envs[agent].step(action)
+        for agent, action in enumerate(self._adapter.actions(*actions[self._key])):
+            obs, reward, terminated, truncated, info = self.envs[agent].step(action)
             if terminated or truncated:
-                ended.append(self._as.record(agent, obs, reward, info, not terminated))
-                deciding.append(self._begin(agent, None))
+                ended.append(self._adapter.record(agent, obs, reward, info, not terminated))
+                deciding.append(self._begin_episode(agent))
             else:
-                deciding.append(self._as.record(agent, obs, reward, info))
+                deciding.append(self._adapter.record(agent, obs, reward, info))
         return self._report(deciding, ended)
 
-    def close(self) -> None:
-        for env in self._envs:
-            env.close()
+    def _begin_episode(self, agent: int) -> Row:
+        obs, info = self.envs[agent].reset(seed=self._first_seeds.pop(agent, None))
+        return self._adapter.record(agent, obs, 0.0, info)
 
-    def _begin(self, agent: int, seed: int | None) -> Row:
-        obs, info = self._envs[agent].reset(seed=seed)
-        return self._as.record(agent, obs, 0.0, info)
-
-    def _report(self, deciding: Sequence[Any], ended: Sequence[Any]) -> Report:
-        terminals = {self._key: self._as.steps(ended)} if ended else {}
-        return Report({self._key: self._as.spec}, {self._key: self._as.steps(deciding)}, terminals)
+    def _report(self, deciding: Sequence[Row], ended: Sequence[Row]) -> Report:
+        terminals = {self._key: self._adapter.steps(ended)} if ended else {}
+        return Report(
+            {self._key: self._adapter.spec}, {self._key: self._adapter.steps(deciding)}, terminals
+        )

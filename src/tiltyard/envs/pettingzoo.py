@@ -10,30 +10,19 @@ from tiltyard.core.errors import GameError
 from tiltyard.core.steps import Actions, Report
 from tiltyard.core.user_code import blaming, import_module
 from tiltyard.envs.foreign import ForeignGame
-from tiltyard.envs.spaces import Row, Translation
-
-
-class _Seen(NamedTuple):
-    """What the environment says of an agent. It may overwrite `obs` and `info` at its next call."""
-
-    agent: Any
-    obs: Any
-    reward: float
-    info: Any
-    terminated: bool = False
-    truncated: bool = False
+from tiltyard.envs.spaces import Row, SpaceAdapter
 
 
 class _Record(NamedTuple):
-    """A lasting copy of that."""
+    """A copy of what the environment says of an agent, because it may reuse its arrays."""
 
     agent: Any
     row: Row
     ended: bool
 
 
-_Keep = Callable[[_Seen], _Record]
-_Play = Generator[list[_Record], dict[Any, Any], None]  # gives records, and is sent actions
+_MakeRecord = Callable[..., _Record]  # `PettingZooGame._record` for one copy
+_Episodes = Generator[list[_Record], dict[Any, Any], None]  # yields records, and is sent actions
 
 
 class PettingZooGame(ForeignGame):
@@ -42,52 +31,60 @@ class PettingZooGame(ForeignGame):
     PettingZoo does not say who co-operates, so evaluation goes by the rewards.
     """
 
-    def __init__(self, name: str, copies: int, seed: int, **keywords: Any) -> None:
+    def __init__(self, name: str, copies: int, seed: int, render: bool = False) -> None:
+        keywords: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
         with blaming():
             module = import_module(name)
             parallel = getattr(module, "parallel_env", None)
-            if not (make := parallel or getattr(module, "env", None)):
+            make = parallel or getattr(module, "env", None)
+            if not make:
                 raise GameError(f"The module '{name}' has neither `parallel_env` nor `env`.")
-            self._envs = [make(**keywords) for _ in range(copies)]
-        self._play = _together if parallel else _in_turns
+            self.envs = [make(**keywords) for _ in range(copies)]
+        self._play = _play_parallel if parallel else _play_aec
         self._seed: int | None = seed
-        self._plays: list[_Play] = []
+        self._episodes: list[_Episodes] = []
         self._keys: dict[Any, str] = {}  # by agent
-        self._as: dict[str, Translation] = {}  # by key
-        self._asking: dict[str, list[tuple[int, Any]]] = {}  # by key: copy and agent
+        self._adapters: dict[str, SpaceAdapter] = {}  # by key
+        self._deciding: dict[str, list[tuple[int, Any]]] = {}  # by key: copy and agent
 
     def reset(self) -> Report:
-        seed, self._seed = self._seed, None
-        self._plays = [
-            self._play(env, None if seed is None else seed + i, partial(self._keep, i))
-            for i, env in enumerate(self._envs)
+        self._episodes = [
+            self._play(
+                env, None if self._seed is None else self._seed + i, partial(self._record, i)
+            )
+            for i, env in enumerate(self.envs)
         ]
+        self._seed = None  # later resets go on with the same generators
         with blaming():
-            return self._report([next(play) for play in self._plays])
+            return self._report([next(play) for play in self._episodes])
 
     def step(self, actions: Mapping[str, Actions]) -> Report:
-        chosen: list[dict[Any, Any]] = [{} for _ in self._envs]
-        for key, asking in self._asking.items():
-            for (copy, agent), *action in zip(asking, *actions[key], strict=True):
-                chosen[copy][agent] = self._as[key].action(*action)
+        chosen: list[dict[Any, Any]] = [{} for _ in self.envs]
+        for key, agents in self._deciding.items():
+            for (copy, agent), continuous, discrete in zip(agents, *actions[key], strict=True):
+                chosen[copy][agent] = self._adapters[key].action(continuous, discrete)
         with blaming():
             return self._report(
-                [play.send(each) for play, each in zip(self._plays, chosen, strict=True)]
+                [play.send(each) for play, each in zip(self._episodes, chosen, strict=True)]
             )
 
-    def close(self) -> None:
-        for env in self._envs:
-            env.close()
-
-    def _keep(self, copy: int, seen: _Seen) -> _Record:
-        key = self._keys.get(seen.agent) or self._admit(seen.agent, self._envs[copy])
-        interrupted = seen.truncated and not seen.terminated
-        row = self._as[key].record(copy, seen.obs, seen.reward, seen.info, interrupted)
-        return _Record(seen.agent, row, seen.terminated or seen.truncated)
+    def _record(
+        self,
+        copy: int,
+        agent: Any,
+        obs: Any,
+        reward: float,
+        info: Any,
+        terminated: bool = False,
+        truncated: bool = False,
+    ) -> _Record:
+        key = self._keys.get(agent) or self._add_agent(agent, self.envs[copy])
+        row = self._adapters[key].record(copy, obs, reward, info, truncated and not terminated)
+        return _Record(agent, row, terminated or truncated)
 
     def _report(self, by_copy: list[list[_Record]]) -> Report:
-        deciding, ended = defaultdict[str, list[Any]](list), defaultdict[str, list[Any]](list)
-        self._asking = defaultdict(list)
+        deciding, ended = defaultdict(list), defaultdict(list)
+        self._deciding = defaultdict(list)
         for copy, records in enumerate(by_copy):
             for record in records:
                 key = self._keys[record.agent]
@@ -95,43 +92,51 @@ class PettingZooGame(ForeignGame):
                     ended[key].append(record.row)
                 else:
                     deciding[key].append(record.row)
-                    self._asking[key].append((copy, record.agent))
+                    self._deciding[key].append((copy, record.agent))
         decisions, terminals = (
-            {k: self._as[k].steps(v) for k, v in rows.items()} for rows in (deciding, ended)
+            {k: self._adapters[k].steps(v) for k, v in rows.items()} for rows in (deciding, ended)
         )
-        return Report({key: each.spec for key, each in self._as.items()}, decisions, terminals)
+        return Report(
+            {key: each.spec for key, each in self._adapters.items()}, decisions, terminals
+        )
 
-    def _admit(self, agent: Any, env: Any) -> str:
-        own = Translation(env.observation_space(agent), env.action_space(agent))
+    def _add_agent(self, agent: Any, env: Any) -> str:
+        adapter = SpaceAdapter(env.observation_space(agent), env.action_space(agent))
         name = re.sub(r"[_-]?\d+$", "", str(agent)) or "agent"
         if any(
-            key.startswith(f"{name}?") and other.spec != own.spec for key, other in self._as.items()
+            key.startswith(f"{name}?") and other.spec != adapter.spec
+            for key, other in self._adapters.items()
         ):
             name = str(agent)
         self._keys[agent] = key = f"{name}?team={len(self._keys)}"
-        self._as[key] = own
+        self._adapters[key] = adapter
         return key
 
 
-def _together(env: Any, seed: int | None, keep: _Keep) -> _Play:
+def _play_parallel(env: Any, seed: int | None, make_record: _MakeRecord) -> _Episodes:
+    """Endless episodes of an environment whose agents all act at once."""
     records: list[_Record] = []
     while True:
         obs, infos = env.reset(seed=seed)
         seed = None
-        latest = {a: keep(_Seen(a, obs[a], 0.0, infos.get(a))) for a in env.agents}
+        latest = {a: make_record(a, obs[a], 0.0, infos.get(a)) for a in env.agents}
         records += latest.values()
         while not all(record.ended for record in latest.values()) or set(env.agents) - set(latest):
             obs, rewards, terminations, truncations, infos = env.step((yield records))
-            records, present = [], set(env.agents)
+            records = []
+            present = set(env.agents)
             for agent in dict.fromkeys([*obs, *latest]):
-                reward, truncated = rewards.get(agent, 0.0), truncations.get(agent, False)
+                reward = rewards.get(agent, 0.0)
+                truncated = truncations.get(agent, False)
                 terminated = terminations.get(agent, False) or not (truncated or agent in present)
                 ended = terminated or truncated
                 if ended and agent in latest and latest[agent].ended:
                     continue  # some environments go on listing an agent after its end
                 if agent in obs:
-                    seen = _Seen(agent, obs[agent], reward, infos.get(agent), terminated, truncated)
-                    latest[agent] = keep(seen)
+                    info = infos.get(agent)
+                    latest[agent] = make_record(
+                        agent, obs[agent], reward, info, terminated, truncated
+                    )
                 elif ended:
                     row = latest[agent].row._replace(
                         reward=float(reward), interrupted=not terminated
@@ -142,16 +147,18 @@ def _together(env: Any, seed: int | None, keep: _Keep) -> _Play:
                 records.append(latest[agent])
 
 
-def _in_turns(env: Any, seed: int | None, keep: _Keep) -> _Play:
+def _play_aec(env: Any, seed: int | None, make_record: _MakeRecord) -> _Episodes:
+    """Endless episodes of an environment whose agents take turns."""
     records: list[_Record] = []
     while True:
         env.reset(seed=seed)
         seed = None
         for agent in env.agent_iter():
             obs, reward, terminated, truncated, info = env.last()
-            records.append(keep(_Seen(agent, obs, reward, info, terminated, truncated)))
+            records.append(make_record(agent, obs, reward, info, terminated, truncated))
             if terminated or truncated:
                 env.step(None)
             else:
-                actions, records = (yield records), []
+                actions = yield records
+                records = []
                 env.step(actions[agent])

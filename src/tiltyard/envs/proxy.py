@@ -16,7 +16,7 @@ def environment_for_player() -> dict[str, str]:
 
 
 def advice_for_editor() -> str:
-    """To append to a message. It leaves out the proxy's address, which may hold a password."""
+    """Text to append to a message. It omits the proxy's address, which may hold a password."""
     if not os.environ.get("http_proxy"):  # the spelling that gRPC reads
         return ""
     return (

@@ -13,7 +13,7 @@ from tiltyard.game.loading import Make
 
 
 class PythonGame:
-    """Which of the two it is shows only once `make` has run, at the first reset."""
+    """A `LocalGame` around `make`, which runs at the first reset and shows which kind it builds."""
 
     def __init__(
         self, make: Make, seed: int, num_areas: int, timeout: float, copy: int = 0
@@ -26,22 +26,23 @@ class PythonGame:
                 make, **{p.name: offered[p.name] for p in parameters if p.name in offered}
             )
             make = lambda: given()  # noqa: E731 - with no parameters, so that it gets no Academy
-        self._unbuilt: DrivenGame | None = DrivenGame(make, seed, num_areas, timeout)
-        self._game: LocalGame = self._unbuilt
-        self.driven = self._unbuilt
+        self.driven = DrivenGame(make, seed, num_areas, timeout)
+        self._game: LocalGame = self.driven
+        self._built = False
 
     def deliver(self, messages: bytes) -> None:
         self._game.deliver(messages)
 
     def reset(self) -> Report:
-        driven, self._unbuilt = self._unbuilt, None
-        if driven is None:
+        if self._built:
             return self._game.reset()
-        if not _is_base_env(made := driven.build()):
-            return driven.play_to_a_record()
+        self._built = True
+        made = self.driven.build()
+        if not _is_base_env(made):
+            return self.driven.play_to_a_record()
         from tiltyard.envs.base_env import BaseEnvGame
 
-        driven.close()
+        self.driven.close()
         self._game = BaseEnvGame(made)
         return self._game.reset()
 

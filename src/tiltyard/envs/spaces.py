@@ -1,5 +1,6 @@
 """Gymnasium's spaces as sensors and actions."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Bools, Steps
 
 Space = spaces.Space[Any]
-Path = tuple[Any, ...]  # through dicts and tuples
+_KeyPath = tuple[Any, ...]  # the keys and indices that lead to a part of a nested space
 _SMALLEST_IMAGE = 20  # that the default encoder takes; a smaller board is a vector
 _MASK = "action_mask"
 
@@ -27,8 +28,8 @@ class Row(NamedTuple):
     action_mask: Bools
 
 
-class Translation:
-    """Between one agent's spaces and a behavior."""
+class SpaceAdapter:
+    """Converts between one agent's Gymnasium spaces and a behavior's observations and actions."""
 
     def __init__(self, observation_space: Space, action_space: Space) -> None:
         self._leaves = [(p, s) for p, s in _leaves(observation_space) if p[:1] != (_MASK,)]
@@ -36,15 +37,16 @@ class Translation:
         parts = [_action_part(space) for _, space in _leaves(action_space)]
         actions = ActionSpec(sum(p.continuous for p in parts), sum((p.branches for p in parts), ()))
         self.spec = BehaviorSpec(tuple(_sensor(*leaf) for leaf in self._leaves), actions)
-        self._convert = _converter(action_space, [0, 0])
-        self._anything = np.ones(actions.choices, bool)
+        self._convert = _converter(action_space, Counter())
+        self._all_allowed = np.ones(actions.choices, bool)
         self._boxes = [isinstance(space, spaces.Box) for _, space in self._leaves]
 
     def action(self, continuous: NDArray[Any], discrete: NDArray[Any]) -> Any:
+        """One agent's action in its own space, from rows of shape [continuous] and [branches]."""
         return self._convert(continuous, discrete)
 
     def actions(self, continuous: NDArray[Any], discrete: NDArray[Any]) -> Iterable[Any]:
-        """Of many agents."""
+        """The actions of n agents, from arrays of shape [n, continuous] and [n, branches]."""
         if isinstance(self._action_space, spaces.Dict | spaces.Tuple):
             return map(self._convert, continuous, discrete)
         converted: Iterable[Any] = self._convert(continuous, discrete)
@@ -68,10 +70,11 @@ class Translation:
                 columns.append(image.transpose(2, 0, 1) if _channels_last(image.shape) else image)
         reward = reward if isinstance(reward, float) else np.asarray(reward).item()
         unmasked = not info and isinstance(obs, np.ndarray)
-        action_mask = self._anything if unmasked else self._action_mask(obs, info)
+        action_mask = self._all_allowed if unmasked else self._action_mask(obs, info)
         return Row(agent, columns, reward, interrupted, action_mask)
 
     def steps(self, records: Sequence[Row]) -> Steps:
+        """The rows of n agents, stacked into columns."""
         agent, obs, reward, interrupted, action_mask = zip(*records, strict=True)
         columns = tuple(map(np.array, zip(*obs, strict=True)))
         steps = Steps.plain(
@@ -84,32 +87,32 @@ class Translation:
         return steps._replace(action_mask=np.array(action_mask))
 
     def _action_mask(self, obs: Any, info: Any) -> Bools:
-        """By PettingZoo's convention, in the observation or in the info."""
-        for holder in (obs, info):
-            if isinstance(holder, Mapping) and _MASK in holder:
-                return _mask(self._action_space, holder[_MASK])
-        for holder in (obs, info):
-            nested = _nested_mask(holder)
+        """The mask in the observation or in the info, where PettingZoo's convention puts it."""
+        for container in (obs, info):
+            if isinstance(container, Mapping) and _MASK in container:
+                return _mask(self._action_space, container[_MASK])
+        for container in (obs, info):
+            nested = _nested_mask(container)
             if nested is not None:
                 return _mask(self._action_space, nested)
-        return self._anything
+        return self._all_allowed
 
 
-def _nested_mask(holder: Any) -> Any:
+def _nested_mask(container: Any) -> Any:
     """The `action_mask` at any depth, or None. Several are those of the action's parts."""
-    if isinstance(holder, tuple):
-        holder = dict(enumerate(holder))
-    if not isinstance(holder, Mapping):
+    if isinstance(container, tuple):
+        container = dict(enumerate(container))
+    if not isinstance(container, Mapping):
         return None
-    if _MASK in holder:
-        return holder[_MASK]
-    masks = {key: _nested_mask(value) for key, value in holder.items()}
+    if _MASK in container:
+        return container[_MASK]
+    masks = {key: _nested_mask(value) for key, value in container.items()}
     found = {key: mask for key, mask in masks.items() if mask is not None}
     return found if len(found) > 1 else next(iter(found.values()), None)
 
 
 def _mask(space: Any, given: Any) -> Bools:
-    """From the form that the space's `sample` takes, or from all its choices side by side."""
+    """A mask of shape [choices], from a flat one or from the form that `space.sample` takes."""
     choices = sum(_action_part(leaf).choices for _, leaf in _leaves(space))
     if given is None or not choices:
         return np.ones(choices, bool)
@@ -159,9 +162,9 @@ def _parts(space: Any) -> dict[Any, Space]:
     return {}
 
 
-def _leaves(space: Space, path: Path = ()) -> Iterator[tuple[Path, Space]]:
+def _leaves(space: Space, path: _KeyPath = ()) -> Iterator[tuple[_KeyPath, Space]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+        for key, part in _parts(space).items():
             yield from _leaves(part, (*path, key))
     else:
         yield path, space
@@ -171,7 +174,7 @@ def _channels_last(shape: tuple[int, ...]) -> bool:
     return shape[2] <= shape[0]
 
 
-def _sensor(path: Path, space: Space) -> ObservationSpec:
+def _sensor(path: _KeyPath, space: Space) -> ObservationSpec:
     name = ".".join(map(str, path)) or "obs_0"
     if not isinstance(
         space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
@@ -205,10 +208,11 @@ def _action_part(space: Space) -> ActionSpec:
     )
 
 
-def _converter(space: Any, used: list[int]) -> Callable[[NDArray[Any], NDArray[Any]], Any]:
-    """From one agent's continuous and discrete rows, or unless the space has parts from many's.
+def _converter(space: Any, used: Counter[str]) -> Callable[[NDArray[Any], NDArray[Any]], Any]:
+    """A function from continuous and discrete columns to an action of this space.
 
-    `used` counts the columns dealt so far.
+    It takes one agent's rows. Unless the space is a Dict or a Tuple, it also takes those of many
+    agents. `used` counts the columns that earlier parts of the space have taken.
     """
     if isinstance(space, spaces.Dict):
         by_key = {key: _converter(part, used) for key, part in space.items()}
@@ -216,8 +220,8 @@ def _converter(space: Any, used: list[int]) -> Callable[[NDArray[Any], NDArray[A
     if isinstance(space, spaces.Tuple):
         parts = [_converter(part, used) for part in space]
         return lambda c, d: tuple(convert(c, d) for convert in parts)
-    own, kind = _action_part(space), int(not isinstance(space, spaces.Box))
-    span = slice(used[kind], used[kind] + own.columns)
+    kind = "continuous" if isinstance(space, spaces.Box) else "discrete"
+    span = slice(used[kind], used[kind] + _action_part(space).columns)
     used[kind] = span.stop
     if isinstance(space, spaces.Discrete):
         return lambda c, d: (d[..., span.start] + space.start).tolist()

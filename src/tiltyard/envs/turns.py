@@ -9,7 +9,7 @@ from tiltyard.envs.clock import Clock
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_S = 2.0
+_MAX_WAIT_S = 2.0
 
 
 class InTurns:
@@ -20,22 +20,27 @@ class InTurns:
     """
 
     def __init__(self, games: Games) -> None:
-        self._games, self.count = games, games.count
+        self._games = games
+        self.count = games.count
         self._due, self._next = range(0, self.count, 2), range(1, self.count, 2)
         self._held: dict[int, Report] = {}
         self._carried: dict[int, Report] = {}  # without records, and to be passed on with the next
-        self._unheard, self._late = set(range(self.count)), set[int]()
-        self._clock, self._warned = Clock(), False
+        self._starting = set(range(self.count))
+        self._late: set[int] = set()
+        self._clock = Clock()
+        self._warned = False
         self._waiting_since: float | None = None
 
     def receive(self) -> list[Report]:
         if self._missing or not self._held:
             for report in self._games.receive():
                 self._hold(report)
-        if (missing := self._missing) and not self._give_up_on(missing):
+        missing = self._missing
+        if missing and not self._give_up_on(missing):
             return []
         reports = [self._held.pop(game) for game in self._due if game in self._held]
-        self._due, self._next, self._waiting_since = self._next, self._due, None
+        self._due, self._next = self._next, self._due
+        self._waiting_since = None
         return reports
 
     def send(self, game: int, actions: Mapping[str, Actions]) -> None:
@@ -57,27 +62,28 @@ class InTurns:
             report.stats = [*earlier.stats, *report.stats]
         if report.decisions or report.terminals:
             self._held[report.game] = report
-            self._unheard.discard(report.game)
+            self._starting.discard(report.game)
             self._late.discard(report.game)
-        else:  # a sign of life, which comes by the clock
+        else:  # an empty report depends on timing, so it must not use up the game's turn
             self._carried[report.game] = report
             self._games.send(report.game, {})
 
     def _give_up_on(self, missing: list[int]) -> bool:
         self._clock.tick()
-        if not self._held or self._unheard.intersection(missing):  # starting takes what it takes
+        if not self._held or self._starting.intersection(missing):  # a start may be slow
             self._waiting_since = None
             return False
         if self._waiting_since is None:
             self._waiting_since = self._clock.now
-        if self._clock.now - self._waiting_since < _PATIENCE_S:
+        if self._clock.now - self._waiting_since < _MAX_WAIT_S:
             return False
         if not self._warned:
             self._warned = True
             log.warning(
                 "Game %d kept the others waiting for %g s, so they go on without it for now. "
                 "This seed may not give the same model again.",
-                *(missing[0], _PATIENCE_S),
+                missing[0],
+                _MAX_WAIT_S,
             )
         self._late.update(missing)
         return True

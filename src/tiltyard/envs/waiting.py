@@ -18,7 +18,7 @@ Events = list[tuple[selectors.SelectorKey, int]]
 
 
 def ready_pipes(pipes: Sequence[Any], timeout: float) -> list[Any]:
-    """Those that can be read, as soon as there is one. It is empty once the time is up."""
+    """The pipes that can be read, as soon as there is one. It is empty after `timeout` seconds."""
     return _wait_in_batches(connection.wait, pipes, _PIPES_AT_ONCE, timeout)
 
 

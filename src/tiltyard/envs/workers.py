@@ -3,6 +3,7 @@
 import contextlib
 import faulthandler
 import logging
+import math
 import multiprocessing
 import signal
 import time
@@ -21,43 +22,54 @@ from tiltyard.core.errors import GameError, TiltyardError
 from tiltyard.core.games import GameQuit
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Actions, Report, Sampler
+from tiltyard.envs import schemes
 from tiltyard.envs.clock import TICK_S, Clock
-from tiltyard.envs.local import CommandQueue, obey
-from tiltyard.envs.named import is_foreign, open_game
-from tiltyard.envs.process_guard import ProcessGuard, kill_family
+from tiltyard.envs.commands import CommandQueue
+from tiltyard.envs.local import execute
+from tiltyard.envs.process_guard import ProcessGuard, kill_process_tree
 from tiltyard.envs.restarts import RestartBudget
+from tiltyard.envs.schemes.base import PythonScheme
 from tiltyard.envs.waiting import ready_pipes
 from tiltyard.wire.channels import SideChannel
 
 _EXIT_S = 5.0
-_GUARD = " If a script calls tiltyard.train, it must do so under `if __name__ == '__main__':`."
+_MAIN_ADVICE = (
+    " If a script calls tiltyard.train, it must do so under `if __name__ == '__main__':`."
+)
 
 
 @dataclass
 class _Worker:
+    """The subprocess that runs one game."""
+
     process: BaseProcess
     handle: psutil.Process
     pipe: Any
-    has_played: bool  # in this life or an earlier one
-    asked_at: float | None = None  # when it was given the command that it is working on
+    has_played: bool  # this process, or the one that it replaces
+    deadline: float = math.inf  # for its report, while it is working on a command
     specs: dict[str, BehaviorSpec] = field(default_factory=dict)
 
-    def end(self, grace: float) -> None:
+    def stop(self, grace: float) -> None:
         self.pipe.close()
         self.process.join(grace)
-        kill_family(self.handle)
+        kill_process_tree(self.handle)
         self.process.join()
 
 
 class Workers:
+    """`Games` for a Python game, with one subprocess for each copy. `name` is `--env`."""
+
     def __init__(
         self, name: str, env: EnvSettings, side_channels: Sequence[SideChannel], first: int = 0
     ) -> None:
-        self._name, self._env, self._first = name, env, first
-        self.count = 1 if is_foreign(name) else env.num_envs
+        self._scheme = schemes.parse(name)
+        self._env = env
+        self._first = first
+        self.count = 1 if self._scheme.vectorized else env.num_envs
         self._commands = CommandQueue(self.count, side_channels, first)
         self._budgets = [RestartBudget(env) for _ in range(self.count)]
-        self._clock, self._guard = Clock(), ProcessGuard()
+        self._clock = Clock()
+        self._guard = ProcessGuard()
         self._workers = [self._launch(game, has_played=False) for game in range(self.count)]
         self._started = False
 
@@ -66,24 +78,23 @@ class Workers:
             self._started = True
             for game in range(self.count):
                 self.send(game, {})
-        asked = [
-            (game, w, w.asked_at) for game, w in enumerate(self._workers) if w.asked_at is not None
-        ]
-        ready, reports = ready_pipes([worker.pipe for _, worker, _ in asked], TICK_S), []
+        busy = [worker.pipe for worker in self._workers if worker.deadline < math.inf]
+        ready = ready_pipes(busy, TICK_S)
         self._clock.tick()
-        for game, worker, asked_at in asked:
+        reports = []
+        for game, worker in enumerate(self._workers):
             if worker.pipe in ready:
                 reports += self._read(game, worker)
-            elif self._clock.now - asked_at > (seconds := self._env.timeout_wait):
+            elif self._clock.now > worker.deadline:
                 advice = "If it is only slow, raise --timeout-wait."
-                self._fail(game, f"sent nothing for {seconds} s. {advice}")
+                self._fail(game, f"sent nothing for {self._env.timeout_wait} s. {advice}")
         return reports
 
     def send(self, game: int, actions: Mapping[str, Actions]) -> None:
         worker = self._workers[game]
         with contextlib.suppress(OSError):  # it has ended, and the next `receive` says why
             worker.pipe.send(self._commands.command(game, actions))
-        worker.asked_at = self._clock.now
+        worker.deadline = self._clock.now + self._env.timeout_wait
 
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
         self._commands.configure(parameters, reset)
@@ -93,27 +104,26 @@ class Workers:
             worker.pipe.close()
         deadline = time.monotonic() + _EXIT_S
         for worker in self._workers:
-            worker.end(max(deadline - time.monotonic(), 0))
+            worker.stop(max(deadline - time.monotonic(), 0))
         self._guard.close()
 
     def _launch(self, game: int, has_played: bool) -> _Worker:
         context = multiprocessing.get_context("spawn")  # a process with JAX in it must not fork
         ours, theirs = context.Pipe()
         process = context.Process(
-            target=_work, args=(theirs, self._name, self._env, self._first + game), daemon=True
+            target=_work, args=(theirs, self._scheme, self._env, self._first + game), daemon=True
         )
         process.start()
         theirs.close()
-        handle = psutil.Process(process.pid)
-        self._guard.watch(handle.pid)
-        return _Worker(process, handle, ours, has_played)
+        assert process.pid
+        return _Worker(process, self._guard.watch(process.pid), ours, has_played)
 
     def _read(self, game: int, worker: _Worker) -> list[Report]:
         try:
             message = worker.pipe.recv()
         except (EOFError, OSError):
             worker.process.join(1)
-            advice = _GUARD * (not worker.has_played)
+            advice = "" if worker.has_played else _MAIN_ADVICE
             self._fail(game, f"ended with status {worker.process.exitcode}.{advice}")
             return []
         if isinstance(message, logging.LogRecord):  # its report follows
@@ -127,38 +137,41 @@ class Workers:
         report: Report = message
         worker.specs |= report.specs
         worker.has_played |= bool(report.decisions) and not report.after_reset
-        report.game, report.specs, worker.asked_at = game, worker.specs, None
+        worker.deadline = math.inf
+        report.game = game
+        report.specs = worker.specs
         return [self._commands.route(report)]
 
     def _fail(self, game: int, problem: str, details: str = "") -> None:
         """Restart a game that has worked before. Any other would only fail again."""
-        worker, problem = self._workers[game], f"Game {self._first + game} {problem}"
-        worker.end(0)
+        worker = self._workers[game]
+        problem = f"Game {self._first + game} {problem}"
+        worker.stop(0)
         if not worker.has_played:
             raise GameError(problem)
         self._budgets[game].restart_or_raise(problem, details)
         self._workers[game] = self._launch(game, has_played=True)
-        self._commands.start_over(game)
+        self._commands.restart(game)
         self.send(game, {})
 
 
-def _work(pipe: Any, name: str, env: EnvSettings, copy: int) -> None:
-    """Ends when the pipe closes, which it also does if the trainer is killed."""
+def _work(pipe: Any, scheme: PythonScheme, env: EnvSettings, copy: int) -> None:
+    """The subprocess's loop. It ends when the pipe closes, as it does if the trainer is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the trainer, which saves first
     with contextlib.suppress(RuntimeError):  # there is no stderr to tell of a crash
         faulthandler.enable()
-    told: set[str] = set()
+    sent: set[str] = set()  # each behavior's spec is sent only once
     warnings = SimpleQueue[logging.LogRecord]()  # of the runtime, for the trainer to show
     logger = logging.getLogger("tiltyard")
     logger.addHandler(QueueHandler(warnings))
     logger.propagate = False
     with contextlib.suppress(EOFError, OSError):
         try:
-            with contextlib.closing(open_game(name, env, copy)) as game:
+            with contextlib.closing(scheme.open_game(env, (env.seed + copy) % 2**31, copy)) as game:
                 while True:
-                    report = obey(game, pipe.recv())
-                    report.specs = {k: spec for k, spec in report.specs.items() if k not in told}
-                    told.update(report.specs)
+                    report = execute(game, pipe.recv())
+                    report.specs = {k: spec for k, spec in report.specs.items() if k not in sent}
+                    sent.update(report.specs)
                     while not warnings.empty():
                         pipe.send(warnings.get())
                     pipe.send(report)

@@ -1,5 +1,6 @@
 """One game that is being watched: its pictures, and its agents' heuristics."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,13 +12,13 @@ from numpy.typing import NDArray
 from tiltyard.config.run import RunOptions
 from tiltyard.core import user_code
 from tiltyard.core.errors import GameError
-from tiltyard.core.games import Games
+from tiltyard.core.games import Games, LocalGame
 from tiltyard.core.steps import Report
-from tiltyard.envs import sources
+from tiltyard.envs import schemes, sources
 from tiltyard.envs.foreign import ForeignGame
 from tiltyard.envs.local import LocalGames
-from tiltyard.envs.named import open_game
 from tiltyard.envs.python import PythonGame
+from tiltyard.envs.schemes.base import PythonScheme
 from tiltyard.game import Academy
 
 Picture = NDArray[np.uint8]  # [height, width, 3]
@@ -34,23 +35,29 @@ NOTHING_TO_SHOW = (
     "This game draws nothing. Let its `make` return an object with a method `draw()`, which gives "
     "an RGB array or a pygame Surface, or draws in a pygame window of its own."
 )
-_USUAL_RATE, _SMALLEST_SIDE = 20, 256
+_USUAL_RATE = 20  # steps a second
+_SMALLEST_SIDE = 256  # pixels
 
 
 class Stage:
-    """`on_step` is called for each step of the game, even those in which no agent decides."""
+    """Opens one copy of a game for a person to watch.
+
+    `on_step` is called for each step of the game, even those in which no agent decides.
+    """
 
     def __init__(self, options: RunOptions, logs: Path, on_step: Callable[[], None] | None) -> None:
         env = options.env_settings.model_copy(update={"num_envs": 1})
-        self._game: object = None
+        scheme = schemes.parse(env.env_path)
+        self._game: LocalGame | None = None
         self.games: Games
-        if env.env_path and sources.is_python(env.env_path):
-            self._game = game = open_game(sources.in_full(env.env_path), env, drawn=bool(on_step))
-            self.games = LocalGames(game)
+        if isinstance(scheme, PythonScheme):
+            self._game = scheme.open_game(env, env.seed % 2**31, render=bool(on_step))
+            self.games = LocalGames(self._game)
         else:
             options = options.model_copy(update={"env_settings": env})
             self.games = sources.open_games(options, None, logs)
-        self._on_step, self._hooked = on_step, False
+        self._on_step = on_step
+        self._hooked = False
         self._camera: NDArray[Any] | None = None
 
     @property
@@ -59,6 +66,7 @@ class Stage:
 
     @property
     def academy(self) -> Academy | None:
+        """The Academy of a Python game, while it runs."""
         academy = self._game.driven.academy if isinstance(self._game, PythonGame) else None
         return academy if academy and academy.running else None
 
@@ -66,10 +74,11 @@ class Stage:
     def rate(self) -> float:
         """Steps a second."""
         if isinstance(self._game, ForeignGame):
-            return float(self._game.shown.metadata.get("render_fps") or _USUAL_RATE)
+            return float(self._game.envs[0].metadata.get("render_fps") or _USUAL_RATE)
         return _USUAL_RATE
 
     def see(self, reports: Sequence[Report]) -> None:
+        """Keep the latest camera observation, and call `on_step` if the Academy does not."""
         for report in reports:
             obs = (column for steps in report.decisions.values() for column in steps.obs)
             cameras = (c[0] for c in obs if c.ndim == 4 and c.shape[1] in (1, 3))
@@ -95,18 +104,19 @@ class Stage:
 
     def _drawn(self) -> Any:
         if isinstance(self._game, ForeignGame):
-            return self._game.shown.render()
+            return self._game.envs[0].render()
         made = self._game.driven.made if isinstance(self._game, PythonGame) else None
         first: Any = made[0] if isinstance(made, list | tuple) and made else made
         return first.draw() if hasattr(first, "draw") else None
 
 
 def _as_picture(pixels: NDArray[Any]) -> Picture:
-    given, pixels = pixels.shape, np.atleast_3d(pixels)
+    given = pixels.shape
+    pixels = np.atleast_3d(pixels)
     if len(given) not in (2, 3) or not pixels.size or pixels.shape[2] not in (1, 3, 4):
         raise GameError(f"The game drew an array of shape {given}, and not (height, width, 3).")
     if pixels.dtype.kind == "f" and pixels.max() <= 1:
         pixels = 255 * pixels
     pixels = np.broadcast_to(pixels[..., :3], (*given[:2], 3)).clip(0, 255).astype(np.uint8)
-    zoom = -(-_SMALLEST_SIDE // max(given[:2]))
+    zoom = math.ceil(_SMALLEST_SIDE / max(given[:2]))
     return pixels.repeat(zoom, 0).repeat(zoom, 1)

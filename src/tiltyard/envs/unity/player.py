@@ -7,15 +7,16 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import psutil
-
 from tiltyard.core.errors import GameError
 from tiltyard.envs import proxy
-from tiltyard.envs.process_guard import ProcessGuard, kill_family
+from tiltyard.envs.legacy import is_old_build as is_old_build
+from tiltyard.envs.process_guard import ProcessGuard
+from tiltyard.envs.processes import ChildProcess, read_tail
 
 _SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
 _FILE_MANAGERS_FILES = ("thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r")
-_TAIL_BYTES, _TAIL_LINES = 4096, 10
+_TAIL_BYTES = 4096
+_TAIL_LINES = 10
 
 
 def find_player(name: str, platform: str = sys.platform) -> Path | None:
@@ -46,21 +47,8 @@ def _listed(folder: Path, pattern: str) -> list[Path]:
     return sorted(path for path in folder.glob(pattern) if not is_hidden(path.name))
 
 
-def is_old_build(executable: Path) -> bool | None:
-    """Whether it speaks API-2 or API-4. None if it is not laid out as a build, like a script."""
-    folders = [
-        executable.with_name(f"{executable.stem}_Data"),
-        executable.parent.parent / "Resources/Data",
-    ]
-    if not (data := next((folder for folder in folders if folder.is_dir()), None)):
-        return None
-    code = data / "Managed/Assembly-CSharp.dll"
-    strings = code.read_bytes() if code.is_file() else b""
-    return any(version.encode("utf-16-le") in strings for version in ("API-2", "API-4"))
-
-
-class Player:
-    """A running player process."""
+class Player(ChildProcess):
+    """A running player. Each of `port_flags` is followed by the port on its command line."""
 
     def __init__(
         self,
@@ -74,56 +62,43 @@ class Player:
         show_output: bool,
         guard: ProcessGuard,
     ) -> None:
-        command = [str(executable), *([] if graphics else ["-nographics", "-batchmode"])]
-        command += [word for flag in port_flags for word in (flag, str(port))]
-        self._log_file = None
-        if log_file and "-logfile" not in map(str.lower, arguments):
-            log_file.parent.mkdir(parents=True, exist_ok=True)
-            self._log_file = log_file
-            command += ["-logFile", str(log_file.absolute())]
-        # A player that cannot even start, for want of a library, says so only on stderr.
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `end`
+        command = [str(executable)]
+        if not graphics:
+            command += ["-nographics", "-batchmode"]
+        for flag in port_flags:
+            command += [flag, str(port)]
+        self._log_file = None if "-logfile" in map(str.lower, arguments) else log_file
+        if self._log_file:
+            self._log_file.parent.mkdir(parents=True, exist_ok=True)
+            command += ["-logFile", str(self._log_file.absolute())]
+        # A player that cannot even start, because a library is missing, says so only on stderr.
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `stop`
         try:
-            self._process = subprocess.Popen(
+            super().__init__(
                 [*command, *arguments],
+                guard,
                 env=proxy.environment_for_player(),
-                stdin=subprocess.DEVNULL,
                 stdout=None if show_output else subprocess.DEVNULL,
                 stderr=None if show_output else self._errors,
-                # Out of Ctrl-C's reach, so that the trainer can save first and then dismiss it.
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         except OSError as error:
             self._errors.close()
             denied = isinstance(error, PermissionError) and os.name == "posix"
             fix = "Allow it to run with chmod +x." if denied else "Was it built for this system?"
             raise GameError(f"Cannot start {executable}: {error.strerror}. {fix}") from error
-        guard.watch(self._process.pid)
-        self._handle = psutil.Process(self._process.pid)
 
-    @property
-    def exit_status(self) -> int | None:
-        return self._process.poll()
-
-    def last_words(self) -> str:
-        """The end of what it wrote, to append to a message."""
-        self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-        text = _quote("Its error output", self._errors.read())
+    def output_tail(self) -> str:
+        """The last lines of its error output and of its log, to append to a message."""
+        text = _quote("Its error output", read_tail(self._errors, _TAIL_BYTES))
         if self._log_file and self._log_file.is_file():
-            with self._log_file.open("rb") as file:
-                file.seek(max(self._log_file.stat().st_size - _TAIL_BYTES, 0))
-                text += _quote(f"Its log, {self._log_file},", file.read())
+            text += _quote(f"Its log, {self._log_file},", read_tail(self._log_file, _TAIL_BYTES))
         return text
 
-    def end(self) -> None:
-        """Kill whatever is left of it, and of all that it started."""
-        if not self._errors.closed:
-            kill_family(self._handle)
-            self._process.wait()
+    def stop(self, grace: float = 0) -> None:
+        super().stop(grace)
         self._errors.close()
 
 
-def _quote(title: str, data: bytes) -> str:
-    lines = data.decode(errors="replace").strip().splitlines()[-_TAIL_LINES:]
+def _quote(title: str, text: str) -> str:
+    lines = text.splitlines()[-_TAIL_LINES:]
     return "\n  ".join([f"\n{title} ends:", *lines]) if lines else ""

@@ -9,24 +9,26 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tiltyard.core.errors import GameError, PortInUseError
-from tiltyard.envs import waiting
+from tiltyard.envs import legacy, waiting
 from tiltyard.wire import http2
-from tiltyard.wire.legacy import api2
 
 log = logging.getLogger(__name__)
 
 _LOOPBACK = ("127.0.0.1", "::1")  # games dial `localhost`, which can be either
-_TEND_S = 0.25
-_MOST_UNSENT = 2**24  # bytes, for a client that sends and never reads
-_MOST_STRANGERS, _MOST_OF_A_STRANGER = 32, 2**20  # on a port; bytes, while a game plays there
+_BACKGROUND_POLL_S = 0.25
+_MAX_UNSENT = 2**24  # bytes, for a client that sends and never reads
+_MAX_OTHER_CLIENTS = 32  # on one port, besides the game
+_MAX_OTHER_BYTES = 2**20  # from one of those, while a game plays there
 
 
 @dataclass(eq=False)
 class Client:
+    """One accepted connection."""
+
     port: int
     socket: socket.socket
-    protocol: http2.Connection | api2.Connection = field(default_factory=http2.Connection)
-    heard: bool = False  # its first byte, which tells the protocol; nothing is sent before it
+    transport: legacy.Transport = field(default_factory=http2.Connection)
+    has_sent: bool = False  # its first byte, which selects the transport; nothing is sent before
     open: bool = True
     blocked: bool = False  # its output waits for room in the socket
     playing: bool = False  # it has been taken for the port's game
@@ -43,18 +45,22 @@ class Call(NamedTuple):
 
 
 class Server:
-    """Listens on any number of ports."""
+    """Listens on any number of ports: at `host`, or without one on loopback."""
 
     def __init__(self, host: str | None) -> None:
         self._host = host and host.strip("[]")
         self._selector = waiting.Selector()
         self._buffer = memoryview(bytearray(2**18))
         self._calls: list[Call] = []
-        self._lock, self._closed = threading.Lock(), threading.Event()
-        self._tender = threading.Thread(target=self._tend, name="tiltyard-server", daemon=True)
-        self._tender.start()
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._thread = threading.Thread(
+            target=self._keep_alive, name="tiltyard-server", daemon=True
+        )
+        self._thread.start()
 
     def listen(self, port: int) -> None:
+        """Add a port. Raises `PortInUseError` if another program has it."""
         for name in [self._host] if self._host else _LOOPBACK:
             ipv6 = ":" in name
             try:
@@ -83,13 +89,15 @@ class Server:
         """The calls that have arrived. It may return none before the time is up."""
         with self._lock:
             self._serve(0 if self._calls else timeout)
-            calls, self._calls = self._calls, []
+            calls = self._calls
+            self._calls = []
         return calls
 
     def answer(self, call: Call, reply: bytes) -> None:
+        """Send the reply to a call, unless its client has gone."""
         with self._lock:
             if call.client.open:
-                call.client.protocol.reply(call.stream, reply)
+                call.client.transport.reply(call.stream, reply)
                 self._write(call.client)
 
     def hang_up(self, port: int) -> None:
@@ -101,15 +109,15 @@ class Server:
 
     def close(self) -> None:
         self._closed.set()
-        self._tender.join()
+        self._thread.join()
         for key in list(self._selector.get_map().values()):
             assert isinstance(key.fileobj, socket.socket)
             key.fileobj.close()
         self._selector.close()
 
-    def _tend(self) -> None:
+    def _keep_alive(self) -> None:
         """Accept connections and answer pings while the training thread is busy learning."""
-        while not self._closed.wait(_TEND_S):
+        while not self._closed.wait(_BACKGROUND_POLL_S):
             if self._lock.acquire(blocking=False):
                 try:
                     if self._selector.get_map():
@@ -119,13 +127,14 @@ class Server:
 
     def _serve(self, timeout: float) -> None:
         for key, events in self._selector.select(timeout):
-            if isinstance(client := key.data, Client):
+            client = key.data
+            if isinstance(client, Client):
                 if client.open and events & selectors.EVENT_READ:
                     self._read(client)
             else:
                 assert isinstance(key.fileobj, socket.socket)
                 client = self._accept(key.fileobj, key.data)
-            if client and client.open and client.heard and client.protocol.output:
+            if client and client.open and client.has_sent and client.transport.output:
                 self._write(client)
 
     def _accept(self, listener: socket.socket, port: int) -> Client | None:
@@ -135,7 +144,8 @@ class Server:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         except OSError:  # it has already gone again
             return None
-        for oldest in [each for each in self._clients(port) if not each.playing][:-_MOST_STRANGERS]:
+        others = [each for each in self._clients(port) if not each.playing]
+        for oldest in others[:-_MAX_OTHER_CLIENTS]:
             self._drop(oldest)
         client = Client(port, connection)
         self._selector.register(connection, selectors.EVENT_READ, client)
@@ -143,14 +153,15 @@ class Server:
 
     def _read(self, client: Client) -> None:
         try:
-            if not (size := client.socket.recv_into(self._buffer)):
+            size = client.socket.recv_into(self._buffer)
+            if not size:
                 raise ConnectionResetError("closed by the client")
-            if not client.heard and self._buffer[:1] == api2.OPENING:
-                client.protocol = api2.Connection()
-            client.heard = True
+            if not client.has_sent:
+                client.transport = legacy.old_transport(bytes(self._buffer[:1])) or client.transport
+            client.has_sent = True
             if not client.playing:
-                self._ration(client, size)
-            for stream, request in client.protocol.receive(self._buffer[:size]):
+                self._limit_input(client, size)
+            for stream, request in client.transport.receive(self._buffer[:size]):
                 self._calls.append(Call(client, stream, request))
         except BlockingIOError:
             pass
@@ -161,10 +172,10 @@ class Server:
                 client.fault = f"what cannot be accepted ({error})"
             self._drop(client)
 
-    def _ration(self, client: Client, size: int) -> None:
+    def _limit_input(self, client: Client, size: int) -> None:
         client.received += size
-        others = self._clients(client.port) if client.received > _MOST_OF_A_STRANGER else []
-        if any(other.playing for other in others):
+        too_much = client.received > _MAX_OTHER_BYTES
+        if too_much and any(other.playing for other in self._clients(client.port)):
             raise http2.ProtocolError("it is not the game, and keeps sending")
 
     def _clients(self, port: int) -> list[Client]:
@@ -173,7 +184,7 @@ class Server:
         return [each for each in known if isinstance(each, Client) and each.port == port]
 
     def _write(self, client: Client) -> None:
-        output = client.protocol.output
+        output = client.transport.output
         try:
             del output[: client.socket.send(output)]
         except BlockingIOError:
@@ -181,7 +192,7 @@ class Server:
         except OSError:
             self._drop(client)
             return
-        if len(output) > _MOST_UNSENT:
+        if len(output) > _MAX_UNSENT:
             self._drop(client)
         elif client.blocked != bool(output):
             client.blocked = bool(output)

@@ -13,7 +13,7 @@ _ENTRY_START = b'{"op_code"'
 
 
 def open_journal(path: Path) -> JournalStorage:
-    """Clears up what a kill may have left. The caller must hold the sweep's lock."""
+    """Open it, repairing what a kill may have left. The caller must hold the sweep's lock."""
     Path(f"{path}.lock").unlink(missing_ok=True)
     if path.exists():
         _drop_torn_entries(path)
@@ -23,7 +23,8 @@ def open_journal(path: Path) -> JournalStorage:
 def _drop_torn_entries(path: Path) -> None:
     """A torn entry is the last, or else a later one was appended to the same line."""
     stored = path.read_bytes()
-    lines, whole = stored.splitlines(), []
+    lines = stored.splitlines()
+    whole = []
     for number, line in enumerate(lines, 1):
         entry = line[max(line.rfind(_ENTRY_START), 0) :]
         if _is_whole(entry):

@@ -7,67 +7,82 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from tiltyard.cluster.file_bundle import FileBundle, renamed
-from tiltyard.cluster.ray_cluster import Fetch
+from tiltyard.cluster.ray_cluster import Download
 from tiltyard.core import files
 from tiltyard.envs.process_guard import ProcessGuard
-from tiltyard.tools.sweep.trial import TrialRun, log_of
+from tiltyard.tools.sweep.trial import GRACE_S, TrialRun, log_of
 
-_LEFT_BEHIND = (files.PARTIAL, ".lock", "_replay_buffer.npz")
-
-
-class Request(NamedTuple):
-    earlier: dict[str, bytes]  # in the first: the files to resume from
-    end: bool
+_NOT_COPIED = (files.PARTIAL, ".lock", "_replay_buffer.npz")
 
 
-class News(NamedTuple):
-    """Names start in the sweep's folder."""
+class TrialRequest(NamedTuple):
+    """Asks for the changes in the trial's folder."""
 
-    status: int | None
+    files: dict[str, bytes]  # to resume from, in the first request
+    stop: bool
+
+
+class TrialUpdate(NamedTuple):
+    """The changes since the last request. File names are relative to the sweep's folder."""
+
+    exit_status: int | None
     written: dict[str, bytes]
     removed: list[str]
 
 
 class TrialJob:
+    """A `Job` that runs one trial in a temporary folder."""
+
     def __init__(
-        self, name: str, tree: Any, slot: int, bundle: FileBundle, fetch: Fetch, at_home: bool
+        self,
+        name: str,
+        tree: Any,
+        slot: int,
+        bundle: FileBundle,
+        download: Download,
+        is_local: bool,
     ) -> None:
-        self._belongings = stack = ExitStack()
-        self._tree, self._slot = renamed(tree, bundle.unpack(fetch, at_home, stack)), slot
+        self._resources = stack = ExitStack()
+        self._tree = renamed(tree, bundle.unpack(download, is_local, stack))
+        self._slot = slot
         scratch = TemporaryDirectory(prefix="tiltyard-", ignore_cleanup_errors=True)
         self._folder = Path(stack.enter_context(scratch), name)
         self._run: TrialRun | None = None
-        self._told: dict[str, tuple[int, int]] = {}
-        self._ending = False
+        self._sent: dict[str, tuple[int, int]] = {}  # by file: its size and time
+        self._stopping = False
 
-    def work(self, request: Request, _: Mapping[int, bytes]) -> News:
+    def work(self, request: TrialRequest, _: Mapping[int, bytes]) -> TrialUpdate:
         if not self._run:
-            for name, data in request.earlier.items():
+            for name, data in request.files.items():
                 files.write(self._folder.parent / name, data)
-                self._told[name] = 0, 0
-            guard = self._belongings.enter_context(closing(ProcessGuard()))
+                self._sent[name] = 0, 0
+            guard = self._resources.enter_context(closing(ProcessGuard()))
             self._run = TrialRun(self._folder, self._tree, self._slot, guard)
-            self._belongings.callback(self._run.end)
-            self._belongings.callback(self._run.ask_to_end)
-        if request.end and not self._ending:
-            self._ending = True
-            self._run.ask_to_end()
-        status, told, written = self._run.status, self._told, {}  # first, so that no file is missed
-        self._told = {}
-        for name, path in contents(self._folder):
+            self._resources.callback(self._run.stop, GRACE_S)
+            self._resources.callback(self._run.request_stop)
+        if request.stop and not self._stopping:
+            self._stopping = True
+            self._run.request_stop()
+        status = self._run.exit_status  # first, so that no file is missed
+        written = {}
+        before = self._sent
+        self._sent = {}
+        for name, path in trial_files(self._folder):
             with suppress(FileNotFoundError):  # rotated away this moment
-                mark = (stat := path.stat()).st_size, stat.st_mtime_ns
-                if mark != told.get(name):
+                stat = path.stat()
+                version = stat.st_size, stat.st_mtime_ns
+                if version != before.get(name):
                     written[name] = path.read_bytes()
-                self._told[name] = mark
-        return News(status, written, sorted(told.keys() - self._told.keys()))
+                self._sent[name] = version
+        return TrialUpdate(status, written, sorted(before.keys() - self._sent.keys()))
 
     def close(self) -> None:
-        self._belongings.close()
+        self._resources.close()
 
 
-def contents(folder: Path) -> Iterator[tuple[str, Path]]:
+def trial_files(folder: Path) -> Iterator[tuple[str, Path]]:
+    """The trial's files that are copied between nodes, with their names in the sweep's folder."""
     log = log_of(folder)
     for path in [*sorted(folder.rglob("*")), log, log.with_suffix(".yaml")]:
-        if path.is_file() and not path.name.endswith(_LEFT_BEHIND):
+        if path.is_file() and not path.name.endswith(_NOT_COPIED):
             yield path.relative_to(folder.parent).as_posix(), path

@@ -16,7 +16,7 @@ Tree = dict[str, Any]
 
 
 class Space:
-    """Making one checks each end of each range, so that a mistake shows before any trial."""
+    """The search space. Each end of each range is checked, so a mistake shows before any trial."""
 
     def __init__(self, options: RunOptions, ranges: Mapping[str, Range]) -> None:
         self._base = options.model_dump(mode="json", exclude={"sweep"})
@@ -25,10 +25,12 @@ class Space:
         for key in ("run_id", "results_dir", "resume", "force"):
             del self._base["checkpoint_settings"][key]
         self._behaviors = [["behaviors", name] for name in options.behaviors]
-        self._behaviors += [["default_settings"]] * bool(self._base["default_settings"])
-        self.distributions = {key: self._checked(key, each) for key, each in ranges.items()}
+        if self._base["default_settings"]:
+            self._behaviors.append(["default_settings"])
+        self.distributions = {key: self._distribution(key, each) for key, each in ranges.items()}
 
     def configuration(self, values: Mapping[str, Any]) -> Tree:
+        """The run's settings with these values, whose keys are dotted paths."""
         tree = copy.deepcopy(self._base)
         for key, value in values.items():
             for *sections, last in self._paths(key):
@@ -41,14 +43,16 @@ class Space:
 
     def _paths(self, key: str) -> list[list[str]]:
         """A behavior's key is set for every behavior. A behavior's name may have dots."""
-        if (path := key.split("."))[0] not in RunOptions.model_fields:
+        path = key.split(".")
+        if path[0] not in RunOptions.model_fields:
             return [behavior + path for behavior in self._behaviors]
         for behavior in self._behaviors:
-            if key.startswith(prefix := ".".join(behavior) + "."):
+            prefix = ".".join(behavior) + "."
+            if key.startswith(prefix):
                 return [behavior + key.removeprefix(prefix).split(".")]
         return [path]
 
-    def _checked(self, key: str, given: Range) -> Any:
+    def _distribution(self, key: str, given: Range) -> Any:
         if given.choices:
             for choice in given.choices:
                 self._check(key, choice)
@@ -64,7 +68,8 @@ class Space:
         try:
             node: Any = load(self.configuration({key: value}), {})
             for part in self._paths(key)[0]:
-                if part not in (node := dict(node)):  # in some sections that is only a warning
+                node = dict(node)
+                if part not in node:  # in some sections that is only a warning
                     raise ConfigError(f"'{part}' is no setting.")
                 node = node[part]
         except ConfigError as error:

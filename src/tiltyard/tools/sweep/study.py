@@ -23,29 +23,37 @@ from tiltyard.envs.sources import check_for_a_cluster
 from tiltyard.tools.sweep.journal import open_journal
 from tiltyard.tools.sweep.ray_trials import RayTrial, RayTrials
 from tiltyard.tools.sweep.space import Space
-from tiltyard.tools.sweep.trial import Scores, TrialRun, value
+from tiltyard.tools.sweep.trial import GRACE_S, Scores, TrialRun, final_score
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1  # of the folder, and of the attributes in the journal
-_JOURNAL, _BEST = "study.log", "best.yaml"
-_RANDOM_TRIALS, _UNPRUNED_TRIALS, _MOST_FAILURES = 8, 3, 3
-_MARKS, _SPARED_MARKS = 20, 5  # the pruner compares trials at each twentieth of max_steps
+_JOURNAL = "study.log"
+_BEST = "best.yaml"
+_RANDOM_TRIALS = 8
+_UNPRUNED_TRIALS = 3
+_MAX_FAILURES = 3  # before any trial has worked
+_MILESTONES = 20  # the pruner compares trials at each twentieth of max_steps
+_WARMUP_MILESTONES = 5
 _POLL_S = 0.5
 
 
 @dataclass
 class _Running:
+    """A trial that is under way."""
+
     trial: optuna.Trial
     run: TrialRun | RayTrial
     scores: Scores
     max_steps: int
-    marks: int = 0  # that have been reported
+    milestones: int = 0  # that have been reported
     pruned: bool = False
 
 
 def sweep(options: RunOptions) -> None:
-    run, settings = options.checkpoint_settings, options.sweep
+    """Run the trials that `options.sweep` asks for, and write the best one's configuration."""
+    run = options.checkpoint_settings
+    settings = options.sweep
     if not settings:
         raise ConfigError(
             "The configuration has no ranges to sweep. Add a section such as:\n"
@@ -56,8 +64,8 @@ def sweep(options: RunOptions) -> None:
         raise ConfigError("A sweep starts the game many times, so it needs --env, not the Editor.")
     folder = names.run_folder(Path(run.results_dir).expanduser(), run.run_id)
     env = options.env_settings  # on a cluster a trial plays its games on its own node
-    alone = env.model_copy(update={"ray_address": None, "ray_cpus": None})
-    space = Space(options.model_copy(update={"env_settings": alone}), settings.ranges)
+    without_ray = env.model_copy(update={"ray_address": None, "ray_cpus": None})
+    space = Space(options.model_copy(update={"env_settings": without_ray}), settings.ranges)
     if run.resume and not (folder / _JOURNAL).is_file():
         raise ConfigError(f"There is no sweep in {folder} to resume.")
     if not run.resume and any(folder.glob("*")):
@@ -66,35 +74,41 @@ def sweep(options: RunOptions) -> None:
         )
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with Interrupts() as interrupts, ExitStack() as stack:
-        far = None
+        ray_trials = None
         if env.ray_address:
             check_for_a_cluster(options, None)
             cluster = stack.enter_context(closing(RayCluster(env.ray_address, env.timeout_wait)))
             while not (cluster.nodes or interrupts.stop.is_set()):
                 cluster.poll()
-            far = RayTrials(options, cluster)
+            ray_trials = RayTrials(options, cluster)
         stack.enter_context(locked(folder / "sweep.lock", folder))
-        with closing(_Sweep(options, settings, space, folder, far)) as trials:
+        with closing(_Sweep(options, settings, space, folder, ray_trials)) as trials:
             trials.run(interrupts.stop)
-        trials.conclude()
+        trials.report_best()
 
 
 class _Sweep:
+    """An Optuna study and its running trials. Interrupted trials are queued again."""
+
     def __init__(
         self,
         options: RunOptions,
         settings: SweepSettings,
         space: Space,
         folder: Path,
-        far: RayTrials | None,
+        ray_trials: RayTrials | None,
     ) -> None:
-        self._settings, self._space, self._folder, self._far = settings, space, folder, far
+        self._settings = settings
+        self._space = space
+        self._folder = folder
+        self._ray_trials = ray_trials
         self._running: dict[int, _Running] = {}  # by slot
-        self._guard, self._failures = ProcessGuard(), 0
+        self._guard = ProcessGuard()
+        self._failures = 0
         storage = open_journal(folder / _JOURNAL)
         self._study = study = optuna.create_study(
             storage=storage,
-            pruner=optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, _SPARED_MARKS),
+            pruner=optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, _WARMUP_MILESTONES),
             study_name="sweep",
             direction="maximize",
             load_if_exists=True,
@@ -119,7 +133,7 @@ class _Sweep:
 
     @property
     def _ended(self) -> list[optuna.trial.FrozenTrial]:
-        """Without those that were interrupted, or failed before any had worked."""
+        """The ended trials, except those that were interrupted or failed before any had worked."""
         trials = self._study.get_trials(deepcopy=False)
         return [t for t in trials if t.state.is_finished() and t.user_attrs.get("ended")]
 
@@ -128,7 +142,7 @@ class _Sweep:
         while not stop.is_set() and (self._running or len(self._ended) < wanted.trials):
             for slot in range(wanted.parallel):
                 if slot in self._running:
-                    self._follow(slot)
+                    self._poll(slot)
                 if (
                     slot not in self._running
                     and len(self._ended) + len(self._running) < wanted.trials
@@ -138,7 +152,7 @@ class _Sweep:
         if stop.is_set():
             log.info("Interrupted. --resume goes on, with the trials that were under way.")
 
-    def conclude(self) -> None:
+    def report_best(self) -> None:
         if self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]):
             self._write_best()
             best = self._study.best_trial
@@ -147,9 +161,9 @@ class _Sweep:
 
     def close(self) -> None:
         for each in self._running.values():
-            each.run.ask_to_end()
+            each.run.request_stop()
         for each in self._running.values():
-            each.run.end()
+            each.run.stop(GRACE_S)
         self._guard.close()
 
     def _start(self, slot: int) -> None:
@@ -163,37 +177,52 @@ class _Sweep:
             self._fail(trial, str(error))
             return
         behavior = self._settings.behavior or min(options.behaviors, default="")
-        folder, far = self._folder / _name(trial), self._far
-        run = far.start(folder, tree, slot) if far else TrialRun(folder, tree, slot, self._guard)
+        folder = self._folder / _name(trial)
+        run = (
+            self._ray_trials.start(folder, tree, slot)
+            if self._ray_trials
+            else TrialRun(folder, tree, slot, self._guard)
+        )
         scores = Scores(folder, self._settings.behavior, options.evaluation is not None)
         steps = options.settings_for(behavior).max_steps
         self._running[slot] = _Running(trial, run, scores, steps)
 
-    def _follow(self, slot: int) -> None:
+    def _poll(self, slot: int) -> None:
         each = self._running[slot]
-        trial, status, scores = each.trial, each.run.status, each.scores.read()
-        reached = min(max(scores, default=0) * _MARKS // each.max_steps, _MARKS)
-        for mark in range(each.marks + 1, reached + 1):
-            if known := [x for step, x in scores.items() if step * _MARKS <= mark * each.max_steps]:
-                trial.report(known[-1], mark)
+        trial = each.trial
+        status = each.run.exit_status  # first, so that no score is missed
+        scores = each.scores.read()
+        reached = min(max(scores, default=0) * _MILESTONES // each.max_steps, _MILESTONES)
+        for milestone in range(each.milestones + 1, reached + 1):
+            known = [
+                x for step, x in scores.items() if step * _MILESTONES <= milestone * each.max_steps
+            ]
+            if known:
+                trial.report(known[-1], milestone)
         if status is None:
-            may_prune = self._settings.prune and not each.pruned and each.marks < reached < _MARKS
+            may_prune = (
+                self._settings.prune and not each.pruned and each.milestones < reached < _MILESTONES
+            )
             if may_prune and trial.should_prune():
                 each.pruned = True
-                each.run.ask_to_end()
-            each.marks = max(reached, each.marks)  # a trial that resumes goes back a little
+                each.run.request_stop()
+            each.milestones = max(
+                reached, each.milestones
+            )  # a trial that resumes goes back a little
             return
         del self._running[slot]
         if each.pruned:
             self._tell(trial, None, TrialState.PRUNED)
-            log.info("%s was pruned at step %d, at %.3f.", _name(trial), max(scores), value(scores))
+            log.info(
+                "%s was pruned at step %d, at %.3f.", _name(trial), max(scores), final_score(scores)
+            )
         elif status or not scores:
             nothing = "Too few episodes of that behavior ended, so it has no score."
-            self._fail(trial, f"{each.run.last_words if status else nothing} See {each.run.log}")
+            self._fail(trial, f"{each.run.error if status else nothing} See {each.run.log}")
         else:
-            self._tell(trial, value(scores), TrialState.COMPLETE)
+            self._tell(trial, final_score(scores), TrialState.COMPLETE)
             self._write_best()
-            log.info("%s scored %.3f.", _name(trial), value(scores))
+            log.info("%s scored %.3f.", _name(trial), final_score(scores))
 
     def _fail(self, trial: optuna.Trial, problem: str) -> None:
         log.warning("%s failed. %s", _name(trial), problem)
@@ -202,7 +231,7 @@ class _Sweep:
             return
         self._study.tell(trial, state=TrialState.FAIL)
         self._failures += 1
-        if self._failures >= _MOST_FAILURES:
+        if self._failures >= _MAX_FAILURES:
             raise GameError(f"The first trials have all failed. {problem}")
 
     def _tell(self, trial: optuna.Trial, score: float | None, state: TrialState) -> None:

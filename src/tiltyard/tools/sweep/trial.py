@@ -1,88 +1,62 @@
 """One trial of a sweep: an ordinary run, in a process of its own."""
 
-import signal
-import subprocess
 import sys
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import psutil
-
 from tiltyard.config.load import dump, load
 from tiltyard.core import files, names
-from tiltyard.envs.process_guard import ProcessGuard, kill_family
+from tiltyard.envs.process_guard import ProcessGuard
+from tiltyard.envs.processes import ChildProcess, read_tail
 from tiltyard.metrics import history
 from tiltyard.metrics.stats import ELO, EVALUATED, GROUP_REWARD, REWARD
 
-_LEAST_SUMMARIES, _LAST_SHARE, GRACE_S = 10, 4, 30
-_OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
-_END = getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM)
+GRACE_S = 30  # for a trial to save and exit
+_MIN_SUMMARIES = 10
+_LAST_SHARE = 4
 
 
-class TrialRun:
+class TrialRun(ChildProcess):
+    """`tiltyard train` with the settings in `tree`. A folder that has a run in it is resumed.
+
+    Trials that run at the same time need different slots, which gives them different ports.
+    """
+
     def __init__(self, folder: Path, tree: dict[str, Any], slot: int, guard: ProcessGuard) -> None:
-        """A folder that has a run in it is resumed."""
         options = load(tree, {})
-        env, evaluation = options.env_settings, options.evaluation
-        ports = env.num_envs + (evaluation.num_envs if evaluation else 0)
+        env = options.env_settings
+        ports = env.num_envs + (options.evaluation.num_envs if options.evaluation else 0)
         tree = options.model_dump(mode="json")
         for each in filter(None, [tree["default_settings"], *tree["behaviors"].values()]):
-            often = max(each["max_steps"] // _LEAST_SUMMARIES, 1)
+            often = max(each["max_steps"] // _MIN_SUMMARIES, 1)
             each["summary_freq"] = min(each["summary_freq"], often)
-        resume = any(folder.glob("*/*-[0-9]*.safetensors"))
-        flags = {"results_dir": folder.parent, "run_id": folder.name}
-        flags |= {"base_port": env.base_port + slot * ports}
+        flags = {
+            "results_dir": folder.parent,
+            "run_id": folder.name,
+            "base_port": env.base_port + slot * ports,
+        }
         self.log = log_of(folder)
-        settings = self.log.with_suffix(".yaml")
+        settings = self.log.with_suffix(".yaml").absolute()
         files.write(settings, dump(load(tree, flags)).encode())
+        mode = "--resume" if any(folder.glob("*/*-[0-9]*.safetensors")) else "--force"
+        command = [sys.executable, "-P", "-Xutf8", "-m", "tiltyard", "train", str(settings), mode]
         with self.log.open("ab") as output:
-            self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-X",
-                    "utf8",
-                    "-m",
-                    "tiltyard",
-                    "train",
-                    settings.absolute(),
-                    "--resume" if resume else "--force",
-                ],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-                creationflags=_OWN_GROUP,
-            )
-        self._handle = psutil.Process(self._process.pid)
-        guard.watch(self._process.pid)
+            super().__init__(command, guard, stdout=output, stderr=output)
 
     @property
-    def status(self) -> int | None:
-        return self._process.poll()
-
-    @property
-    def last_words(self) -> str:
-        return last_words(self.log)
-
-    def ask_to_end(self) -> None:
-        """It saves first."""
-        self._process.send_signal(_END)
-
-    def end(self) -> None:
-        try:
-            self._process.wait(GRACE_S)
-        except subprocess.TimeoutExpired:
-            kill_family(self._handle)
-            self._process.wait()
+    def error(self) -> str:
+        """Why it has failed."""
+        return last_error(self.log)
 
 
 class Scores:
-    """What a trial's folder has in it so far."""
+    """Reads a trial's scores, by step, from the TensorBoard files in its folder."""
 
     def __init__(self, folder: Path, behavior: str | None, evaluated: bool) -> None:
-        self._folder, self._behavior, self._evaluated = folder, behavior, evaluated
+        self._folder = folder
+        self._behavior = behavior
+        self._evaluated = evaluated
         self._sizes: dict[Path, int] = {}
         self._scores: history.Curve = {}
 
@@ -104,22 +78,24 @@ class Scores:
 
 
 def _rewards(curves: history.Curves) -> history.Curve:
-    """Only POCA logs the group's reward apart."""
-    own, group = curves.get(REWARD, {}), curves.get(GROUP_REWARD)
+    """Only POCA logs the group's reward separately."""
+    own = curves.get(REWARD, {})
+    group = curves.get(GROUP_REWARD)
     if group is None:
         return own
     return {step: reward + group[step] for step, reward in own.items() if step in group}
 
 
 def log_of(folder: Path) -> Path:
+    """The file that gets the output of the trial in this folder."""
     return folder.parent / "logs" / f"{folder.name}.log"
 
 
-def last_words(log: Path) -> str:
-    text = log.read_text(encoding="utf-8", errors="replace")
-    return text.rpartition("[ERROR] ")[2].strip()[-500:]
+def last_error(log: Path) -> str:
+    """The last error message in a trial's log, or else the end of the log."""
+    return read_tail(log).rpartition("[ERROR] ")[2].strip()[-500:]
 
 
-def value(scores: history.Curve) -> float:
+def final_score(scores: history.Curve) -> float:
     """The mean of the last quarter, which one lucky summary cannot make."""
     return fmean([*scores.values()][-max(len(scores) // _LAST_SHARE, 1) :])

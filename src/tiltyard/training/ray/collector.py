@@ -1,4 +1,4 @@
-"""The trainer's side of its workers: weights go out, and chunks of played steps come in."""
+"""The trainer's side of its workers: weights go out, and rollout batches come in."""
 
 import logging
 import pickle
@@ -12,18 +12,24 @@ import jax
 import numpy as np
 
 from tiltyard.cluster import file_bundle
-from tiltyard.cluster.ray_cluster import Plan, RayCluster
+from tiltyard.cluster.ray_cluster import JobFactory, RayCluster
 from tiltyard.cluster.worker_pool import AHEAD, WorkerPool, WorkerSlot
 from tiltyard.core.games import GameQuit
 from tiltyard.core.steps import Report, Sampler
+from tiltyard.envs.commands import CommandQueue
 from tiltyard.learn.policy import Policy, Weights
 from tiltyard.training.acting import Played
 from tiltyard.training.context import Context
 from tiltyard.training.ray import lag, worker
-from tiltyard.training.ray.messages import Orders, PolicyWeights, Role, RolloutBatch, Stamp
+from tiltyard.training.ray.messages import (
+    PolicyWeights,
+    Role,
+    RolloutBatch,
+    RolloutRequest,
+    Version,
+)
 from tiltyard.training.trainer import Trainer
-from tiltyard.wire.channels import SideChannel, Switchboard
-from tiltyard.wire.framing import frames
+from tiltyard.wire.channels import SideChannel
 
 log = logging.getLogger(__name__)
 
@@ -31,23 +37,31 @@ _RESTARTS_IN_A_WORKER = 16  # of each of its games, which the worker counts from
 
 
 class RayCollector:
-    """A worker gets new orders only as its chunks are taken in, so a slow learner holds it back."""
+    """A `Collector` whose games are played by Ray workers.
+
+    A worker gets a new request only when a batch of its is taken in, so a slow learner holds it
+    back.
+    """
 
     def __init__(
         self,
         cluster: RayCluster,
         context: Context,
         side_channels: Sequence[SideChannel],
-        plan: Callable[[range], Plan],
+        factory: Callable[[range], JobFactory],
     ) -> None:
-        self._cluster, self._context = cluster, context
-        self._seats = WorkerPool(cluster, context.options.env_settings, plan, self._note_restart)
-        self._switchboard, self._lags = Switchboard(side_channels), lag.Lags()
+        env = context.options.env_settings
+        self._cluster = cluster
+        self._context = context
+        self._pool = WorkerPool(cluster, env, factory, self._note_restart)
+        self._commands = CommandQueue(env.num_envs, side_channels)
+        self._lags = lag.Lags()
         self._trainers: Mapping[str, Trainer] = {}
-        self._objects: dict[Policy, tuple[Weights, int]] = {}
+        self._objects: dict[Policy, tuple[Weights, int]] = {}  # the latest weights, and their id
         self._parameters: Mapping[str, Sampler] = {}
-        self._lesson, self._numbers = 0, count()
-        self._rounds: dict[WorkerSlot, int] = {}
+        self._lesson = 0
+        self._numbers = count()
+        self._generations: dict[WorkerSlot, int] = {}
         self._restarts = Counter[int]()  # of its workers, by game
         self._void: list[Report] = []  # for games whose episodes under way will never end
         self._taken: tuple[WorkerSlot, RolloutBatch] | None = None
@@ -58,83 +72,88 @@ class RayCollector:
             raise GameQuit
         if self._void:
             return self._void
-        if not (reply := self._seats.poll()):
+        reply = self._pool.poll()
+        if not reply:
             return []
-        seat, data = reply
-        if data and (reports := self._take(seat, pickle.loads(data))):
-            return reports
-        self._ask(seat)
-        return []
+        reports = self._take(reply.slot, pickle.loads(reply.data)) if reply.data else []
+        if not reports:
+            self._send_requests(reply.slot)
+        return reports
 
     def answer(self, reports: Sequence[Report], trainers: Mapping[str, Trainer]) -> list[Played]:
-        self._trainers, taken, self._taken = trainers, self._taken, None
-        if not taken:
+        self._trainers = trainers
+        if not self._taken:
             self._void = []
             return [Played(report, {}) for report in reports]
-        seat, chunk = taken
-        self._ask(seat)
+        slot, batch = self._taken
+        self._taken = None
+        self._send_requests(slot)
         # Or one lesson's last episodes, still on their way, could pass the next lesson too.
-        self._context.curriculum.listening = chunk.stamp.lesson == self._lesson
-        where, workers = self._cluster.name(seat.node or ""), len(self._seats.all)
-        for key in chunk.roles:
-            self._lags.judge(chunk, key, trainers[key], workers, where)
-        for key, entropies in chunk.entropies.items():
+        self._context.curriculum.listening = batch.version.lesson == self._lesson
+        where = self._cluster.name(slot.node or "")
+        for key in batch.roles:
+            self._lags.judge(batch, key, trainers[key], len(self._pool.slots), where)
+        for key, entropies in batch.entropies.items():
             trainers[key].summaries.entropies.append(entropies)
-        return chunk.played
+        return batch.played
 
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
-        self._parameters, self._lesson = parameters, self._lesson + 1
-        for seat in self._seats.all if reset else ():
-            self._start_over(seat)
+        self._parameters = parameters
+        self._lesson += 1
+        if reset:
+            for slot in self._pool.slots:
+                self._reset_games(slot)
 
     def account(self) -> str | None:
         return self._lags.account()
 
-    def _take(self, seat: WorkerSlot, chunk: RolloutBatch) -> list[Report]:
-        for level, line in chunk.notes:
-            log.log(level, "On %s: %s", self._cluster.name(seat.node or ""), line)
-        for channel, payload in chunk.mail:
-            self._switchboard.deliver(channel, payload)
-        self._quit = chunk.quit
-        self._seats.hear(seat, playing=any(each.choices for each in chunk.played))
-        if chunk.stamp.round != self._rounds.get(seat):
+    def _take(self, slot: WorkerSlot, batch: RolloutBatch) -> list[Report]:
+        for level, text in batch.logs:
+            log.log(level, "On %s: %s", self._cluster.name(slot.node or ""), text)
+        self._commands.switchboard.incoming(batch.messages)
+        self._quit = batch.quit
+        self._pool.note_reply(slot, playing=any(each.choices for each in batch.played))
+        if batch.version.generation != self._generations.get(slot):
             return []
-        reports = [*(each.report for each in chunk.played), *chunk.held]
-        self._taken = (seat, chunk) if reports else None
+        reports = [*(each.report for each in batch.played), *batch.held]
+        self._taken = (slot, batch) if reports else None
         return reports
 
-    def _note_restart(self, seat: WorkerSlot) -> None:
-        restarts = self._restarts_of(seat) + 1
-        for game in seat.games:
+    def _note_restart(self, slot: WorkerSlot) -> None:
+        restarts = self._restarts_of(slot) + 1
+        for game in slot.games:
             self._restarts[game] = restarts
-        self._start_over(seat)
+        self._reset_games(slot)
 
-    def _restarts_of(self, seat: WorkerSlot) -> int:
-        return max(self._restarts[game] for game in seat.games)
+    def _restarts_of(self, slot: WorkerSlot) -> int:
+        return max(self._restarts[game] for game in slot.games)
 
-    def _start_over(self, seat: WorkerSlot) -> None:
-        if self._rounds.pop(seat, None) is not None:
-            self._void += [Report({}, game=game, after_reset=True) for game in seat.games]
+    def _reset_games(self, slot: WorkerSlot) -> None:
+        if self._generations.pop(slot, None) is not None:
+            self._void += [Report({}, game=game, after_reset=True) for game in slot.games]
 
-    def _ask(self, seat: WorkerSlot) -> None:
-        if mail := list(frames(self._switchboard.outgoing())):
-            for each in self._seats.all:
-                each.outbox += mail
-        if seat not in self._rounds:
-            self._rounds[seat] = next(self._numbers)
-        stamp = Stamp(self._rounds[seat], self._lesson)
+    def _send_requests(self, slot: WorkerSlot) -> None:
+        # The worker passes one copy on to all its games.
+        messages = max(map(self._commands.take_messages, slot.games), key=len)
+        if slot not in self._generations:
+            self._generations[slot] = next(self._numbers)
+        version = Version(self._generations[slot], self._lesson)
         roles = {key: self._role(key, trainer) for key, trainer in self._trainers.items()}
         objects = sorted({role.object_id for role in roles.values()})
-        restarts = _RESTARTS_IN_A_WORKER * self._restarts_of(seat)
+        restarts = _RESTARTS_IN_A_WORKER * self._restarts_of(slot)
         parameters = {name: each.for_copy(0, restarts) for name, each in self._parameters.items()}
-        while seat.asked < AHEAD:
-            self._cluster.ask(seat.worker, Orders(stamp, parameters, roles, seat.outbox), objects)
-            seat.asked, seat.outbox = seat.asked + 1, []
+        while slot.pending < AHEAD:
+            request = RolloutRequest(version, parameters, roles, messages)
+            self._cluster.request(slot.worker, request, objects)
+            slot.pending += 1
+            messages = b""
 
     def _role(self, key: str, trainer: Trainer) -> Role:
-        policy, selector = trainer.policy_for(key), trainer.selector
+        policy = trainer.policy_for(key)
+        selector = trainer.selector
+        weights = policy.weights
         sent, object_id = self._objects.get(policy, (None, 0))
-        if sent is not (weights := policy.weights):
+        if sent is not weights:
             if sent:
                 self._cluster.drop(object_id)
             leaves = list(map(np.asarray, jax.tree.leaves(weights.actor)))
@@ -142,25 +161,27 @@ class RayCollector:
             object_id = self._cluster.put(pickle.dumps(packed, pickle.HIGHEST_PROTOCOL))
             self._objects[policy] = weights, object_id
         share = selector.ez_greedy.share(trainer.step) if selector.ez_greedy else 0.0
-        quota = lag.quota(trainer, len(self._seats.all))
+        quota = lag.quota(trainer, len(self._pool.slots))
         return Role(object_id, policy is selector.own, trainer.updates, share, quota)
 
 
 def open_collector(
     cluster: RayCluster, context: Context, side_channels: Sequence[SideChannel]
 ) -> RayCollector:
+    """Upload the files that the games and networks need, and return the collector."""
     options = context.options
     networks = {
         str(i): each.network_settings.model_dump() for i, each in enumerate(options.configured)
     }
     results = Path(options.checkpoint_settings.results_dir).expanduser()
-    packed = file_bundle.pack(
+    bundle = file_bundle.pack(
         {"env_path": options.env_settings.env_path} | networks, results, cluster
     )
-    logs, ids = str(context.folder.logs.absolute()), [each.channel_id for each in side_channels]
+    logs = str(context.folder.logs.absolute())
+    ids = [each.channel_id for each in side_channels]
     return RayCollector(
         cluster,
         context,
         side_channels,
-        lambda games: partial(worker.start, options, games, packed, logs, ids),
+        lambda games: partial(worker.start, options, games, bundle, logs, ids),
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
-from uuid import UUID
 
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import BehaviorSpec
@@ -11,8 +10,6 @@ from tiltyard.core.steps import Floats, Report, Sampler
 if TYPE_CHECKING:  # a worker starts its games before it loads JAX
     from tiltyard.nets.normalizer import Scalings
     from tiltyard.training.acting import Played
-
-Mail = list[tuple[UUID, bytes]]  # on the user's side channels
 
 
 class PolicyWeights(NamedTuple):
@@ -27,35 +24,37 @@ class PolicyWeights(NamedTuple):
 class Role(NamedTuple):
     """How one team is played."""
 
-    object_id: int
+    object_id: int  # of its `PolicyWeights`
     learns: bool  # or else it is an opponent
     updates: int  # that the behavior has had
     ez_greedy_share: float
-    quota: float  # of decisions, which ends a chunk
+    quota: float  # of decisions, which ends a batch
 
 
-class Stamp(NamedTuple):
-    round: int  # a new one resets the games, and makes earlier chunks void
+class Version(NamedTuple):
+    """Which resets and parameters a request was made under, and its batch was played under."""
+
+    generation: int  # a new one resets the games, and makes earlier batches void
     lesson: int  # counts the changes of parameters
 
 
-class Orders(NamedTuple):
-    """All of them each time, so that a worker which Ray has restarted lacks nothing."""
+class RolloutRequest(NamedTuple):
+    """Asks for one batch. It repeats all state, so a worker that Ray has restarted lacks none."""
 
-    stamp: Stamp
+    version: Version
     parameters: Mapping[str, Sampler]
     roles: dict[str, Role]  # by key
-    mail: Mail
+    messages: bytes  # frames of the user's side channels
 
 
 class RolloutBatch(NamedTuple):
-    """The reply to one `Orders`."""
+    """The steps that a worker has played for one request."""
 
-    stamp: Stamp
+    version: Version
     roles: dict[str, Role]
     played: "list[Played]"
-    held: list[Report]  # unanswered, for they have a team without a role
+    held: list[Report]  # unanswered, because they have a team without a role
     entropies: dict[str, Floats]  # by key
-    mail: Mail
-    notes: list[tuple[int, str]]  # for the log, with their levels
+    messages: bytes
+    logs: list[tuple[int, str]]  # levels and texts
     quit: bool

@@ -18,20 +18,21 @@ from tiltyard.training.acting import ActionSelector, Played, decide
 from tiltyard.training.ray.messages import PolicyWeights, Role
 
 
-class _StandIn:
-    """For one behavior's trainer."""
+class _Behavior:
+    """What `decide` needs of a `Trainer`, for a worker, which has none."""
 
     step = 0
 
     def __init__(
         self,
         name: str,
-        object_id: PolicyWeights,
+        weights: PolicyWeights,
         names: Mapping[str, str],
         rng: np.random.Generator,
     ) -> None:
-        self.spec, self._rng = object_id.spec, rng
-        settings = BehaviorSettings.model_validate(renamed(object_id.settings.model_dump(), names))
+        self.spec = weights.spec
+        self._rng = rng
+        settings = BehaviorSettings.model_validate(renamed(weights.settings.model_dump(), names))
         self._deterministic = settings.network_settings.deterministic
         with checks.blaming(name):
             self._structure = jax.tree.structure(Actor(rng, self.spec, settings))
@@ -40,15 +41,14 @@ class _StandIn:
         self._ez_greedy = EzGreedy(self.spec.actions, rng, lambda _: self._share)
         self._policies: dict[str, Policy] = {}
 
-    def policy(self, object_id: PolicyWeights) -> Policy:
+    def policy(self, weights: PolicyWeights) -> Policy:
         policy = Policy(self.spec, self._rng, self._deterministic)
-        policy.use(
-            Weights(jax.tree.unflatten(self._structure, object_id.leaves), object_id.scalings)
-        )
+        policy.use(Weights(jax.tree.unflatten(self._structure, weights.leaves), weights.scalings))
         return policy
 
     def assign(self, key: str, role: Role, policy: Policy) -> None:
-        self._policies[key], self._share = policy, role.ez_greedy_share
+        self._policies[key] = policy
+        self._share = role.ez_greedy_share
         self.selector.ez_greedy = self._ez_greedy if role.ez_greedy_share else None
         if role.learns:
             self.selector.own = policy
@@ -57,37 +57,44 @@ class _StandIn:
         return self._policies[key]
 
 
-class Cast:
-    def __init__(self, entropy: Sequence[int], names: Mapping[str, str]) -> None:
-        devices.prepare(None)
-        self._entropy, self._names = entropy, names
-        self._behaviors: dict[str, _StandIn] = {}  # by name
-        self._teams: dict[str, _StandIn] = {}  # by key
-        self._policies: dict[int, Policy] = {}  # by parcel
+class WorkerPolicies:
+    """The policy of each team. `names` has this node's names for the files in the settings."""
 
-    def take_up(self, roles: Mapping[str, Role], objects: Mapping[int, bytes]) -> None:
+    def __init__(self, seed: Sequence[int], names: Mapping[str, str]) -> None:
+        devices.prepare(None)
+        self._seed = seed
+        self._names = names
+        self._behaviors: dict[str, _Behavior] = {}  # by name
+        self._teams: dict[str, _Behavior] = {}  # by key
+        self._policies: dict[int, Policy] = {}  # by object id
+
+    def update(self, roles: Mapping[str, Role], objects: Mapping[int, bytes]) -> None:
+        """Give each team its role, and load the weights that are new."""
         for key, role in roles.items():
             name = behavior_name(key)
             if role.object_id not in self._policies:
-                object_id: PolicyWeights = pickle.loads(objects[role.object_id])
+                weights: PolicyWeights = pickle.loads(objects[role.object_id])
                 if name not in self._behaviors:  # a restart must not play the same again
-                    rng = np.random.default_rng([*self._entropy, role.object_id])
-                    self._behaviors[name] = _StandIn(name, object_id, self._names, rng)
-                self._policies[role.object_id] = self._behaviors[name].policy(object_id)
+                    rng = np.random.default_rng([*self._seed, role.object_id])
+                    self._behaviors[name] = _Behavior(name, weights, self._names, rng)
+                self._policies[role.object_id] = self._behaviors[name].policy(weights)
             self._teams[key] = self._behaviors[name]
             self._teams[key].assign(key, role, self._policies[role.object_id])
         self._policies = {role.object_id: self._policies[role.object_id] for role in roles.values()}
 
     def can_play(self, report: Report) -> bool:
+        """Whether each team in the report has a policy that fits it."""
         teams = self._teams
         return all(key in teams and teams[key].spec == spec for key, spec in report.specs.items())
 
     def decide(
         self, reports: Sequence[Report]
     ) -> tuple[dict[int, dict[str, Actions]], list[Played]]:
+        """The actions by game and key, and what there is to learn from."""
         return decide(reports, self._teams)
 
     def take_entropies(self) -> dict[str, Floats]:
+        """The entropies, of shape [decisions], since the last call."""
         taken = {}
         for key, behavior in self._teams.items():
             if entropies := behavior.selector.entropies:
