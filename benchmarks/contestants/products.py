@@ -40,7 +40,7 @@ def of_ours():
     table.obs[0][:], table.log_prob[:] = rng.standard_normal(table.obs[0].shape), -1
     table.next[:], table.age[:size], table.next[size] = np.arange(size + 1) + 1, rows, -1
     batches = np.concatenate([rng.permutation(size) for _ in range(3)]).reshape(-1, 1, BATCH)
-    task = ppo.initial(rng), UpdateJob(table, rows, batches, batches[:, 0], 0)
+    task = ppo.initial_state(rng), UpdateJob(table, rows, batches, batches[:, 0], 0)
     given = {"extrinsic": rng.random(size + 1, np.float32)}
     context = UpdateContext((None,), 0, rng, threading.Event())
     # Two networks. A layer has three products, but the first needs no gradient of its input.

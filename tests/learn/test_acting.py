@@ -42,7 +42,7 @@ def test_both_decide_alike(monkeypatch, trainer, actions):
 
     fast, plain = (
         decide((Policy, "_call", None)),
-        decide((numpy_actor, "most_rows", lambda actor: 0)),
+        decide((numpy_actor, "most_rows", lambda actor, spec: 0)),
     )
     assert np.isnan([fast.choices.log_prob[0], plain.choices.log_prob[0]]).all()
     for got, expected in zip(jax.tree.leaves(fast), jax.tree.leaves(plain), strict=True):

@@ -90,7 +90,9 @@ class Crowd:
         zeros = np.zeros((self.n, 3), np.float32)
         actions = Actions(zeros[:, :1], zeros[:, 1:].astype(np.int32))
         decision = Decision(actions, Choices(zeros, zeros, zeros[:, :0]), zeros[:, 0], zeros[:, :0])
-        return self.ez_greedy.vary([((game, "A"), self.steps)], self.steps.action_mask, decision, 0)
+        return self.ez_greedy.apply(
+            [((game, "A"), self.steps)], self.steps.action_mask, decision, 0
+        )
 
 
 def test_detours_take_their_share_hold_their_action_and_respect_masks():

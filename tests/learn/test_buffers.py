@@ -42,9 +42,9 @@ class Real:
         interrupted = np.full(len(tags), kind == "interrupt")
         steps = Steps.plain(SPEC, np.array(agents), (column,), reward_of(column[:, 0]), interrupted)
         if kind == "decide":
-            self.tracker.note((game, "A"), None, (steps, Choices(column, -column, column[:, :0])))
+            self.tracker.add((game, "A"), None, (steps, Choices(column, -column, column[:, :0])))
         else:
-            self.tracker.note((game, "A"), steps, None)
+            self.tracker.add((game, "A"), steps, None)
 
     def flush(self):
         if self.tracker.backlog:
@@ -159,7 +159,7 @@ def test_agents_that_come_go_and_pause_give_the_advantages_of_plain_lists(horizo
             tags = range(tag, tag := tag + len(agents))
             actual.record(kind, game, agents, tags)
             plain.record(kind, game, agents, tags)
-        assert actual.tracker.outcomes == plain.steps
+        assert actual.tracker.steps == plain.steps
     assert actual.episodes == plain.episodes
 
 
@@ -233,9 +233,9 @@ def test_steps_from_before_a_change_give_way_and_then_go_also_across_a_save():
         return actual.buffer.sample_n_step(np.random.default_rng(0), 4000, 1, 1).obs[0].mean()
 
     assert play(20_000, tag=0) == 0
-    actual.buffer.outdate()
+    actual.buffer.fade_out()
     assert play(FADE // 2, tag=1) == pytest.approx(0.5, abs=0.05)
-    replay_file.write(Path("replay.npz"), actual.buffer.freeze(), 0)
+    replay_file.write(Path("replay.npz"), actual.buffer.snapshot(), 0)
     actual.reset(0)
     actual.buffer = ReplayBuffer(SPEC, 50_000)
     replay_file.read(Path("replay.npz"), actual.buffer)
@@ -249,7 +249,7 @@ def test_the_ring_draws_each_step_equally_often_and_comes_back_from_disk_whole()
     for tag in range(17):
         actual.record("die" if tag % 6 == 5 else "decide", 0, [0], [tag])
         actual.flush()
-    replay_file.write(Path("replay.npz"), replay.freeze(), 0)
+    replay_file.write(Path("replay.npz"), replay.snapshot(), 0)
     for capacity, steps in [(12, [6, 7, 8, 9, 10, 12, 13, 14, 15]), (5, [12, 13, 14, 15])]:
         loaded = ReplayBuffer(SPEC, capacity)
         replay_file.read(Path("replay.npz"), loaded)
@@ -268,7 +268,7 @@ def test_a_frozen_ring_stays_as_it_was_while_the_ring_turns_on(capacity, moment,
     actual.buffer = replay = ReplayBuffer(SPEC, capacity)
     for number, (kind, game, agents) in enumerate(events):
         if number == moment % len(events):
-            frozen, copy = replay.freeze(), replay.table.map(lambda c: c[: replay.size].copy())
+            frozen, copy = replay.snapshot(), replay.table.map(lambda c: c[: replay.size].copy())
         if kind == "take":
             actual.drop(game, agents)
         elif kind not in ("settle", "reset"):

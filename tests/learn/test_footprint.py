@@ -39,7 +39,7 @@ def test_the_count_is_that_of_the_real_networks_but_for_biases(trainer):
     algorithm = Updater(spec(VECTOR, GOAL, IMAGE, ENTITIES), settings, {}).algorithm
     counter = Counter(10**9, "")
     algorithm.initial(counter)
-    leaves = jax.tree.leaves(algorithm.initial(np.random.default_rng(0)).networks)
+    leaves = jax.tree.leaves(algorithm.initial_state(np.random.default_rng(0)).networks)
     matrices = sum(leaf.size for leaf in leaves if leaf.ndim > 1)
     assert matrices <= counter.weights <= sum(leaf.size for leaf in leaves)
 

@@ -124,7 +124,7 @@ def test_a_new_lesson_is_not_outvoted_by_the_steps_of_the_old(learned, monkeypat
     pace = {"steps_per_update": 8, "learning_rate_schedule": "constant"}
     task = many(Fickle), 20_000, pace, {"wanted": {"curriculum": lessons}}
     assert learned(*task, scored=[("wanted", 1)]) > 0.9
-    monkeypatch.setattr(ReplayBuffer, "outdate", lambda self: None)
+    monkeypatch.setattr(ReplayBuffer, "fade_out", lambda self: None)
     assert learned(*task, scored=[("wanted", 1)]) < 0.5
 
 

@@ -91,7 +91,7 @@ def test_the_steps_in_the_first_update(agents, horizon, max_steps, expected):
     algorithm, tracker, work = ppo.PPO(SPEC, settings), AgentTracker(SPEC.actions), None
     steps, zeros = Endless(0, agents).reset().decisions[KEY], np.zeros((agents, 1), np.float32)
     while not work:
-        tracker.note((0, KEY), None, (steps, Choices(zeros, zeros, zeros[:, :0])))
+        tracker.add((0, KEY), None, (steps, Choices(zeros, zeros, zeros[:, :0])))
         algorithm.buffer.add(tracker.flush())
-        work = algorithm.next_update(tracker.outcomes, np.random.default_rng(0))
+        work = algorithm.next_update(tracker.steps, np.random.default_rng(0))
     assert len(work.rows) == expected

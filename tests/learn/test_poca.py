@@ -79,12 +79,12 @@ def test_each_decision_is_learned_once_beside_its_mates_latest_rows_across_updat
         expected |= {t: [t, *sorted(set(latest.values()) - {t})] for t in tags}
         column = np.float32(tags)[:, None]
         decided = (steps(deciding, tags=tags), Choices(-column, column, column[:, :0]))
-        tracker.note(SOURCE, steps(ending), decided if deciding else None)
+        tracker.add(SOURCE, steps(ending), decided if deciding else None)
         if tracker.backlog:
             algorithm.buffer.add(tracker.flush())
         if update:
             table, rows, _ = algorithm.buffer.pop_rollout()
-            view = algorithm._view(table, rows)
+            view = algorithm._critic_inputs(table, rows)
             for present, obs, action in zip(view.present, view.obs[0], view.action, strict=True):
                 own, *mates = obs[present, 0].tolist()
                 assert [own, *sorted(mates)] == expected.pop(own)
@@ -94,7 +94,7 @@ def test_each_decision_is_learned_once_beside_its_mates_latest_rows_across_updat
 
 def networks():
     settings = BehaviorSettings(trainer_type="poca", network_settings={"hidden_units": 6})
-    return poca.POCA(SPEC, settings).initial(np.random.default_rng(0)).networks
+    return poca.POCA(SPEC, settings).initial_state(np.random.default_rng(0)).networks
 
 
 def no_memory(n):
@@ -108,7 +108,7 @@ def test_what_the_value_and_the_baseline_can_see():
     group = poca.Group(
         np.tile([True, True, True, False], (7, 1)), (obs[..., None],), action[..., None]
     )
-    judged, _ = poca._judge(networks().critic, group, (None,), no_memory(7))
+    judged, _ = poca._estimate_group(networks().critic, group, (None,), no_memory(7))
     changed = {
         kind: ~np.isclose(v["extrinsic"], v["extrinsic"][0], atol=1e-5)
         for kind, v in judged.items()

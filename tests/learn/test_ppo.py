@@ -28,7 +28,7 @@ HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
 def untrained(**network):
     settings = BehaviorSettings(network_settings={"hidden_units": 8, **network})
-    return ppo.PPO(SPEC, settings).initial(np.random.default_rng(0)).networks
+    return ppo.PPO(SPEC, settings).initial_state(np.random.default_rng(0)).networks
 
 
 def act(actor, given, deterministic=False):
@@ -61,7 +61,7 @@ def loss_at(ratios, weight=0.0):
     batch = ppo.Minibatch(
         loss_mask=np.array([True, True, False]),
         memory=None,
-        view=None,
+        critic_inputs=None,
         critic_memory=None,
         obs=given.obs,
         action_mask=given.action_mask,

@@ -27,7 +27,9 @@ NOISE, MEAN, STD = 0.5, 0.2, 0.6
 def constant_networks():
     """With all weights zero, each network gives its last bias."""
     settings = BehaviorSettings(trainer_type="sac", network_settings={"hidden_units": 4})
-    state = jax.tree.map(jnp.zeros_like, sac.SAC(SPEC, settings).initial(np.random.default_rng(0)))
+    state = jax.tree.map(
+        jnp.zeros_like, sac.SAC(SPEC, settings).initial_state(np.random.default_rng(0))
+    )
 
     def biases(s):
         head, critics = s.networks.actor.head, s.networks.critic
@@ -56,8 +58,8 @@ BATCH = sac.Minibatch(
     action_mask=np.ones((3, 4), bool),
     action=np.array([[0.0, 1, 0], [0, 0, 1], [0, 0, 0]]),
     memory=None,
-    later_obs=(np.zeros((3, 1)),),
-    later_memory=None,
+    next_obs=(np.zeros((3, 1)),),
+    next_memory=None,
     rewards=np.array([[1.0], [2], [99]]),
     discounts=np.array([[0.9], [0], [0.9]]),
     noise=np.full((3, 1), NOISE),
@@ -106,7 +108,9 @@ def test_each_loss_reaches_only_its_own_network():
 
 
 def test_the_slow_copy_moves_by_tau():
-    state, _ = jax.jit(sac._step)(constant_networks(), BATCH, sac.Constants((None,), 0.0, 0.1))
+    state, _ = jax.jit(sac.gradient_step)(
+        constant_networks(), BATCH, sac.Constants((None,), 0.0, 0.1)
+    )
     assert state.target.heads["extrinsic"].bias == pytest.approx(0.9 * TARGET + 0.1 * VALUE)
 
 
@@ -125,7 +129,7 @@ def test_updates_come_at_their_rates_and_a_time_limit_keeps_the_future(
 
     def watch(self, state, constants, picks, gather, stop):
         counts[self.step.__qualname__] = counts.get(self.step.__qualname__, 0) + len(picks)
-        batches.extend([gather(picks)] if self.step is sac._step else [])
+        batches.extend([gather(picks)] if self.step is sac.gradient_step else [])
         return state, {}
 
     class Game(Echo):
@@ -146,4 +150,4 @@ def test_updates_come_at_their_rates_and_a_time_limit_keeps_the_future(
     tiltyard.train(config, env=local(lambda seed: Game(seed, continuous=1)))
     assert counts == pytest.approx({"_step": 2000 / 2.5, "RND.step": 2000 / 50}, rel=0.07)
     assert (batches[-1].discounts == [0.5 * interrupted, 0.25]).all()
-    assert (batches[-1].later_obs[0][..., 1] == 0.25).all()  # the final observation, of age 1
+    assert (batches[-1].next_obs[0][..., 1] == 0.25).all()  # the final observation, of age 1

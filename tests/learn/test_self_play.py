@@ -26,7 +26,7 @@ class Behavior:
     def play(self, own=0, opposing=0, retired=False):
         self.step += own
         self.self_play.opponent_steps += opposing
-        self.self_play.reach(self.step, retired)
+        self.self_play.advance(self.step, retired)
         return self.self_play.opponents.get(1)
 
 

@@ -48,7 +48,7 @@ def test_before_any_update_replayed_log_probabilities_equal_those_recorded(
         return state, {}
 
     monkeypatch.setattr(optimization.Descent, "run", watch)
-    monkeypatch.setattr(ppo.PPO, "rehearsal", lambda self: None)
+    monkeypatch.setattr(ppo.PPO, "warmup_job", lambda self: None)
     recorded, write = {}, Table.observations
     hyper = {"steps_per_update": 8} if trainer == "sac" else {}
     network = {"memory": {"sequence_length": 4, "memory_size": 8}}

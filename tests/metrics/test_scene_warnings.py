@@ -63,7 +63,7 @@ def test_what_is_said(caplog, change, settings, expected):
         log_prob = np.full((1, 2), now["log_prob"], np.float32)
         choices = Choices(np.float32([now["action"]]), log_prob, np.zeros((1, 0), np.float32))
         ended = steps._replace(reward=0 * reward) if t % now["length"] == 0 else None
-        tracker.note((0, "A"), ended, (steps, choices))
+        tracker.add((0, "A"), ended, (steps, choices))
         if tracker.backlog > 100:
             scene_warnings.add(tracker.flush())
     assert len(caplog.messages) == len(expected)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
 
-from tiltyard.checkpoints import mlagents_checkpoint
+from tiltyard.checkpoints.legacy import torch_checkpoint
 from tiltyard.checkpoints.progress import Progress
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core import files, limits
@@ -40,6 +40,8 @@ Tensors = dict[str, NDArray[Any]]
 
 
 class Checkpoint(NamedTuple):
+    """A checkpoint that has been read and checked."""
+
     path: Path
     step: int
     tensors: Tensors
@@ -67,7 +69,8 @@ class Checkpoint(NamedTuple):
         The actor and its normalisers must be the same. Other parts may come and go, as when a run
         that was begun with GAIL goes on without it.
         """
-        wanted, added, dropped = _named(template), set[str](), set[str]()
+        wanted = _named(template)
+        added, dropped = set[str](), set[str]()
         # The networks first: the optimisers' tensors only mirror them.
         for name in sorted({*wanted, *self.tensors}, key=lambda n: (".mu." in n or ".nu." in n, n)):
             stored, needed = self.tensors.get(name), wanted.get(name)
@@ -107,6 +110,7 @@ def actor_weights(
 
 
 def write(path: Path, tree: object, step: int, description: Mapping[str, Any]) -> None:
+    """Atomically. A tree that is not finite is refused, so that it replaces no good one."""
     tensors = _named(tree)
     if name := _not_finite(tensors):
         raise CheckpointError(f"{path} was not written, because {name} is not finite.")
@@ -117,12 +121,13 @@ def write(path: Path, tree: object, step: int, description: Mapping[str, Any]) -
 
 
 def read(path: Path) -> Checkpoint:
+    """One of ours, or a `.pt` of ML-Agents. Raises `DamagedError` if it cannot be trusted."""
     if not path.is_file():
         raise CheckpointError(f"There is no checkpoint {path}.")
     if path.stat().st_size > limits.CHECKPOINT_BYTES:
         raise CheckpointError(f"{path} is larger than a checkpoint may be (16 GiB).")
     if path.suffix.lower() == ".pt":
-        stored = Checkpoint(path, *mlagents_checkpoint.read(path), header={})
+        stored = Checkpoint(path, *torch_checkpoint.read(path), header={})
     else:
         stored = _read_ours(path)
     if name := _not_finite(stored.tensors):

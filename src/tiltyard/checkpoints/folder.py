@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from tiltyard.checkpoints import replacement
+from tiltyard.checkpoints.legacy import run_folder
 from tiltyard.checkpoints.lock import locked
 from tiltyard.config import record
 from tiltyard.config.load import dump
@@ -25,7 +26,7 @@ FORMAT_VERSION = 1  # of the layout, configuration.yaml and training_status.json
 SUFFIX = ".safetensors"
 _REPLAYS = ("last_replay_buffer.npz", "previous_replay_buffer.npz")
 _LOCK, _DAMAGED = "trainer.lock", ".damaged"
-_CONFIGURATION, _LOGS = "configuration.yaml", "run_logs"
+_CONFIGURATION, _LOGS, _STATUS = "configuration.yaml", "run_logs", "training_status.json"
 
 
 class RunFolder:
@@ -41,7 +42,7 @@ class RunFolder:
             with suppress(ConfigError):  # it may be any path, and not only a run id
                 self._source = names.run_folder(results, run.initialize_from)
         self.logs = self.path / _LOGS
-        self.status_file = self.logs / "training_status.json"
+        self.status_file = self.logs / _STATUS
         self.timers_file = self.logs / "timers.json"
         self.evaluation_logs = self.logs / "evaluation"
         self.read_only = run.inference and run.resume
@@ -53,6 +54,7 @@ class RunFolder:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
+        """Keep other trainers out, and finish a replacement that a kill has cut short."""
         if self.read_only:
             yield
             return
@@ -88,10 +90,6 @@ class RunFolder:
         folders = sorted(self.path.glob("*/")) if self._run.resume else []
         return [path for folder in folders for path in checkpoints(folder)[-1:]]
 
-    def mlagents_checkpoints(self, name: str) -> list[Path]:
-        """Those to resume from, the newest first."""
-        return newest_first(self.behavior(name)) if self._run.resume else []
-
     def initial_weights(self, name: str, init_path: str | None) -> list[Path]:
         """The checkpoints that a behavior starts from when it is not resumed, the newest first."""
         source = self._source and names.behavior_folder(self._source, name)
@@ -109,6 +107,7 @@ class RunFolder:
         return []
 
     def check_distinct(self, name: str, others: Iterable[str]) -> None:
+        """Refuse names that differ only in case, on a disk that ignores case."""
         ignores_case = self.logs.with_name(self.logs.name.upper()).exists()
         for other in others if ignores_case else ():
             if self.behavior(other).name.lower() == self.behavior(name).name.lower():
@@ -156,9 +155,9 @@ class RunFolder:
     def prune(self, name: str, keep: int, interim: Iterable[int]) -> None:
         """An interim checkpoint does not count, and stays only while it is among the newest two."""
         saved = checkpoints(self.behavior(name))
-        brief = {self.checkpoint(name, step) for step in interim}
-        regular = [path for path in saved if path not in brief]
-        for old in [*(regular[:-keep] if keep > 0 else []), *brief.intersection(saved[:-2])]:
+        temporary = {self.checkpoint(name, step) for step in interim}
+        regular = [path for path in saved if path not in temporary]
+        for old in [*(regular[:-keep] if keep > 0 else []), *temporary.intersection(saved[:-2])]:
             with suppress(OSError):  # another program has it open; the next save tries again
                 _remove_checkpoint(old)
 
@@ -211,21 +210,11 @@ class RunFolder:
     def _keep_earlier_records(self) -> None:
         earlier = self.path / _CONFIGURATION
         if self._run.resume and any(self.path.glob("*/*.pt")) and not self.resume_points():
-            self._keep_mlagents_files()
+            records = earlier, self.status_file, self.timers_file
+            run_folder.keep_replaced_files(self.path, records, self.logs / "mlagents")
         elif earlier.is_file() and earlier.read_bytes() != self._configuration():
             numbered = (self.logs / f"configuration-{number}.yaml" for number in count(1))
             files.write(next(path for path in numbered if not path.exists()), earlier.read_bytes())
-
-    def _keep_mlagents_files(self) -> None:
-        """Of a run of ML-Agents, copy the few files that ours will replace."""
-        replaced = [self.path / _CONFIGURATION, self.status_file, self.timers_file]
-        for path in [*replaced, *self.path.glob("*.onnx"), *self.path.glob("*.onnx.data")]:
-            if path.is_file() and not (copy := self.logs / "mlagents" / path.name).exists():
-                files.write(copy, path.read_bytes())
-        log.info(
-            "Taking over a run of ML-Agents. %s keeps the files that will be replaced.",
-            self.logs / "mlagents",
-        )
 
     def _remove_earlier_run(self, staging: Path, launch: str) -> None:
         """Only what a run writes, and would otherwise be mistaken for this run's."""
@@ -237,6 +226,7 @@ class RunFolder:
 
 
 def configuration_of(run: Path) -> Path | None:
+    """The file with the settings that a run was last started with."""
     folders = [*replacement.committed(run / _LOGS), run]
     return next((f / _CONFIGURATION for f in folders if (f / _CONFIGURATION).is_file()), None)
 
@@ -260,24 +250,11 @@ def _best(folder: Path) -> tuple[Path, Path]:
 
 
 def newest_first(folder: Path) -> list[Path]:
-    """A behavior's checkpoints. They are ours, if the run has been taken over.
-
-    The `--force` of ML-Agents leaves the checkpoints of the earlier run, whose steps may be higher.
-    So `checkpoint.pt` comes first, and then those that `training_status.json` lists.
-    """
+    """A behavior's checkpoints: ours, or if there are none those of ML-Agents."""
     if ours := checkpoints(folder):
         return ours[::-1]
-    theirs = checkpoints(folder, ".pt")[::-1]
-    if theirs and (status := folder.parent / _LOGS / "training_status.json").is_file():
-        listed = status.read_bytes()
-        theirs.sort(key=lambda path: path.name.encode() not in listed)
-    found = [*folder.glob("checkpoint.pt"), *theirs]
-    if not found and any(folder.glob("*.ckpt*")):
-        raise CheckpointError(
-            f"{folder} holds checkpoints of TensorFlow, which cannot be read. Nothing was changed. "
-            "Start a new run with another --run-id."
-        )
-    return found
+    status_file = folder.parent / _LOGS / _STATUS
+    return run_folder.newest_first(folder, checkpoints(folder, ".pt"), status_file)
 
 
 def _clear(folder: Path, launch: str) -> None:

@@ -6,14 +6,15 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, TypeAdapter
 
+from tiltyard.checkpoints.run_state import RunState
 from tiltyard.learn.self_play import SelfPlayState
-from tiltyard.metrics.returns import StoredEpisode
-from tiltyard.training.curriculum import CurriculumState
+
+StoredEpisodes = list[tuple[int, int, float, float, int]]  # see `EpisodeReturns.snapshot`
 
 
 @dataclass(frozen=True)
 class RngState:
-    """Where a PCG64 generator stands."""
+    """The state of a PCG64 generator."""
 
     state: Annotated[int, Field(ge=0, lt=2**128)]
     inc: Annotated[int, Field(ge=0, lt=2**128)]
@@ -25,35 +26,35 @@ class RngState:
         now = rng.bit_generator.state
         return cls(**now["state"], has_uint32=bool(now["has_uint32"]), uinteger=now["uinteger"])
 
-    def generator(self) -> np.random.Generator:
-        bits = np.random.PCG64(0)
-        bits.state = {
+    def restore(self, rng: np.random.Generator) -> None:
+        rng.bit_generator.state = {
             "bit_generator": "PCG64",
             "state": {"state": self.state, "inc": self.inc},
             "has_uint32": int(self.has_uint32),
             "uinteger": self.uinteger,
         }
-        return np.random.Generator(bits)
 
 
 @dataclass(frozen=True)
-class Shared:
-    """What belongs to the whole run. Of all its behaviors' checkpoints, the last saved counts."""
+class RngStates:
+    """One for each of a learner's `Generators`. A checkpoint that lacks one is damaged."""
 
-    serial: int  # counts the run's saves
-    curriculum: CurriculumState
-    teams: list[int]  # in the order of their turns
+    acting: RngState
+    opponents: Annotated[RngState, Field(alias="drawing")]
+    sampling: RngState
+    updating: RngState
 
 
 @dataclass(frozen=True)
 class Progress:
-    shared: Shared
-    rng_states: Annotated[dict[str, RngState], Field(alias="chance")]
+    """What a resumed run needs besides weights, in order to go on as if it had not stopped."""
+
+    run: Annotated[RunState, Field(alias="shared")]
+    rng_states: Annotated[RngStates, Field(alias="chance")]
     update_clock: Annotated[list[float], Field(alias="paid")]
     self_play: SelfPlayState | None
     interim: list[int]  # the steps of its checkpoints that were saved by the clock
-    episodes: list[StoredEpisode] = field(default_factory=list)
+    episodes: StoredEpisodes = field(default_factory=list)
 
-
-def as_stored(progress: Progress) -> Any:
-    return TypeAdapter(Progress).dump_python(progress, by_alias=True)
+    def as_stored(self) -> Any:
+        return TypeAdapter(Progress).dump_python(self, by_alias=True)

@@ -23,17 +23,17 @@ _STORED_AS = {"action_mask": "allowed", "terminated": "died"}  # other columns k
 _KIND = "a replay buffer of these observations and actions"
 
 
-def write(path: Path, frozen: BufferSnapshot, step: int) -> None:
-    numbers = {"format_version": FORMAT_VERSION, "step": step, **frozen.counters}
+def write(path: Path, snapshot: BufferSnapshot, step: int) -> None:
+    numbers = {"format_version": FORMAT_VERSION, "step": step, **snapshot.counters}
     with files.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, number in numbers.items():
             with archive.open(f"{name}.npy", "w") as entry:
                 np.save(entry, number)
-        for column, name in enumerate(_names(frozen.table)):
+        for column, name in enumerate(_names(snapshot.table)):
             with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                header = np.lib.format.header_data_from_array_1_0(frozen.table.columns[column])
+                header = np.lib.format.header_data_from_array_1_0(snapshot.table.columns[column])
                 np.lib.format.write_array_header_1_0(entry, header)
-                for piece in frozen.pieces(column):
+                for piece in snapshot.pieces(column):
                     entry.write(piece.reshape(-1).view(np.uint8).data)
 
 

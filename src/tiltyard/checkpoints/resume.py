@@ -13,18 +13,20 @@ log = logging.getLogger(__name__)
 
 
 class ResumeLoader:
+    """Reads the checkpoints of a resumed run before its game starts. A new run has none."""
+
     def __init__(self, folder: RunFolder, status: Status) -> None:
         self._folder = folder
-        self._resumed = {
+        self._checkpoints = {
             path.parent: _newest_whole(newest_first(path.parent), folder.damaged)
             for path in folder.resume_points()
         }
-        saves = [stored.progress.shared for stored in self._resumed.values() if stored.progress]
-        self.shared = max(saves, key=lambda shared: shared.serial, default=None)
+        states = [each.progress.run for each in self._checkpoints.values() if each.progress]
+        self.run_state = max(states, key=lambda state: state.serial, default=None)
         self.lessons = status.lessons  # which people edit, so it counts if it is of the same save
-        if self.shared and self.shared.serial != status.serial:
-            self.lessons = self.lessons | self.shared.curriculum.lessons
-        if status.damaged and not self.shared:
+        if self.run_state and self.run_state.serial != status.serial:
+            self.lessons = self.lessons | self.run_state.curriculum.lessons
+        if status.damaged and not self.run_state:
             raise DamagedError(
                 f"{folder.status_file} is damaged. Repair or delete it: without it the weights are "
                 "kept, but curricula start at their first lesson."
@@ -33,14 +35,17 @@ class ResumeLoader:
             log.warning("%s is damaged. The checkpoints have all it held.", folder.status_file)
 
     def resumed(self, behavior: str) -> Checkpoint | None:
-        """Each is handed out once."""
-        if stored := self._resumed.pop(self._folder.behavior(behavior), None):
-            return stored
-        theirs = self._folder.mlagents_checkpoints(behavior)
-        return _newest_whole(theirs, []) if theirs else None
+        """The checkpoint to resume this behavior from. Each is handed out once."""
+        folder = self._folder.behavior(behavior)
+        if folder in self._checkpoints:
+            return self._checkpoints.pop(folder)
+        of_mlagents = newest_first(folder) if self._folder.resumes else []
+        return _newest_whole(of_mlagents, []) if of_mlagents else None
 
     def initial_weights(self, behavior: str, init_path: str | None) -> Checkpoint | None:
-        if not (paths := self._folder.initial_weights(behavior, init_path)):
+        """The checkpoint of `--initialize-from` or of `init_path`, for one that is not resumed."""
+        paths = self._folder.initial_weights(behavior, init_path)
+        if not paths:
             return None
         return checkpoint.read(paths[0]) if init_path else _newest_whole(paths, [])
 

@@ -15,6 +15,8 @@ from tiltyard.core.version import __version__
 
 
 class _Saved(BaseModel):
+    """One checkpoint."""
+
     steps: int
     file_path: str
     reward: float | None
@@ -35,6 +37,8 @@ class _Entry(BaseModel):
 
 
 class Status:
+    """The file in the form that ML-Agents has. `damaged` is whether it could not be read."""
+
     def __init__(self, path: Path, resume: bool) -> None:
         self._path = path
         entries = _read(path) if resume and path.exists() else {}

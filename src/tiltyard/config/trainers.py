@@ -110,6 +110,8 @@ class Traits:
     """It chooses its own sizes, and hands groups and self-play to another trainer."""
     entropy_setting: str | None = None
     """The hyperparameter to raise when the policy explores too little."""
+    size_settings: tuple[str, ...] = ()
+    """The hyperparameters to lower when its networks do not fit into memory."""
     defaults: dict[str, Any] = field(default_factory=dict)
     """Settings of the behavior whose defaults differ from those of ML-Agents."""
 
@@ -131,6 +133,7 @@ TRAINERS = {
         squashed_actions=True,
         normed_network=True,
         self_tuning=True,
+        size_settings=("critic_units",),
         defaults={"network_settings": {"normalize": True}, "threaded": True, "summary_freq": 2000},
     ),
 }

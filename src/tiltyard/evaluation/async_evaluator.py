@@ -25,6 +25,8 @@ _SEED_OFFSET = 2**20  # beyond the seeds of the games that are trained on
 
 
 class Result(NamedTuple):
+    """One behavior's part of an evaluation."""
+
     episodes: list[Episode]
     teams: int  # that the model has played; agents that co-operate are one
 
@@ -35,29 +37,29 @@ Candidates = Mapping[str, tuple[Weights, BehaviorSpec]]
 class AsyncEvaluator:
     """It draws no random number of training's, and its games stay open between evaluations."""
 
-    def __init__(self, options: RunOptions, rules: EvaluationSettings, logs: Path) -> None:
-        env, self._rules, self._logs = options.env_settings, rules, logs
-        if not (path := rules.env_path or env.env_path):
+    def __init__(self, options: RunOptions, settings: EvaluationSettings, logs: Path) -> None:
+        env, self._settings, self._logs = options.env_settings, settings, logs
+        if not (path := settings.env_path or env.env_path):
             raise ConfigError(
                 "The Editor is one game, so evaluation needs another: give a player with "
                 "--eval-env. Without `evaluation` the best model is chosen by the training reward."
             )
         own = {
             "env_path": path,
-            "env_args": rules.env_args or (env.env_args if path == env.env_path else None),
-            "num_envs": rules.num_envs,
+            "env_args": settings.env_args or (env.env_args if path == env.env_path else None),
+            "num_envs": settings.num_envs,
             "base_port": env.base_port + env.num_envs,
             "seed": (env.seed + _SEED_OFFSET) % 2**31,
             "wait_for_play": False,
         }
         self._options = options.model_copy(update={"env_settings": env.model_copy(update=own)})
-        self._thread, self._closing = ThreadPoolExecutor(1, "tiltyard-examiner"), threading.Event()
+        self._thread, self._closing = ThreadPoolExecutor(1, "tiltyard-evaluator"), threading.Event()
         self._opposed = declares_teams(self._options)
         self._rewarded = False  # until then, nothing shows that agents co-operate
         self._games: Games | None = self._open()
 
     def submit(self, candidates: Candidates) -> Future[dict[str, Result]]:
-        return self._thread.submit(self._examine, candidates)
+        return self._thread.submit(self._evaluate, candidates)
 
     def close(self) -> None:
         self._closing.set()
@@ -73,7 +75,7 @@ class AsyncEvaluator:
         if games:
             games.close()
 
-    def _examine(self, candidates: Candidates) -> dict[str, Result]:
+    def _evaluate(self, candidates: Candidates) -> dict[str, Result]:
         with TemporaryDirectory(prefix="tiltyard-") as scratch:
             models = {name: Path(scratch, f"{i}.onnx") for i, name in enumerate(candidates)}
             for name, ((actor, scalings), spec) in candidates.items():
@@ -85,7 +87,7 @@ class AsyncEvaluator:
                 raise
 
     def _play(self, models: Mapping[str, Path]) -> dict[str, Result]:
-        def cast(key: str, _: Collection[str]) -> Role:
+        def role_of(key: str, _: Collection[str]) -> Role:
             if (name := behavior_name(key)) not in models:
                 raise UntrainedError(
                     f"Its game has '{name}', but only {listing(models)} is trained."
@@ -95,20 +97,20 @@ class AsyncEvaluator:
         self._games = self._games or self._open()
         seed = self._options.env_settings.seed
         parameters = samplers(self._options.final_parameters, seed)
-        match = EvalRollout(self._games, parameters, cast, self._rules, seed)
+        rollout = EvalRollout(self._games, parameters, role_of, self._settings, seed)
         joint = JointReturns()
-        while not (match.over or self._closing.is_set()):
-            reports = match.step()
+        while not (rollout.over or self._closing.is_set()):
+            reports = rollout.step()
             if not self._opposed:
                 joint.see(reports)
-        teams = Counter(map(behavior_name, match.keys))
+        teams = Counter(map(behavior_name, rollout.keys))
         if not self._opposed:  # once seen it holds, so that the scores of a run stay comparable
-            returns = joint.table(list(match.keys))
+            returns = joint.table(list(rollout.keys))
             self._opposed = are_opposed([returns])
             self._rewarded |= bool(returns.any())
         if self._rewarded and not self._opposed:
             teams = Counter(teams.keys())
-        return {name: Result(each, teams[name]) for (_, name), each in match.episodes.items()}
+        return {name: Result(each, teams[name]) for (_, name), each in rollout.episodes.items()}
 
 
 class UntrainedError(GameError):

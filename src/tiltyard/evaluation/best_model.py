@@ -7,7 +7,9 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from tiltyard.checkpoints import checkpoint
-from tiltyard.checkpoints.store import CheckpointStore, Save, Saver
+from tiltyard.checkpoints.saver import Saver
+from tiltyard.checkpoints.snapshots import Snapshot
+from tiltyard.checkpoints.store import CheckpointStore
 from tiltyard.core.errors import CheckpointError
 from tiltyard.core.result import Ending
 
@@ -22,14 +24,15 @@ class _Note(BaseModel):
 
 
 class BestModelTracker:
-    """Scores compare only if they have the same yardstick, which says how they were measured."""
+    """Scores compare only if they have the same `method`, which says how they were measured."""
 
     def __init__(self, store: CheckpointStore, saver: Saver, step: int) -> None:
         self._store, self._saver = store, saver
         self.score: float | None = None
         self.step: int | None = None
-        self._method, self._improved_at = "", step
-        self._unsaved: Save | None = None
+        self._method = ""
+        self._improved_at = step
+        self._unsaved: Snapshot | None = None
         self._inherited = True  # from before a resume
         path = store.folder.best_checkpoint(store.name)
         if store.folder.resumes and path.exists():
@@ -45,7 +48,7 @@ class BestModelTracker:
             return
         self.step, self.score, self._method = stored.step, note.score, note.method
 
-    def offer(self, save: Save, score: float | None, method: str) -> bool:
+    def offer(self, snapshot: Snapshot, score: float | None, method: str) -> bool:
         """Whether it is the new best. Of two that tie, the one with more training is."""
         known = self.score if method == self._method else None
         if known is None and self.score is not None and self._inherited:
@@ -58,17 +61,16 @@ class BestModelTracker:
         self._inherited = False
         new, old = (-math.inf if each is None else each for each in (score, known))
         if new > old:
-            self._improved_at = save.step
+            self._improved_at = snapshot.step
         if new >= old:
-            self.score, self.step, self._method, self._unsaved = (
-                score,
-                save.step,
-                method,
-                save,
-            )
+            self.score = score
+            self.step = snapshot.step
+            self._method = method
+            self._unsaved = snapshot
         return new >= old
 
-    def verdict(self, step: int, score: float) -> Ending | None:
+    def reason_to_stop(self, step: int, score: float) -> Ending | None:
+        """From `stop_at_reward` and `stop_on_plateau`."""
         name, settings = self._store.name, self._store.settings
         if settings.stop_at_reward is not None and score >= settings.stop_at_reward:
             log.info("'%s' stops, as its score of %.3f has reached the target.", name, score)
@@ -79,7 +81,8 @@ class BestModelTracker:
         return None
 
     def write(self) -> None:
-        save, self._unsaved = self._unsaved, None
-        if save:
-            note = {"score": self.score, "yardstick": self._method}
-            self._saver.submit_best(self._store, save, note)
+        """Save the best model, if it has changed since the last call."""
+        snapshot, self._unsaved = self._unsaved, None
+        if snapshot:
+            note = _Note(score=self.score, yardstick=self._method).model_dump(by_alias=True)
+            self._saver.submit_best(self._store, snapshot, note)

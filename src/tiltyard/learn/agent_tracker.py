@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tiltyard.core.specs import ActionSpec
 from tiltyard.core.steps import Bools, Floats, Ints, Source, Steps
-from tiltyard.learn.groups import Company, Groups
+from tiltyard.learn.groups import Groups, GroupView
 
 NO_ROW = -1
 
@@ -34,9 +34,9 @@ class Records(NamedTuple):
     previous: Ints  # the same agent's row before, or NO_ROW if that is not among these
     score: NDArray[np.float64]  # the agent's own return, up to its last record among these
     group_score: NDArray[np.float64]  # ...and its group's while it took part
-    # As in `Company`. If groups are not followed, everyone is alone and `members` has no columns.
+    # As in `GroupView`. If groups are not followed, everyone is alone and `members` has no columns.
     members: Ints  # [n, most members] padded with NO_ROW
-    over: Bools
+    group_terminated: Bools
     mates_reward: Floats
 
 
@@ -44,7 +44,7 @@ class AgentTracker:
     """Gives each agent a slot for the length of an episode. A slot indexes plain arrays.
 
     Slots are reused, so memory follows the agents alive at once, not the ids ever seen. Records
-    are only noted as they arrive, and `flush` works through many steps at once, because with a
+    only wait as they arrive, and `flush` works through many steps at once, because with a
     dozen agents a NumPy call costs more than its arithmetic.
     """
 
@@ -53,45 +53,45 @@ class AgentTracker:
         self._groups = Groups() if groups else None
         self._slots: dict[Source, dict[int, int]] = {}
         self._free: list[int] = []
-        self._age = np.zeros(0, np.int64)  # by slot: of its latest settled record
+        self._age = np.zeros(0, np.int64)  # by slot: of its latest flushed record
         self._scores = np.zeros((0, 2), np.float64)  # its own and its group's
-        self._noted: list[tuple[Steps, bool, Choices]] = []
-        self._noted_slots: list[int] = []
-        self._companies: list[Company] = []
-        self._settled = 0
-        self.outcomes = 0  # decisions so far whose outcome has arrived: the steps
+        self._pending: list[tuple[Steps, bool, Choices]] = []
+        self._pending_slots: list[int] = []
+        self._group_views: list[GroupView] = []
+        self.flushed = 0  # records so far
+        self.steps = 0  # decisions so far whose outcome has arrived: the steps
 
     @property
     def backlog(self) -> int:
-        return len(self._noted_slots)
+        return len(self._pending_slots)
 
-    def note(
+    def add(
         self, source: Source, terminals: Steps | None, decided: tuple[Steps, Choices] | None
     ) -> None:
         """All that one report holds for one team."""
         if self._groups:
-            serial, decisions = self._settled + self.backlog, decided[0] if decided else None
-            self._companies += self._groups.see(source, serial, terminals, decisions)
+            serial, decisions = self.flushed + self.backlog, decided[0] if decided else None
+            self._group_views += self._groups.add(source, serial, terminals, decisions)
         if terminals:
             agents = terminals.agent.tolist()
-            self._enter(source, agents)
+            self._assign_slots(source, agents)
             for agent in agents:
                 self._slots[source].pop(agent, None)
             nothing = Choices(*(np.zeros((len(agents), w), np.float32) for w in self._widths))
-            self._noted.append((terminals, True, nothing))
+            self._pending.append((terminals, True, nothing))
         if decided:
-            self._enter(source, decided[0].agent.tolist())
-            self._noted.append((decided[0], False, decided[1]))
+            self._assign_slots(source, decided[0].agent.tolist())
+            self._pending.append((decided[0], False, decided[1]))
 
     def flush(self) -> Records:
-        """The records noted since the last call, of which there must be some."""
-        parts, flags, choices = zip(*self._noted, strict=True)
-        slot, companies = np.array(self._noted_slots), self._companies
-        self._noted, self._noted_slots, self._companies = [], [], []
+        """The records added since the last call, of which there must be some."""
+        parts, flags, choices = zip(*self._pending, strict=True)
+        slot, group_views = np.array(self._pending_slots), self._group_views
+        self._pending, self._pending_slots, self._group_views = [], [], []
         steps, ended = Steps.join(parts), np.repeat(flags, [len(part.agent) for part in parts])
 
         # Sorted by slot, each agent's records lie side by side and in order.
-        order, index = ordered(slot), np.arange(len(slot))
+        order, index = stable_argsort(slot), np.arange(len(slot))
         first = np.diff(slot[order], prepend=-1) != 0
         age, previous = np.empty_like(slot), np.empty_like(slot)
         age[order] = self._age[slot[order]] + 1 + index - np.maximum.accumulate(index * first)
@@ -100,22 +100,22 @@ class AgentTracker:
         for score, reward in zip(self._scores.T, (steps.reward, steps.group_reward), strict=True):
             score += np.bincount(slot, reward, len(score))
         self._free += dict.fromkeys(slot[ended].tolist())
-        self._settled += len(slot)
+        self.flushed += len(slot)
         return Records(
             steps,
             ended,
             Choices(*map(np.concatenate, zip(*choices, strict=True))),
-            self._settled - len(slot) + index,
+            self.flushed - len(slot) + index,
             slot,
             age,
             previous,
             self._scores[slot, 0],
             self._scores[slot, 1],
-            *(_as_columns(companies) if companies else _alone(ended & ~steps.interrupted)),
+            *(_as_columns(group_views) if group_views else _alone(ended & ~steps.interrupted)),
         )
 
     def clear(self, game: int) -> Ints:
-        """Forget all episodes in one game, and return the slots that they had. Settle first."""
+        """Forget all episodes in one game, and return the slots that they had. Flush first."""
         sources = [source for source in self._slots if source[0] == game]
         slots = [slot for source in sources for slot in self._slots.pop(source).values()]
         self._free += slots
@@ -124,7 +124,7 @@ class AgentTracker:
         return np.array(slots, np.int64)
 
     def drop(self, source: Source, agents: Iterable[int]) -> Ints:
-        """The same for some agents, whether or not they are in an episode."""
+        """Forget the episodes of some agents, whether or not they are in an episode."""
         known = self._slots.get(source, {})
         playing = [agent for agent in agents if agent in known]
         slots = [known.pop(agent) for agent in playing]
@@ -133,18 +133,18 @@ class AgentTracker:
             self._groups.drop(source, playing)
         return np.array(slots, np.int64)
 
-    def _enter(self, source: Source, agents: list[int]) -> None:
+    def _assign_slots(self, source: Source, agents: list[int]) -> None:
         known = self._slots.setdefault(source, {})
         try:
-            self._noted_slots += list(map(known.__getitem__, agents))
+            self._pending_slots += list(map(known.__getitem__, agents))
         except KeyError:
             new = dict.fromkeys(filterfalse(known.__contains__, agents))
-            known.update(zip(new, self._take(len(new)), strict=True))
-            self._noted_slots += map(known.__getitem__, agents)
-            self.outcomes -= len(new)
-        self.outcomes += len(agents)
+            known.update(zip(new, self._allocate(len(new)), strict=True))
+            self._pending_slots += map(known.__getitem__, agents)
+            self.steps -= len(new)
+        self.steps += len(agents)
 
-    def _take(self, count: int) -> list[int]:
+    def _allocate(self, count: int) -> list[int]:
         if count > len(self._free):
             size = len(self._age)
             self._age, self._scores = (
@@ -157,10 +157,10 @@ class AgentTracker:
         return slots
 
 
-def _as_columns(companies: list[Company]) -> tuple[Ints, Bools, Floats]:
-    members, over, mates_reward = zip(*companies, strict=True)
+def _as_columns(group_views: list[GroupView]) -> tuple[Ints, Bools, Floats]:
+    members, terminated, mates_reward = zip(*group_views, strict=True)
     padded = np.array(list(zip_longest(*members, fillvalue=NO_ROW))).T
-    return padded, np.array(over), np.array(mates_reward, np.float32)
+    return padded, np.array(terminated), np.array(mates_reward, np.float32)
 
 
 def _alone(terminated: Bools) -> tuple[Ints, Bools, Floats]:
@@ -171,7 +171,7 @@ def _alone(terminated: Bools) -> tuple[Ints, Bools, Floats]:
     )
 
 
-def ordered(values: Ints) -> Ints:
+def stable_argsort(values: Ints) -> Ints:
     """A stable `argsort` of counts. In 16 bits NumPy does it in linear time."""
     small = values.max(initial=0) < 2**16
     return np.argsort(values.astype(np.uint16) if small else values, kind="stable")

@@ -14,7 +14,7 @@ from tiltyard.learn.agent_tracker import NO_ROW
 from tiltyard.learn.algorithms.auto import defaults
 from tiltyard.learn.algorithms.base import UpdateContext
 from tiltyard.learn.buffers.table import Table
-from tiltyard.learn.optimization import Descent, Losses, Stats, TrainState, masked_mean
+from tiltyard.learn.optimization import Losses, Stats, TrainState, masked_mean
 from tiltyard.nets.heads import ACTION_RANGE
 from tiltyard.nets.memory import Memory
 from tiltyard.nets.models import Actor
@@ -24,6 +24,8 @@ _EPOCHS, _MOST_BATCHES = 3, 64
 
 
 class Minibatch(NamedTuple):
+    """n decisions of the demonstrations."""
+
     loss_mask: Any  # False for the rows that pad a sequence
     obs: Any
     memory: Memory
@@ -48,18 +50,22 @@ def loss(actor: Actor, batch: Minibatch, scalings: Scalings) -> tuple[Array, Los
     return total, {"Losses/Pretraining Loss": total}
 
 
-def _step(
-    state: TrainState, batch: Minibatch, given: tuple[Scalings, float]
-) -> tuple[TrainState, Losses]:
-    return state.apply_gradients(lambda actor: loss(actor, batch, given[0]), given[1])
+def gradient_step(state: TrainState, batch: Minibatch, constants: Any) -> tuple[TrainState, Losses]:
+    scalings, learning_rate = constants
+    return state.minimize(lambda actor: loss(actor, batch, scalings), learning_rate)
 
 
 class Cloning:
+    """Follows each update of the algorithm with passes over the demonstrations."""
+
     def __init__(self, spec: BehaviorSpec, behavior: BehaviorSettings, demos: Table) -> None:
         assert behavior.behavioral_cloning
-        self._spec, self._demos, self._settings = spec, demos, behavior.behavioral_cloning
+        self._settings = behavior.behavioral_cloning
+        self._spec = spec
+        self._demos = demos
         hyper, network = behavior.hyperparameters, behavior.network_settings
-        self._memory_size, length = network.memory_size, network.sequence_length
+        self._memory_size = network.memory_size
+        length = network.sequence_length
         self._rate = hyper.learning_rate * self._settings.strength
         starts = np.flatnonzero((demos.age % length == 0) & (demos.next != NO_ROW))
         self._sequences = demos.sequences(starts, length)
@@ -72,11 +78,11 @@ class Cloning:
         if behavior.traits.self_tuning:  # which updates far too often for whole passes
             self._batches = self._epochs = 1
         most = min(self._batches * self._epochs, _MOST_BATCHES)
-        self._descent = Descent(
-            _step, optimization.batches_per_call(spec, network, self._per_batch * length, most)
+        self._per_call = optimization.batches_per_call(
+            spec, network, self._per_batch * length, most
         )
 
-    def learn(
+    def update(
         self, state: TrainState, runs: int, context: UpdateContext
     ) -> tuple[TrainState, Stats]:
         """`state` is the actor, with an optimiser that is the cloning's own."""
@@ -84,24 +90,28 @@ class Cloning:
         if not runs or not self._rate or 0 < steps <= context.step:
             return state, {}
         progress = context.step / steps if steps else 0
-        rate = optimization.scheduled(
-            "linear", self._rate, optimization.LEARNING_RATE_FLOOR, progress
-        )
+        rate = optimization.scheduled("linear", self._rate, progress)
         count, shape = self._sequences.shape[1], (self._batches, self._per_batch)
         order = [rng.choice(count, shape, replace=False) for _ in range(runs * self._epochs)]
 
         def gather(chosen: Ints) -> Minibatch:
-            picks = self._sequences[:, chosen].transpose(1, 0, 2)
-            flat = picks.reshape(len(picks), -1)
+            batches = self._sequences[:, chosen].transpose(1, 0, 2)
+            flat = batches.reshape(len(batches), -1)
+            memory = np.zeros((*batches.shape, self._memory_size), np.float32)
             return Minibatch(
                 loss_mask=flat != NO_ROW,
                 obs=demos.observations(flat),
-                memory=Memory.starting_with(
-                    np.zeros((*picks.shape, self._memory_size), np.float32)
-                ),
+                memory=Memory.starting_with(memory),
                 action=demos.action.take(flat, axis=0),
                 noise=rng.standard_normal((*flat.shape, self._spec.actions.continuous), np.float32),
             )
 
-        given = context.scalings, rate
-        return self._descent.run(state, given, np.concatenate(order), gather, context.stop)
+        return optimization.run_minibatches(
+            gradient_step,
+            state,
+            batches=np.concatenate(order),
+            gather=gather,
+            constants=(context.scalings, rate),
+            per_call=self._per_call,
+            stop=context.stop,
+        )

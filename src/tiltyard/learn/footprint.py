@@ -5,7 +5,7 @@ from collections.abc import Callable
 import psutil
 
 from tiltyard.config.behavior import BehaviorSettings, LearnedSignal
-from tiltyard.config.trainers import AutoSettings, OnPolicySettings
+from tiltyard.config.trainers import OnPolicySettings
 from tiltyard.core import limits
 from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import BehaviorSpec
@@ -28,8 +28,7 @@ def check_networks(
     network, hyper = settings.network_settings, settings.hyperparameters
     actor = count_actor(lambda counter: Actor(counter, spec, settings), network)
     named = [sizes(network)]
-    if isinstance(hyper, AutoSettings):
-        named.append(f"critic_units ({hyper.critic_units})")
+    named += [f"{name} ({getattr(hyper, name)})" for name in settings.traits.size_settings]
     for name, signal in settings.reward_signals.active.items():
         if isinstance(signal, LearnedSignal):
             named.append(f"{name}'s {sizes(signal.network_settings)}")

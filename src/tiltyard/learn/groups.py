@@ -1,26 +1,27 @@
-"""Follows groups whose members join, die and decide at their own pace."""
+"""Follows groups whose members join, leave and decide at their own pace."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tiltyard.core.steps import Source, Steps
+from tiltyard.learn.recurrent_states import forget_game
 
 
-class Company(NamedTuple):
+class GroupView(NamedTuple):
     """Who is with an agent at one of its records."""
 
     members: list[int]  # the serials of their latest records; its own comes first, if it counts
-    over: bool  # it died, and nobody is left to carry on
-    mates_reward: float  # what the others earned for themselves since its previous record
+    group_terminated: bool  # it terminated, and no member is left
+    mates_reward: float  # what the others received for themselves since its previous record
 
 
 @dataclass(slots=True, eq=False)
 class _Member:
     serial: int
     group: int = 0
-    owed: float = 0.0
-    fate: str = "playing"  # or "interrupted", or "dead"
+    mates_reward: float = 0.0
+    status: str = "playing"  # or "interrupted", or "terminated"
 
 
 @dataclass
@@ -45,21 +46,22 @@ class _Scene:
 
 
 class Groups:
+    """Says for each record who else is in the agent's group, for POCA and self-play."""
+
     def __init__(self) -> None:
         self._scenes: dict[Source, _Scene] = defaultdict(_Scene)
 
     def clear(self, game: int) -> None:
-        for source in [source for source in self._scenes if source[0] == game]:
-            del self._scenes[source]
+        forget_game(self._scenes, game)
 
     def drop(self, source: Source, agents: list[int]) -> None:
         scene = self._scenes[source]
         for agent in agents:
             scene.move(scene.agents.pop(agent), 0)
 
-    def see(
+    def add(
         self, source: Source, serial: int, terminals: Steps | None, decisions: Steps | None
-    ) -> list[Company]:
+    ) -> list[GroupView]:
         """For each record of one report, numbered from `serial` with the terminal ones first.
 
         Episodes end before new ones begin, so a group that restarts has no hand in its own past.
@@ -69,12 +71,12 @@ class Groups:
         ended = []
         for number, (agent, reward, _, interrupted) in enumerate(ending, serial):
             ended.append(agents.pop(agent, _Member(number)))
-            ended[-1].fate = "interrupted" if interrupted else "dead"
+            ended[-1].status = "interrupted" if interrupted else "terminated"
             _report(scene, ended[-1], number, reward)
         for number, (agent, reward, _, _) in enumerate(deciding, serial + len(ending)):
             if agent in agents:
                 _report(scene, agents[agent], number, reward)
-        companies = [_at_the_end(scene, member, serial) for member in ended]
+        group_views = [_at_the_end(scene, member, serial) for member in ended]
 
         for member in ended:
             scene.move(member, 0)
@@ -85,9 +87,9 @@ class Groups:
         for agent, *_ in deciding:
             member = agents[agent]
             serials = [each.serial for each in (member, *scene.mates(member))]
-            companies.append(Company(serials, False, member.owed))
-            member.owed = 0.0
-        return companies
+            group_views.append(GroupView(serials, False, member.mates_reward))
+            member.mates_reward = 0.0
+        return group_views
 
 
 def _rows(steps: Steps | None) -> list[tuple[int, float, int, bool]]:
@@ -98,16 +100,16 @@ def _rows(steps: Steps | None) -> list[tuple[int, float, int, bool]]:
 def _report(scene: _Scene, member: _Member, serial: int, reward: float) -> None:
     member.serial = serial
     for mate in scene.mates(member) if reward else ():
-        mate.owed += reward
+        mate.mates_reward += reward
 
 
-def _at_the_end(scene: _Scene, member: _Member, report: int) -> Company:
-    """The dead are credited with the future of those who live on.
+def _at_the_end(scene: _Scene, member: _Member, report: int) -> GroupView:
+    """A member that terminates is credited with the future of the others.
 
-    Survivors that have reported since the death show it in full. Otherwise only the last
-    observation of the dead can, so it is counted with theirs.
+    Those that have reported since then show that future in full. Otherwise only its own last
+    observation can, so that is counted with theirs.
     """
-    alive = [mate.serial for mate in scene.mates(member) if mate.fate != "dead"]
-    dead = member.fate == "dead"
-    own = [] if dead and alive and max(alive) >= report else [member.serial]
-    return Company(own + alive, dead and not alive, member.owed)
+    others = [mate.serial for mate in scene.mates(member) if mate.status != "terminated"]
+    terminated = member.status == "terminated"
+    own = [] if terminated and others and max(others) >= report else [member.serial]
+    return GroupView(own + others, terminated and not others, member.mates_reward)

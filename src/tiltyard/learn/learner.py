@@ -1,132 +1,174 @@
-"""When a behavior learns, and which weights it acts with meanwhile."""
+"""The learner of one behavior: its weights and buffer, and the thread that updates them."""
 
 import threading
-from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from tiltyard.core.steps import Ints
 from tiltyard.learn.agent_tracker import Records
 from tiltyard.learn.algorithms.base import UpdateContext
-from tiltyard.learn.optimization import Stats, TrainState
+from tiltyard.learn.optimization import Stats
 from tiltyard.learn.policy import Policy, Weights
+from tiltyard.learn.self_play import SelfPlay
 from tiltyard.learn.update import LearnerState, Updater
 from tiltyard.nets.normalizer import Normalizers, including, scalings
 
-Update = tuple[LearnerState, Stats]
+UpdateResult = tuple[LearnerState, Stats]
+
+
+class Devices(NamedTuple):
+    """The JAX devices of one behavior."""
+
+    learning: Any
+    acting: Any
+
+
+class Generators(NamedTuple):
+    """One random generator for each purpose, so that no draw depends on another purpose's."""
+
+    acting: np.random.Generator
+    opponents: np.random.Generator
+    sampling: np.random.Generator
+    updating: np.random.Generator
 
 
 class Learner:
-    """Keeps `policy` supplied with the newest weights."""
+    """Stores records, runs the updates that are due, and gives `policy` the newest weights.
+
+    It starts untrained. `tiltyard.checkpoints.snapshots` saves and restores it.
+    """
 
     def __init__(
         self,
         updater: Updater,
-        known: LearnerState,
-        seen: Normalizers,
-        policy: Policy,
-        threaded: bool,
-        rng_states: tuple[np.random.Generator, np.random.Generator],
-        device: Any,
+        *,
+        seed: np.random.SeedSequence,
+        devices: Devices,
         stop: threading.Event,
+        policy_lags: bool,
     ) -> None:
-        self._updater, self._policy, self._stop = updater, policy, stop
+        self._updater = updater
+        self._devices = devices
+        self._stop = stop
+        self._policy_lags = policy_lags
+        self.settings = updater.settings
         self.algorithm = updater.algorithm
-        self._sampling, self._updating = rng_states
-        self._threaded, self._thread = threaded, ThreadPoolExecutor(1, "tiltyard-learner")
+        self.algorithm.buffer.use_device(devices.learning)
+
+        self._thread = ThreadPoolExecutor(1, "tiltyard-learner")
         self._compiling: Future[Any] | None = None
-        self._running: Future[Update] | None = None
-        signals = {
-            n: s._replace(model=jax.device_put(s.model, device)) for n, s in known.signals.items()
-        }
-        on_device = jax.device_put(known._replace(normalizers=(), signals={}), device)
-        self.state: LearnerState = on_device._replace(
-            normalizers=known.normalizers, signals=signals
+        self._running: Future[UpdateResult] | None = None
+
+        initializing, *others = map(np.random.default_rng, seed.spawn(1 + len(Generators._fields)))
+        self.generators = Generators(*others)
+        self.policy = self._new_policy()
+        state = updater.initial_state(initializing)
+        self.load(state, state.normalizers)
+        self.self_play = self.settings.self_play and SelfPlay(
+            self.settings.self_play,
+            latest=lambda: self.weights,
+            new_policy=self._new_policy,
+            rng=self.generators.opponents,
         )
-        self._seen, self._scalings = seen, scalings(known.normalizers)
-        policy.use(self.weights)
+
+    def load(self, state: LearnerState, latest_normalizers: Normalizers) -> None:
+        """Go on from this state. The latest normalizers also count steps since the last update."""
+        self.state = state.on_device(self._devices.learning)
+        self.latest_normalizers = latest_normalizers
+        self._scalings = scalings(state.normalizers)
+        self.policy.use(self.weights)
 
     @property
     def weights(self) -> Weights:
         return Weights(self.state.networks.actor, self._scalings)
 
-    @property
-    def seen(self) -> Normalizers:
-        """Ahead of those in use."""
-        return self._seen
-
     def add(self, records: Records) -> None:
+        """Put records into the buffer, and into the statistics of the normalizers."""
         self.algorithm.buffer.add(records)
-        # Not final observations: they are extreme, and would shrink those that are acted on.
-        self._seen = including(self._seen, records.steps.obs, ~records.ended)
-        # Besides before each update, whenever the rows seen have doubled: often enough at the
-        # start for the first rollout to be played with the scaling that it is learned with.
-        pairs = zip(self._seen, self.state.normalizers, strict=True)
-        if any(seen and used and seen.steps >= 2 * used.steps for seen, used in pairs):
-            self._rescale()
-            self._policy.use(self.weights)
-        self._compiling = self._compiling or self._warm_up()
+        # Final observations are left out: they are extreme, and would shrink those that matter.
+        latest = including(self.latest_normalizers, records.steps.obs, ~records.ended)
+        self.latest_normalizers = latest
+        # The policy takes the new statistics before each update, and whenever their count has
+        # doubled. So the first rollout is played with nearly the scaling that it is learned with.
+        pairs = zip(latest, self.state.normalizers, strict=True)
+        if any(new and used and new.steps >= 2 * used.steps for new, used in pairs):
+            self._use_latest_normalizers()
+            self.policy.use(self.weights)
+        if not self._compiling:
+            self._compiling = self._warm_up()
 
     def discard(self, slots: Ints) -> None:
+        """Learn nothing more from the current episodes of these agents."""
         self.algorithm.buffer.discard(slots)
 
-    def learn(self, step: int) -> Iterator[Stats]:
-        """Do the updates that are due, and give the statistics of each that has ended.
+    def update(self, step: int) -> list[Stats]:
+        """Run the updates that are due, and return the statistics of each that has ended.
 
         With `threaded` an update runs while the game goes on, and the next one waits for it, so
-        the acting policy is at most one update behind. Brief updates are taken up only at that
-        point, so that the clock has no say and a seed gives the same run.
+        the policy is at most one update behind. Updates from a replay buffer follow each other
+        closely, and are collected only at that point. So timing has no effect on what they learn.
         """
         before = self.state
-        if self._running and self._running.done() and not self.algorithm.brief:
-            yield self._collect()
-        while not self._stop.is_set() and (job := self.algorithm.next_update(step, self._sampling)):
+        finished = []
+        if self._running and self._running.done() and not self.settings.traits.replay_buffer:
+            finished.append(self._wait_for_update())
+        while not self._stop.is_set():
+            job = self.algorithm.next_update(step, self.generators.sampling)
+            if not job:
+                break
             if self._running:
-                yield self._collect()
+                finished.append(self._wait_for_update())
             if self._compiling:
                 self._compiling.result()
-            self._rescale()
-            task = self.state, job, self._context(step)
-            if self._threaded:
-                self._running = self._thread.submit(self._updater.update, *task)
+            self._use_latest_normalizers()
+            context = self._context(step)
+            if self.settings.threaded:
+                self._running = self._thread.submit(self._updater.update, self.state, job, context)
             else:
-                yield self._adopt(self._updater.update(*task))
+                finished.append(self._apply(self._updater.update(self.state, job, context)))
         if self.state is not before:
-            self._policy.use(self.weights)
+            self.policy.use(self.weights)
+        return finished
 
     def finish(self) -> Stats:
         """Wait for an update that is under way. No other can follow."""
         self._thread.shutdown()
-        stats = self._collect()
-        self._policy.use(self.weights)
+        stats = self._wait_for_update()
+        self.policy.use(self.weights)
         return stats
 
     def recent_values(self) -> Stats:
-        return self.algorithm.recent_values(TrainState(*self.state[:3]), self._scalings)
+        return self.algorithm.recent_values(self.state.train_state, self._scalings)
+
+    def _new_policy(self) -> Policy:
+        deterministic = self.settings.network_settings.deterministic
+        rng = self.generators.acting
+        return Policy(self._updater.spec, rng, deterministic, self._devices.acting)
 
     def _context(self, step: int) -> UpdateContext:
         """An update has a generator of its own, so that no thread draws from one being saved."""
-        rng = np.random.default_rng(self._updating.integers(2**63))
-        return UpdateContext(self._scalings, step, rng, self._stop)
+        rng = np.random.default_rng(self.generators.updating.integers(2**63))
+        return UpdateContext(self._scalings, step, rng, self._stop, self._policy_lags)
 
     def _warm_up(self) -> Future[Any]:
         """Compile the update on another core while the first rollout is played."""
-        job, known = self.algorithm.warmup_job(), self.state
-        context = UpdateContext(self._scalings, 0, np.random.default_rng(0), self._stop)
-        return self._thread.submit(lambda: job and self._updater.update(known, job, context))
+        job = self.algorithm.warmup_job()
+        state = self.state
+        rng = np.random.default_rng(0)
+        context = UpdateContext(self._scalings, 0, rng, self._stop, self._policy_lags)
+        return self._thread.submit(lambda: job and self._updater.update(state, job, context))
 
-    def _rescale(self) -> None:
-        self.state = self.state._replace(normalizers=self._seen)
-        self._scalings = scalings(self._seen)
+    def _use_latest_normalizers(self) -> None:
+        self.state = self.state._replace(normalizers=self.latest_normalizers)
+        self._scalings = scalings(self.latest_normalizers)
 
-    def _collect(self) -> Stats:
+    def _wait_for_update(self) -> Stats:
         running, self._running = self._running, None
-        return self._adopt(running.result()) if running else {}
+        return self._apply(running.result()) if running else {}
 
-    def _adopt(self, update: Update) -> Stats:
-        known, stats = update
-        self.state = known._replace(normalizers=self.state.normalizers)
+    def _apply(self, result: UpdateResult) -> Stats:
+        state, stats = result
+        self.state = state._replace(normalizers=self.state.normalizers)
         return stats

@@ -22,6 +22,8 @@ from tiltyard.nets.normalizer import Scalings
 
 
 class Decision(NamedTuple):
+    """What a policy gives for n agents."""
+
     for_game: Actions
     choices: Choices
     entropy: Floats  # [n]
@@ -29,6 +31,8 @@ class Decision(NamedTuple):
 
 
 class Weights(NamedTuple):
+    """All that it takes to act."""
+
     actor: Actor
     scalings: Scalings
 
@@ -44,26 +48,36 @@ class Policy:
     def __init__(
         self, spec: BehaviorSpec, rng: np.random.Generator, deterministic: bool, device: Any = None
     ) -> None:
-        self._spec, self._rng, self._deterministic = spec, rng, deterministic
+        self._spec = spec
+        self._rng = rng
+        self._deterministic = deterministic
         self._device = device or jax.devices("cpu")[0]
         self._images = [i for i, sensor in enumerate(spec.observations) if len(sensor.shape) == 3]
         self._others = [i for i in range(len(spec.observations)) if i not in self._images]
         self._act: Any = None
+        self._numpy_rows: int | None = None  # up to so many agents, NumPy acts
 
     def use(self, weights: Weights) -> None:
-        self.weights, self._most_direct = weights, numpy_actor.most_rows(weights.actor)
-        self._direct = numpy_actor.NumpyActor(*weights) if self._most_direct else None
+        if self._numpy_rows is None:
+            self._numpy_rows = numpy_actor.most_rows(weights.actor, self._spec)
+        self.weights = weights
+        self._numpy_actor = numpy_actor.NumpyActor(*weights) if self._numpy_rows else None
         self._leaves: list[Array] = []
 
     def act(self, steps: Steps, memory: Floats) -> Decision:
-        n, spec = len(steps.agent), self._spec.actions
+        """Decide for n agents, whose `memory` is [n, memory size]."""
+        n = len(steps.agent)
+        spec = self._spec.actions
         normal = self._noise(self._rng.standard_normal, n, spec.continuous)
         gumbel = self._noise(self._rng.gumbel, n, spec.choices)
-        if self._direct and n <= self._most_direct:
-            action, log_prob, entropy = self._direct(steps.obs, steps.action_mask, normal, gumbel)
+        if self._numpy_actor and n <= (self._numpy_rows or 0):
+            action, log_prob, entropy = self._numpy_actor(
+                steps.obs, steps.action_mask, normal, gumbel
+            )
             after = memory
         else:
-            result, columns = self._call(steps, memory, normal, gumbel), spec.columns
+            result = self._call(steps, memory, normal, gumbel)
+            columns = spec.columns
             action, log_prob = result[:, :columns], result[:, columns : 2 * columns]
             entropy, after = result[:, 2 * columns], result[:, 2 * columns + 1 :]
         scaled = for_game(action[:, : spec.continuous], self.weights.actor.head.squashed)

@@ -1,4 +1,4 @@
-"""Self-play: one team learns at a time, against frozen copies of the others' past."""
+"""Self-play: one team learns at a time, against earlier versions of the others."""
 
 import logging
 from collections import deque
@@ -17,7 +17,9 @@ log = logging.getLogger(__name__)
 _ELO_SCALE = 400.0  # the lead that makes a win ten times as likely as a loss
 
 
-class Snapshot(NamedTuple):
+class PolicySnapshot(NamedTuple):
+    """An earlier version of the policy, with its rating."""
+
     weights: Weights
     elo: NDArray[np.float64]  # [], and changed in place
 
@@ -26,13 +28,13 @@ class Pool(NamedTuple):
     """What a checkpoint keeps as tensors."""
 
     elo: NDArray[np.float64]
-    snapshots: list[Snapshot]  # oldest first
-    playing: dict[int, Snapshot]  # by team
+    snapshots: list[PolicySnapshot]  # oldest first
+    playing: dict[int, PolicySnapshot]  # by team
 
 
 @dataclass(frozen=True)
 class SelfPlayState:
-    """...and the rest."""
+    """What a checkpoint keeps in its header."""
 
     saved_at: int
     turn_began: int
@@ -43,10 +45,12 @@ class SelfPlayState:
 
 @dataclass
 class Opponent:
-    policy: Policy
-    playing: Snapshot  # of the latest weights, with the behavior's own rating
+    """Plays one team while that team does not learn."""
 
-    def take_up(self, snapshot: Snapshot) -> None:
+    policy: Policy
+    playing: PolicySnapshot  # of the latest weights, with the behavior's own rating
+
+    def use(self, snapshot: PolicySnapshot) -> None:
         self.playing = snapshot
         self.policy.use(snapshot.weights)
 
@@ -57,33 +61,35 @@ class SelfPlay:
     def __init__(
         self,
         settings: SelfPlaySettings,
-        pool: Pool | None,
+        *,
         latest: Callable[[], Weights],
         new_policy: Callable[[], Policy],
         rng: np.random.Generator,
-        step: int,
-        state: SelfPlayState | None = None,
     ) -> None:
-        self._settings, self._latest, self._new_policy, self._rng = (
-            settings,
-            latest,
-            new_policy,
-            rng,
-        )
-        self.elo = np.array(pool.elo if pool else settings.initial_elo, np.float64)
-        self._snapshots = deque(pool.snapshots if pool else (), settings.window)
+        self._settings = settings
+        self._latest = latest
+        self._new_policy = new_policy
+        self._rng = rng
         self.opponents: dict[int, Opponent] = {}  # by team, for each that the behavior has
         self.retired = False  # it has passed max_steps
+        self.load(step=0, pool=None, state=None)
+
+    def load(self, step: int, pool: Pool | None, state: SelfPlayState | None) -> None:
+        """Go on from a checkpoint. Without a pool, the latest weights are the only snapshot."""
+        self.elo = np.array(pool.elo if pool else self._settings.initial_elo, np.float64)
+        self._snapshots = deque(pool.snapshots if pool else (), self._settings.window)
         self._step = self._saved_at = self._turn_began = step
         self.opponent_steps = 0  # since the last swap
-        self._returning: dict[int, Snapshot] = {}  # what teams played before a resume
+        self._restored: dict[int, PolicySnapshot] = {}  # for teams that have not appeared yet
         if pool and state:
-            self._saved_at, self._turn_began = state.saved_at, state.turn_began
+            self._saved_at = state.saved_at
+            self._turn_began = state.turn_began
             self.opponent_steps = state.opponent_steps
             ratings: dict[int | None, NDArray[np.float64]] = {0: self.elo}
             ratings |= {place: each.elo for place, each in enumerate(pool.snapshots, 1)}
             for team, (weights, elo) in pool.playing.items():
-                self._returning[team] = Snapshot(weights, ratings.get(state.rated_as[team], elo))
+                rating = ratings.get(state.rated_as[team], elo)
+                self._restored[team] = PolicySnapshot(weights, rating)
         if not self._snapshots:
             self._save()
 
@@ -92,8 +98,11 @@ class SelfPlay:
         """A copy."""
         return Pool(
             self.elo.copy(),
-            [Snapshot(weights, elo.copy()) for weights, elo in self._snapshots],
-            {team: Snapshot(weights, elo.copy()) for team, (weights, elo) in self._playing.items()},
+            [PolicySnapshot(weights, elo.copy()) for weights, elo in self._snapshots],
+            {
+                team: PolicySnapshot(weights, elo.copy())
+                for team, (weights, elo) in self._playing.items()
+            },
         )
 
     @property
@@ -104,15 +113,16 @@ class SelfPlay:
         return SelfPlayState(self._saved_at, self._turn_began, self.opponent_steps, rated_as)
 
     @property
-    def _playing(self) -> dict[int, Snapshot]:
-        return self._returning | {team: each.playing for team, each in self.opponents.items()}
+    def _playing(self) -> dict[int, PolicySnapshot]:
+        return self._restored | {team: each.playing for team, each in self.opponents.items()}
 
     def join(self, team: int) -> None:
-        snapshot = self._returning.pop(team, None) or self._draw()
+        snapshot = self._restored.pop(team, None) or self._draw()
         self.opponents[team] = Opponent(self._new_policy(), snapshot)
-        self.opponents[team].take_up(snapshot)
+        self.opponents[team].use(snapshot)
 
-    def reach(self, step: int, retired: bool) -> None:
+    def advance(self, step: int, retired: bool) -> None:
+        """Take a snapshot and swap the opponents, if that is due."""
         self._step, self.retired = step, retired
         if step - self._saved_at > self._settings.save_steps:
             self._saved_at = step
@@ -131,14 +141,14 @@ class SelfPlay:
     def _swap(self) -> None:
         self.opponent_steps = 0
         for opponent in self.opponents.values():
-            opponent.take_up(self._draw())
+            opponent.use(self._draw())
 
     def _save(self) -> None:
-        self._snapshots.append(Snapshot(self._latest(), self.elo.copy()))
+        self._snapshots.append(PolicySnapshot(self._latest(), self.elo.copy()))
 
-    def _draw(self) -> Snapshot:
+    def _draw(self) -> PolicySnapshot:
         if self._rng.random() < self._settings.play_against_latest_model_ratio:
-            return Snapshot(self._latest(), self.elo)
+            return PolicySnapshot(self._latest(), self.elo)
         return self._snapshots[self._rng.integers(len(self._snapshots))]
 
 

@@ -10,13 +10,13 @@ from tiltyard.metrics.timers import Phase
 _FEW_AGENTS = 16
 
 
-def account(seconds: dict[Phase, float], steps: int) -> str:
+def time_report(seconds: dict[Phase, float], steps: int) -> str:
     playing = {phase: spent for phase, spent in seconds.items() if phase != "starting"}
     total = sum(playing.values())
-    shares = ", ".join(f"{phase} {spent / total:.0%}" for phase, spent in playing.items())
+    phases = ", ".join(f"{phase} {spent / total:.0%}" for phase, spent in playing.items())
     return (
         f"After {seconds['starting']:.1f} s of starting, {steps:,} steps took {total:,.1f} s "
-        f"({steps / total:,.0f} a second): {shares}."
+        f"({steps / total:,.0f} a second): {phases}."
     )
 
 
@@ -30,12 +30,12 @@ def remedies(
     game, acting, learning = seconds["game"], seconds["acting"], seconds["learning"]
     more_agents = f"put more agents in the scene, as only {agents:.3g} decide at a time"
     if learning > max(game, acting):
-        off_policy = any(each.traits.replay_buffer for each in trained)
+        replay = any(each.traits.replay_buffer for each in trained)
         in_turns = not all(each.threaded for each in trained) and game > learning / 4
         offers = {
             "set `threaded: true`, to learn while the game plays": in_turns,
-            "raise steps_per_update": off_policy,
-            "raise batch_size, or lower num_epoch": not off_policy,
+            "raise steps_per_update": replay,
+            "raise batch_size, or lower num_epoch": not replay,
             "use a smaller network": True,
         }
     elif acting > game:
@@ -54,4 +54,4 @@ def remedies(
 
 
 def _could_be_auto(settings: BehaviorSettings) -> bool:
-    return settings.trainer_type in ("ppo", "sac") and not settings.self_play
+    return not (settings.traits.self_tuning or settings.traits.group_critic or settings.self_play)

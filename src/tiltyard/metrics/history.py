@@ -1,4 +1,4 @@
-"""What a run's folder says of its past, whether we wrote it or ML-Agents did."""
+"""What a run's folder says of its training, whether we wrote it or ML-Agents did."""
 
 import json
 import logging
@@ -36,6 +36,8 @@ Curves = dict[str, Curve]  # by tag
 
 @dataclass(frozen=True)
 class History:
+    """One run."""
+
     folder: Path
     curves: dict[str, Curves]  # by behavior
     settings: dict[str, str]  # by the path of the key
@@ -45,8 +47,9 @@ class History:
 def find_runs(paths: Sequence[Path]) -> list[Path]:
     """Each is a run, or a folder of them."""
     runs: list[Path] = []
-    for path in (path.expanduser() for path in paths):
-        if not (found := _runs_in(path, depth=2)):
+    for path in map(Path.expanduser, paths):
+        found = _runs_in(path, depth=2)
+        if not found:
             raise ConfigError(f"{path} is not a run's folder, and holds none.")
         runs += found
     return list({run.resolve(): run for run in runs}.values())
@@ -96,7 +99,8 @@ def _events(path: Path) -> Iterator[Any]:
     with path.open("rb") as file, suppress(DecodeError):
         size = os.fstat(file.fileno()).st_size
         while len(head := file.read(12)) == 12:
-            if file.tell() + (length := int.from_bytes(head[:8], "little")) + 4 > size:
+            length = int.from_bytes(head[:8], "little")
+            if file.tell() + length + 4 > size:
                 return
             yield Event.FromString(file.read(length + 4)[:-4])
 
@@ -122,10 +126,8 @@ def _flat(tree: Any, path: str) -> Iterator[tuple[str, str]]:
 def _seconds(path: Path) -> dict[str, float]:
     with suppress(*_MALFORMED):
         root = json.loads(path.read_bytes())
-        ours, totals = (
-            "tiltyard_version" in root.get("metadata", ()),
-            defaultdict[str, float](float),
-        )
+        ours = "tiltyard_version" in root.get("metadata", ())
+        totals = defaultdict[str, float](float)
         for name, seconds in _blocks(root):
             totals[name] += seconds
         phases = {

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from typing import Protocol
 
 import numpy as np
 from rich.console import Console, ConsoleOptions, RenderResult
@@ -13,8 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 from tiltyard.core.output import printable
+from tiltyard.metrics.summaries import Summaries
 from tiltyard.metrics.timers import Timers
-from tiltyard.training.trainer import Trainer
 
 _REDRAW_S = 1 / 3
 _WIDTH = 30  # of the bar and the trend
@@ -40,14 +41,33 @@ def redrawing(live: Live) -> Iterator[None]:
         thread.join()
 
 
+class Progress(Protocol):
+    """What the view shows of a `Trainer`."""
+
+    name: str
+    first_step: int
+    last_step: int
+    summaries: Summaries
+
+    @property
+    def step(self) -> int: ...
+
+    @property
+    def elo(self) -> float | None: ...
+
+
 class LiveView:
-    def __init__(self, trainers: Callable[[], Sequence[Trainer]], timers: Timers) -> None:
+    """A bar and a reward trend for each behavior, and where the time goes."""
+
+    def __init__(self, trainers: Callable[[], Sequence[Progress]], timers: Timers) -> None:
         self._trainers, self._timers = trainers, timers
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         seconds = self._timers.seconds()
-        waited, playing = seconds.pop("starting"), sum(seconds.values())
-        if not (trainers := self._trainers()) or not playing:
+        waited = seconds.pop("starting")
+        playing = sum(seconds.values())
+        trainers = self._trainers()
+        if not trainers or not playing:
             yield Text(f"Waiting for the game... {waited:.0f} s", "dim")
             return
         grid = Table.grid(padding=(0, 2))
@@ -73,11 +93,11 @@ class LiveView:
                 Text(sparkline(history, points, levels), "green"),
                 _reward(history) + rating,
             )
-        shares = "   ".join(f"{phase} {spent / playing:.0%}" for phase, spent in seconds.items())
+        phases = "   ".join(f"{phase} {spent / playing:.0%}" for phase, spent in seconds.items())
         yield Text()
         yield grid
         yield Text(f"{total_rate:,.0f} steps/s   {_clock(playing)} so far   {_clock(left)} left")
-        yield Text(shares, "dim")
+        yield Text(phases, "dim")
 
 
 def sparkline(values: Sequence[float], width: int, levels: str) -> str:

@@ -71,11 +71,11 @@ class EpisodeReturns:
         table["reward"][rows] = reward
         table["group_reward"][rows] = group_reward
         if ended.any():
-            real = is_episode(age, reward, group_reward)
-            table["ended_at"][rows[ended & real]] = step
-            table["length"][rows[ended & ~real]] = _NONE
+            counts = is_episode(age, reward, group_reward)
+            table["ended_at"][rows[ended & counts]] = step
+            table["length"][rows[ended & ~counts]] = _NONE
             self._running[slot[ended]] = _NONE
-            self.ended += int(np.count_nonzero(ended & real))
+            self.ended += int(np.count_nonzero(ended & counts))
 
     def abandon(self, slots: Ints) -> None:
         """These episodes will never end. That they lasted this long still counts."""
@@ -162,7 +162,7 @@ def is_episode(
 
 
 def _entry_ages(length: Ints, window: int) -> Ints:
-    """Each age is judged by the latest `window` episodes that reached it.
+    """Each age is estimated from the latest `window` episodes that reached it.
 
     So an episode counts only for the ages after the one returned here, up to its own length.
     """

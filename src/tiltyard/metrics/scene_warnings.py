@@ -1,4 +1,4 @@
-"""Warnings of the usual mistakes in a scene, from what its agents see, do and earn."""
+"""Warnings of the usual mistakes in a scene, from what its agents see, do and receive."""
 
 import logging
 import math
@@ -15,7 +15,7 @@ from tiltyard.nets.heads import for_game
 
 log = logging.getLogger(__name__)
 
-_PERIOD, _SHORTEST_PERIOD = 5000, 500  # steps between looks
+_PERIOD, _SHORTEST_PERIOD = 5000, 500  # steps between checks
 _MOST_TICKS = 400  # that one batch counts for: a moment of thousands of agents shows no change
 _ROWS = 64  # of each batch of records that are looked at, so that this costs next to nothing
 _UNREWARDED_STEPS = 60_000  # chance can take tens of thousands to find a sparse reward
@@ -26,7 +26,7 @@ _FIRST_EPISODES = 20
 _SEVERAL = 10  # episodes
 _OFTEN, _MUCH = 0.2, 0.25  # shares of the episodes, and of all reward
 
-_WORDS = {
+_MESSAGES = {
     "unrewarded": "has had a reward of zero in all its {steps:,} steps, so it has nothing to learn "
     "from. Check that the game adds rewards. If they are only rare, add curiosity, a curriculum or "
     "demonstrations.",
@@ -81,12 +81,16 @@ class SceneWarnings:
     def __init__(
         self, name: str, spec: BehaviorSpec, settings: BehaviorSettings, fresh: bool, varied: bool
     ) -> None:
-        self._name, self._spec, self._settings, self._varied = name, spec, settings, varied
+        self._name = name
+        self._spec = spec
+        self._settings = settings
+        self._varied = varied
         self._period = max(min(_PERIOD, settings.max_steps // 4), _SHORTEST_PERIOD)
-        self._steps, self._clock, self._said = 0, 0, set[str]()
-        self._oldest, self._ended, self._grouped = 0, False, False
+        self._steps = self._clock = self._oldest = 0
+        self._ended = self._grouped = False
+        self._said: set[str] = set()
         self._rewards = _Rewards()
-        self._senses: dict[int, list[Floats]] = {
+        self._extremes: dict[int, list[Floats]] = {
             i: [] for i, sensor in enumerate(spec.observations) if sensor.size
         }
         self._actions: list[Floats] = []
@@ -100,8 +104,14 @@ class SceneWarnings:
         steps, ended = records.steps, records.ended
         self._steps += len(ended)
         self._rewards.add(records)
-        if not self._rewards.usable:
-            self._grouped |= bool(steps.group.any())
+        if not self._grouped and steps.group.any():
+            self._grouped = True
+            if self._settings.traits.self_tuning:
+                log.warning(
+                    "Agents of '%s' have joined groups since it began. auto takes a group's reward "
+                    "as each agent's own; to credit them as a group, use `trainer_type: poca`.",
+                    self._name,
+                )
         if not self._ended:
             self._ended, self._oldest = bool(ended.any()), max(self._oldest, records.age.max())
         returns = (records.score + records.group_score)[ended & (records.age > 0)].tolist()
@@ -111,21 +121,23 @@ class SceneWarnings:
         rows = rows[np.arange(min(len(rows), _ROWS)) * 7919 % max(len(rows), 1)]  # in no rhythm
         self._actions.append(records.choices.action[rows])
         self._log_probs.append(records.choices.log_prob[rows])
-        for i, extremes in self._senses.items():
+        for i, extremes in self._extremes.items():
             seen = np.concatenate([*extremes, steps.obs[i].reshape(len(ended), -1)])
             extremes[:] = [np.stack([seen.min(0), seen.max(0)])]
         self._clock += min(len(ended), _MOST_TICKS)
         if self._clock >= self._period:
-            self._look()
+            self._check()
 
-    def _look(self) -> None:
-        findings = [*self._of_the_scene(), *self._of_the_senses(), *self._of_the_policy()]
+    def _check(self) -> None:
+        findings = [*self._of_the_scene(), *self._of_the_sensors(), *self._of_the_policy()]
         for kind, facts in findings:
             if kind not in self._said:
-                log.warning("'%s' %s", self._name, _WORDS[kind].format(steps=self._steps, **facts))
+                log.warning(
+                    "'%s' %s", self._name, _MESSAGES[kind].format(steps=self._steps, **facts)
+                )
         self._said.update(kind for kind, _ in findings)
         self._clock = 0
-        self._senses, self._actions, self._log_probs, self._returns = {}, [], [], []
+        self._extremes, self._actions, self._log_probs, self._returns = {}, [], [], []
 
     def _of_the_scene(self) -> Iterator[Finding]:
         settings, halfway = self._settings, self._steps >= self._settings.max_steps / 2
@@ -139,16 +151,16 @@ class SceneWarnings:
         if not self._ended and self._oldest > (_LONG_EPISODE if halfway else _VERY_LONG_EPISODE):
             yield "endless", {"decisions": self._oldest}
 
-    def _of_the_senses(self) -> Iterator[Finding]:
-        """Only at the first look, when the agents still try everything."""
-        for i, (extremes,) in self._senses.items():
+    def _of_the_sensors(self) -> Iterator[Finding]:
+        """Only at the first check, when the agents still try everything."""
+        for i, (extremes,) in self._extremes.items():
             sensor, (low, high) = self._spec.observations[i], extremes
             constant, is_vector = low == high, len(sensor.shape) == 1
             # A flag, or one of a one-hot, may well stay as it is for long. So may a parameter.
             flags = np.isin(low, (0, 1)) & np.isin(high, (0, 1))
             stuck = np.flatnonzero(constant & ~(flags & (flags & ~constant).any()))
             if (constant.all() or (is_vector and len(stuck))) and not (sensor.goal or self._varied):
-                places = ", ".join(map(str, stuck[:8])) + ", ..." * (len(stuck) > 8)
+                places = ", ".join(map(str, stuck[:8])) + (", ..." if len(stuck) > 8 else "")
                 where = "" if constant.all() else f" at index {places}"
                 yield "constant", {"sensor": sensor.name or i, "where": where}
             size = np.maximum(-low.astype(float), high)
@@ -161,10 +173,8 @@ class SceneWarnings:
         actions, log_probs = np.concatenate(self._actions), np.concatenate(self._log_probs)
         if len(actions) < _ROWS or settings.network_settings.deterministic:
             return
-        entropy, given = (
-            -log_probs.mean(0),
-            for_game(actions[:, :size], settings.traits.squashed_actions),
-        )
+        entropy = -log_probs.mean(0)
+        given = for_game(actions[:, :size], settings.traits.squashed_actions)
         steady = np.hstack([np.sign(given), actions[:, size:]])
         blind = ((steady == np.median(steady, 0)).mean(0) > _NEARLY_ALWAYS).all()
         if not (blind or self._has_gained_nothing()):

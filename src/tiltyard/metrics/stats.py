@@ -15,6 +15,8 @@ EVALUATED, EVALUATED_LENGTH = "Evaluation/Mean Return", "Evaluation/Episode Leng
 
 @dataclass(slots=True)
 class Tally:
+    """The values of one tag."""
+
     aggregation: Aggregation
     total: float = 0.0
     count: int = 0

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import yaml
@@ -11,38 +12,45 @@ from numpy.typing import NDArray
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.steps import Aggregation, Floats, Ints
 from tiltyard.learn.update import SKIPPED, reward_tag
+from tiltyard.metrics.plugins import Writers
 from tiltyard.metrics.returns import EpisodeReturns
 from tiltyard.metrics.stats import ELO, GROUP_REWARD, LENGTH, LESSON, REWARD, Period, Trend
 from tiltyard.metrics.tensorboard import TensorBoardWriter
-from tiltyard.training.context import Context
+from tiltyard.metrics.timers import Timers
 
 log = logging.getLogger(__name__)
 
 
 class Summaries:
-    def __init__(self, name: str, settings: BehaviorSettings, context: Context, step: int) -> None:
-        self._name, self._settings, self._context = name, settings, context
-        self._first_step, self._every = step, settings.summary_freq
+    """Gathers statistics, and writes them to the log, TensorBoard and any plug-ins."""
+
+    def __init__(
+        self, name: str, settings: BehaviorSettings, step: int, writers: Writers, timers: Timers
+    ) -> None:
+        self._name = name
+        self._settings = settings
+        self._first_step = step
+        self._writers = writers
+        self._timers = timers
+        self._every = settings.summary_freq
         self.next_step = (step // self._every + 1) * self._every
-        self._listener = partial(context.writers.add, name) if context.writers else None
+        self._listener = partial(writers.add, name) if writers else None
         self.period = Period(self._listener)
         self.entropies: list[Floats] = []  # of the decisions not yet in `period`
         # The other trainers take a group's reward as each agent's own.
         self.groups_apart = settings.traits.group_critic
         self.returns = EpisodeReturns(self._every, self.groups_apart)
         self.trend = Trend()
-        self._board: TensorBoardWriter | None = None
+        self._tensorboard: TensorBoardWriter | None = None
 
-    def open(self) -> None:
-        self._context.writers.introduce(self._name, self._settings)
-        if not self._context.folder.read_only:
+    def open(self, folder: Path | None, launch: str) -> None:
+        """Without a folder, nothing is written for TensorBoard."""
+        self._writers.introduce(self._name, self._settings)
+        if folder:
             text = yaml.safe_dump(self._settings.model_dump(mode="json"), sort_keys=False)
-            folder = self._context.folder
-            self._board = TensorBoardWriter(
-                folder.behavior(self._name), folder.launch, self._first_step, text
-            )
+            self._tensorboard = TensorBoardWriter(folder, launch, self._first_step, text)
 
-    def tally_entropies(self) -> None:
+    def add_entropies(self) -> None:
         if self.entropies:
             self.period.add("Policy/Entropy", np.concatenate(self.entropies))
             self.entropies.clear()
@@ -65,38 +73,34 @@ class Summaries:
             self.period.add(tag, value, Aggregation.SUM if tag == SKIPPED else Aggregation.AVERAGE)
 
     def write(
-        self, step: int, values: Callable[[], Mapping[str, float]] | None, elo: float | None
+        self,
+        step: int,
+        values: Callable[[], Mapping[str, float]] | None,
+        elo: float | None,
+        lessons: Mapping[str, int],
     ) -> None:
         """While training, `values` gives the critic's estimates, in case no update has."""
         step -= step % self._every
-        period, self.period, self.next_step = (
-            self.period,
-            Period(self._listener),
-            step + self._every,
-        )
+        self.next_step = step + self._every
+        period, self.period = self.period, Period(self._listener)
         outcome = self._summarize_episodes(period)
         if values and "Losses/Value Loss" not in period:
             for tag, value in values().items():
                 period.add(tag, value)
         for tag in map(reward_tag, self._settings.reward_signals.active.keys() - {"extrinsic"}):
-            if (each_step := period.pop(tag, None)) and LENGTH in period:
+            each_step = period.pop(tag, None)
+            if each_step and LENGTH in period:
                 period.add(tag, each_step.value * (period[LENGTH].value + 1))  # for each episode
         if elo is not None:
             period.add(ELO, elo)
-        for parameter, lesson in self._context.curriculum.lessons.items():
+        for parameter, lesson in lessons.items():
             period.add(f"{LESSON}/{parameter}", lesson)
-        if self._board:
-            self._board.write(step, period)
-        self._context.writers.write(self._name, period, step)
-        self._context.timers.record(self._name, step, period)
-
-        log.info(
-            "%s. Step: %d. Time Elapsed: %.3f s. %s. %s.%s",
-            *(self._name, step, self._context.timers.elapsed, outcome),
-            "Training" if values else "Not Training",
-            "" if elo is None else f" ELO: {elo:.3f}.",
-            extra={"summary": True},
-        )
+        self._publish(step, period)
+        self._timers.record(self._name, step, period)
+        mode = "Training" if values else "Not Training"
+        rating = "" if elo is None else f" ELO: {elo:.3f}."
+        line = f"Step: {step}. Time Elapsed: {self._timers.elapsed:.3f} s. {outcome}. {mode}."
+        log.info("%s. %s%s", self._name, line, rating, extra={"summary": True})
 
     def _summarize_episodes(self, period: Period) -> str:
         """Replace the plain means, which favour short episodes, and describe the result."""
@@ -119,15 +123,18 @@ class Summaries:
             return f"Mean Reward: {mean.reward:.3f}. Mean Group Reward: {mean.group_reward:.3f}"
         return f"Mean Reward: {mean.reward:.3f}. Std of Reward: {mean.std:.3f}"
 
-    def write_apart(self, step: int, values: Mapping[str, float]) -> None:
-        """Figures that belong to one step, and not to a period."""
+    def write_at(self, step: int, values: Mapping[str, float]) -> None:
+        """Write figures that belong to one step, and not to a period."""
         period = Period(self._listener)
         for tag, value in values.items():
             period.add(tag, value)
-        if self._board:
-            self._board.write(step, period)
-        self._context.writers.write(self._name, period, step)
+        self._publish(step, period)
 
     def close(self) -> None:
-        if self._board:
-            self._board.close()
+        if self._tensorboard:
+            self._tensorboard.close()
+
+    def _publish(self, step: int, period: Period) -> None:
+        if self._tensorboard:
+            self._tensorboard.write(step, period)
+        self._writers.write(self._name, period, step)

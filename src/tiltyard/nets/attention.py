@@ -48,7 +48,7 @@ class Attention(eqx.Module):
             graph.transpose(graph.reshape(f.onnx_each(graph, x), count, HEADS, inner // HEADS), 1)
             for f in (self.query, self.key, self.value)
         )
-        # The detour keeps an optimiser from merging two transposes into one that Barracuda lacks.
+        # Subtracting and adding 1 keeps two transposes apart. Barracuda lacks their merged form.
         k = graph.transpose(graph.op("Add", graph.op("Sub", k, one), one), 2)
         hidden = graph.reshape(absent, 1, 1, count)
         scores = graph.op("Mul", graph.op("Sub", one, hidden), graph.op("MatMul", q, k))
@@ -65,7 +65,7 @@ class Attention(eqx.Module):
 
 
 class EntityEncoder(eqx.Module):
-    """All buffer sensors of an agent. Each entity is embedded beside the agent's other senses."""
+    """All buffer sensors of an agent. Each entity is embedded beside its other observations."""
 
     own: Linear | None
     embeddings: tuple[Linear, ...]

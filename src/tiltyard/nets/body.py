@@ -81,9 +81,9 @@ class Body(eqx.Module):
         extra: Array | None = None,
     ) -> tuple[Array, Array]:
         """The features of each row, and the memory after it."""
-        return self.digest(self.encoder(obs, scalings), memory, extra)
+        return self.from_encoded(self.encoder(obs, scalings), memory, extra)
 
-    def digest(
+    def from_encoded(
         self, encoded: Encoded, memory: Memory | None, extra: Array | None
     ) -> tuple[Array, Array]:
         x = encoded.features if extra is None else jnp.hstack([encoded.features, extra])

@@ -21,6 +21,8 @@ _ENTITY_WIDTH, _NORMED_WIDTH = 128, 64
 
 
 class Encoded(NamedTuple):
+    """The observations of n agents, encoded."""
+
     features: Array  # [n, width]
     goals: tuple[Array, ...]  # the parts of them that come from goal signals
 

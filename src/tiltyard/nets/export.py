@@ -27,6 +27,7 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def export(actor: Actor, scalings: Scalings, spec: BehaviorSpec) -> bytes:
+    """The bytes of a model that has been verified."""
     model = build(actor, scalings, spec)
     verify(model, actor, scalings, spec)
     data: bytes = model.SerializeToString()
@@ -74,7 +75,8 @@ def verify(model: onnx.ModelProto, actor: Actor, scalings: Scalings, spec: Behav
         picked = probs[np.arange(_TRIALS), got["deterministic_discrete_actions"][:, k]]
         errors[f"likeliest action of branch {k}"] = picked - probs.max(axis=1)
     for name, error in errors.items():
-        if not (worst := np.abs(error).max()) <= TOLERANCE:
+        worst = np.abs(error).max()
+        if not worst <= TOLERANCE:  # or NaN
             raise CheckpointError(
                 f"The exported model differs from the policy by {worst:.3g} in its {name}, so it "
                 "was not written. The checkpoint is safe. Please report this."

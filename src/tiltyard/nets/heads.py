@@ -71,6 +71,8 @@ def one_hot(action: Any, spec: ActionSpec) -> Any:
 
 
 class Gaussian(eqx.Module):
+    """The mean and the log deviation of the continuous actions."""
+
     mean: Linear
     log_std: Array | Linear
 
@@ -94,6 +96,8 @@ class Gaussian(eqx.Module):
 
 
 class ActionHead(eqx.Module):
+    """From [n, width] features and an [n, choices] mask to a `Distribution`."""
+
     continuous: Gaussian | None
     branches: tuple[Linear, ...]
     spec: ActionSpec = eqx.field(static=True)

@@ -17,6 +17,8 @@ NORM_EPSILON = 1e-5
 
 
 class Linear(eqx.Module):
+    """A dense layer. Its class methods are the ways to draw its first weights."""
+
     weight: Array  # [inputs, outputs]
     bias: Array
 
@@ -57,6 +59,8 @@ class Linear(eqx.Module):
 
 
 class SwishStack(eqx.Module):
+    """Dense layers, each followed by Swish."""
+
     layers: tuple[Linear, ...]
 
     def __init__(self, rng: np.random.Generator, inputs: int, width: int, depth: int) -> None:

@@ -21,7 +21,7 @@ _NOISE_IN_PLAY = 0.1  # of what `auto` explores with
 
 
 class Actor(eqx.Module):
-    """One that is too large is refused before any of its weights is made."""
+    """The policy network. One that is too large is refused before any weight is made."""
 
     body: Body | NormedBody
     head: ActionHead
@@ -46,7 +46,7 @@ class Actor(eqx.Module):
         scalings: Scalings,
         memory: Memory | None = None,
     ) -> tuple[Distribution, Array]:
-        """What each row would do, and its memory afterwards."""
+        """From [n, ...] of each sensor and an [n, choices] mask. Also gives the next memory."""
         features, after = self.body(obs, scalings, memory)
         return self.head(features, action_mask), after
 
@@ -72,6 +72,13 @@ class Critic(eqx.Module):
 
     body: Body | None
     heads: dict[str, Linear]
+
+    def values(
+        self, obs: Sequence[Array], scalings: Scalings, memory: Memory, actor_body: Body
+    ) -> tuple[dict[str, Array], Array]:
+        """The [n] values of each signal, and the memory after each row."""
+        features, next_memory = (self.body or actor_body)(obs, scalings, memory)
+        return {name: head(features)[:, 0] for name, head in self.heads.items()}, next_memory
 
 
 def value_heads(

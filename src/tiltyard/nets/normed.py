@@ -21,6 +21,8 @@ _BIAS = 0.5  # without one, a layer norm could not tell x from 2x
 
 
 class NormedStack(eqx.Module):
+    """Dense layers, each followed by a layer norm and ReLU."""
+
     layers: tuple[Linear, ...]
 
     def __init__(self, rng: np.random.Generator, inputs: int, width: int, depth: int) -> None:
@@ -41,7 +43,7 @@ class NormedStack(eqx.Module):
 
 
 class NormedBody(eqx.Module):
-    """Senses, which the critics share and train, and on them the actor's own `stack`.
+    """An encoder and memory, which the critics share and train, and then the actor's `stack`.
 
     So an image is encoded once for all networks, and the memory that was stored with a step is the
     critics' too. The LSTM stands beside the present observation, and need not carry it.
@@ -51,7 +53,7 @@ class NormedBody(eqx.Module):
     before_lstm: NormedStack | None
     lstm: LSTM | None
     stack: NormedStack
-    sensed_width: int = eqx.field(static=True)
+    encoded_width: int = eqx.field(static=True)
     width: int = eqx.field(static=True)
 
     def __init__(
@@ -64,16 +66,16 @@ class NormedBody(eqx.Module):
         self.width, size = settings.hidden_units, settings.memory_size
         self.before_lstm = NormedStack(rng, self.encoder.width, self.width, 1) if size else None
         self.lstm = LSTM(rng, self.width, size) if size else None
-        self.sensed_width = self.encoder.width + size // 2
-        self.stack = NormedStack(rng, self.sensed_width, self.width, settings.num_layers)
+        self.encoded_width = self.encoder.width + size // 2
+        self.stack = NormedStack(rng, self.encoded_width, self.width, settings.num_layers)
 
     def __call__(
         self, obs: Sequence[Array], scalings: Scalings, memory: Memory | None = None
     ) -> tuple[Array, Array]:
-        sensed, after = self.sense(obs, scalings, memory)
-        return self.stack(sensed), after
+        features, after = self.encode(obs, scalings, memory)
+        return self.stack(features), after
 
-    def sense(
+    def encode(
         self, obs: Sequence[Array], scalings: Scalings, memory: Memory | None = None
     ) -> tuple[Array, Array]:
         x = self.encoder(obs, scalings).features

@@ -4,10 +4,14 @@ While a game takes its step our code leaves the processor's caches, and a compil
 far longer to start than such a network takes to run.
 """
 
+import math
+from functools import cache
 from typing import Any
 
+import jax
 import numpy as np
 
+from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Bools, Floats, Observations
 from tiltyard.nets.heads import FORBIDDEN, LOG_SQRT_2PI, LOG_STD_RANGE
 from tiltyard.nets.layers import NORM_EPSILON, Linear
@@ -16,19 +20,53 @@ from tiltyard.nets.normalizer import CLIP, Scalings
 from tiltyard.nets.normed import NormedBody
 
 _MOST_PRODUCTS = 2**18  # in one layer. Above it BLAS starts threads, which take the game's cores
+_TRIALS = 8
 
 
-def most_rows(actor: Actor) -> int:
-    """How many agents at once `NumpyActor` is for. 0 if the actor has more than dense layers."""
-    body, encoder = actor.body, actor.body.encoder
-    if any(
-        [encoder.images, encoder.entities, encoder.own, body.lstm, getattr(body, "hyper", None)]
-    ):
+def most_rows(actor: Actor, spec: BehaviorSpec) -> int:
+    """For how many agents at once to use `NumpyActor`: 0 unless it acts just as `actor` does."""
+    if actor.memory_size or any(s.size and len(s.shape) > 1 for s in spec.observations):
         return 0
-    return _MOST_PRODUCTS // max(layer.weight.size for layer in body.stack.layers)
+    leaves, structure = jax.tree.flatten(actor)
+    if not _acts_alike(structure, tuple(leaf.shape for leaf in leaves), spec):
+        return 0
+    return _MOST_PRODUCTS // max(layer.weight.size for layer in actor.body.stack.layers)
+
+
+@cache
+def _acts_alike(structure: Any, shapes: tuple[tuple[int, ...], ...], spec: BehaviorSpec) -> bool:
+    """Compare the two on random weights, as real ones may start at zero and hide a layer."""
+    rng = np.random.default_rng(0)
+
+    def random(*shape: int) -> Floats:
+        return rng.standard_normal(shape, np.float32)
+
+    weights = [random(*shape) / math.sqrt(shape[0] if shape else 1) for shape in shapes]
+    actor = jax.tree.unflatten(structure, weights)
+    obs = tuple(random(_TRIALS, *sensor.shape) for sensor in spec.observations)
+    scalings = (None,) * len(obs)
+    mask = np.ones((_TRIALS, spec.actions.choices), bool)
+    noise = random(_TRIALS, spec.actions.continuous), random(*mask.shape)
+    try:
+        action, log_prob, entropy = NumpyActor(actor, scalings)(obs, mask, *noise)
+    except ValueError:  # its shapes do not fit without a layer that NumPy lacks
+        return False
+    expected = _log_prob_and_entropy(actor, obs, mask, scalings, action)
+    return np.allclose(np.column_stack([log_prob, entropy]), expected, rtol=1e-2, atol=1e-3)
+
+
+@jax.jit
+def _log_prob_and_entropy(
+    actor: Actor, obs: Any, action_mask: Any, scalings: Scalings, action: Any
+) -> jax.Array:
+    with jax.default_matmul_precision("highest"):  # a GPU would round more than NumPy does
+        distribution, _ = actor(obs, action_mask, scalings)
+    return jax.numpy.column_stack([distribution.log_prob(action), distribution.entropy()])
 
 
 class NumpyActor:
+    """Dense layers and the action heads. `most_rows` checks that an actor has nothing else."""
+
     def __init__(self, actor: Actor, scalings: Scalings) -> None:
         self._sensors = [(i, scalings[i]) for i in actor.body.encoder.plain]
         self._normed = isinstance(actor.body, NormedBody)

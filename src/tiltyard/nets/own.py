@@ -42,6 +42,8 @@ class Own(eqx.Module):
 
 
 class OwnEncoder(eqx.Module):
+    """The user's module for one sensor. It is checked at once that it can be exported."""
+
     own: Own
     shape: tuple[int, ...] = eqx.field(static=True)
     width: int = eqx.field(static=True)

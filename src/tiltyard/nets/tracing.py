@@ -30,6 +30,8 @@ _UNCHANGED = {"stop_gradient", "copy", "copy_p"}
 
 
 class Value(NamedTuple):
+    """An ONNX value, with its shape for one agent."""
+
     name: str
     shape: tuple[int, ...]
 

@@ -55,6 +55,8 @@ def as_floats(x: Array) -> Array:
 
 
 class Conv(eqx.Module):
+    """A square convolution, channels last."""
+
     weight: Array  # [outputs, inputs, kernel, kernel]
     bias: Array
     stride: int = eqx.field(static=True)
@@ -91,7 +93,9 @@ class Conv(eqx.Module):
     def onnx(self, graph: Graph, x: str) -> str:
         return graph.op(
             "Conv",
-            *(x, graph.weight(self.weight), graph.weight(self.bias)),
+            x,
+            graph.weight(self.weight),
+            graph.weight(self.bias),
             dilations=[1, 1],
             group=1,
             kernel_shape=self.weight.shape[2:],
@@ -101,6 +105,8 @@ class Conv(eqx.Module):
 
 
 class ConvNet(eqx.Module):
+    """The convolutions of one `vis_encode_type`, then a dense layer."""
+
     convolutions: tuple[Conv, ...]
     dense: Linear
 
@@ -156,6 +162,8 @@ class Stage(eqx.Module):
 
 
 class ResNet(eqx.Module):
+    """Three stages, then a dense layer, as in IMPALA."""
+
     stages: tuple[Stage, ...]
     dense: Linear
 

@@ -6,47 +6,52 @@ from typing import NamedTuple, Protocol
 
 from tiltyard.core.steps import Actions, Floats, Report, Source, Steps
 from tiltyard.learn.agent_tracker import Choices
+from tiltyard.learn.divergence import act_around_faults
 from tiltyard.learn.exploration import EzGreedy
 from tiltyard.learn.non_finite import all_finite
 from tiltyard.learn.policy import Decision, Policy
 from tiltyard.learn.recurrent_states import Parts, RecurrentStates
-from tiltyard.training import checks
 
 
 class Played(NamedTuple):
+    """A report that has been answered."""
+
     report: Report
     choices: dict[str, Choices]  # for each of its decisions
 
 
 class ActionSelector:
-    """What one behavior's agents carry from one decision to the next."""
+    """Runs a policy for one behavior, with each agent's recurrent state and held action."""
 
     def __init__(self, name: str, memory_size: int, entropies: list[Floats]) -> None:
-        self._name, self.memories = name, RecurrentStates(memory_size)
+        self._name = name
+        self.recurrent_states = RecurrentStates(memory_size)
         self.ez_greedy: EzGreedy | None = None
-        self.own: Policy | None = None  # as against its opponents
+        self.own: Policy | None = None  # the one that learns, and not an opponent's
         self.entropies = entropies  # of its own policy's decisions
 
     def act(self, policy: Policy, parts: Parts, step: int) -> Decision:
         steps = Steps.join([steps for _, steps in parts])
-        decision = policy.act(steps, memory := self.memories.recall(parts))
+        memory = self.recurrent_states.get(parts)
+        decision = policy.act(steps, memory)
         if not all_finite(decision.choices.log_prob):
-            decision = checks.act_around_faults(self._name, policy, steps, memory, decision)
-        self.memories.keep(parts, decision.memory)
+            decision = act_around_faults(self._name, policy, steps, memory, decision)
+        self.recurrent_states.set(parts, decision.memory)
         if self.ez_greedy:
-            decision = self.ez_greedy.vary(parts, steps.action_mask, decision, step)
+            decision = self.ez_greedy.apply(parts, steps.action_mask, decision, step)
         if policy is self.own:
             self.entropies.append(decision.entropy)
         return decision
 
-    def start_over(self, game: int) -> None:
-        """Before acting in a game that was reset."""
-        self.memories.clear(game)
+    def reset_game(self, game: int) -> None:
+        self.recurrent_states.clear(game)
         if self.ez_greedy:
             self.ez_greedy.clear(game)
 
 
 class Behavior(Protocol):
+    """What acting needs of a `Trainer`."""
+
     @property
     def selector(self) -> ActionSelector: ...
 
@@ -63,11 +68,12 @@ def decide(
     waiting: dict[tuple[Behavior, Policy], list[tuple[Source, Steps]]] = defaultdict(list)
     ended = []
     for report in reports:
-        for behavior in behaviors.values() if report.after_reset else ():
-            behavior.selector.start_over(report.game)
+        if report.after_reset:
+            for behavior in behaviors.values():
+                behavior.selector.reset_game(report.game)
         for key, steps in report.terminals.items():
             selector = behaviors[key].selector
-            selector.memories.end_episodes((report.game, key), steps)
+            selector.recurrent_states.end_episodes((report.game, key), steps)
             if selector.ez_greedy:
                 ended.append((selector.ez_greedy, (report.game, key), steps))
         for key, steps in report.decisions.items():
@@ -77,10 +83,12 @@ def decide(
     played = {report.game: Played(report, {}) for report in reports}
     for (behavior, policy), parts in waiting.items():
         decision = behavior.selector.act(policy, parts, behavior.step)
-        (continuous, discrete), (action, log_prob, memory), *_ = decision
+        continuous, discrete = decision.for_game
+        action, log_prob, memory = decision.choices
         start = 0
         for (game, key), steps in parts:
-            rows = slice(start, start := start + len(steps.agent))
+            rows = slice(start, start + len(steps.agent))
+            start = rows.stop
             answers[game][key] = Actions(continuous[rows], discrete[rows])
             played[game].choices[key] = Choices(action[rows], log_prob[rows], memory[rows])
     for ez_greedy, source, steps in ended:

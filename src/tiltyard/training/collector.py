@@ -11,19 +11,24 @@ from tiltyard.training.trainer import Trainer
 
 
 class Collector(Protocol):
+    """Plays the games with the trainers' policies."""
+
     def receive(self) -> list[Report]:
         """As `Games.receive`, but a game may have many."""
 
     def answer(self, reports: Sequence[Report], trainers: Mapping[str, Trainer]) -> list[Played]:
         """Let the games go on, and return what there is to learn from. `trainers` is by key."""
 
-    def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None: ...
+    def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
+        """Send environment parameters to all games."""
 
     def account(self) -> str | None:
-        """For the end of the run."""
+        """A line for the log at the end of the run."""
 
 
 class LocalCollector:
+    """Acts in this process, for games on this machine."""
+
     def __init__(self, games: Games, timers: Timers) -> None:
         self._games, self._timers = games, timers
 

@@ -1,14 +1,12 @@
 """What all behaviors of a run share."""
 
 import threading
-from dataclasses import dataclass
-from typing import Self
 
 from tiltyard.checkpoints.folder import RunFolder
-from tiltyard.checkpoints.progress import Shared
 from tiltyard.checkpoints.resume import ResumeLoader
+from tiltyard.checkpoints.run_state import RunState
+from tiltyard.checkpoints.saver import Saver
 from tiltyard.checkpoints.status import Status
-from tiltyard.checkpoints.store import Saver
 from tiltyard.config.run import RunOptions
 from tiltyard.core.interrupts import Interrupts
 from tiltyard.learn.self_play import League
@@ -17,42 +15,35 @@ from tiltyard.metrics.timers import Timers
 from tiltyard.training.curriculum import Curriculum
 
 
-@dataclass(frozen=True)
 class Context:
-    options: RunOptions
-    folder: RunFolder
-    status: Status
-    past: ResumeLoader
-    curriculum: Curriculum
-    league: League
-    saver: Saver
-    timers: Timers
-    writers: Writers
-    stop: threading.Event
+    """Making it restores the `RunState` of a resumed run, and `run_state` takes the next."""
 
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         options: RunOptions,
         folder: RunFolder,
         status: Status,
         timers: Timers,
         interrupts: Interrupts,
-    ) -> Self:
-        past, parameters = ResumeLoader(folder, status), options.environment_parameters or {}
-        curriculum = Curriculum(parameters, options.env_settings.seed, past.lessons)
-        if shared := past.shared:
-            curriculum.recall(shared.curriculum)
+    ) -> None:
+        self.options = options
+        self.folder = folder
+        self.status = status
+        self.timers = timers
+        self.stop: threading.Event = interrupts.stop
+        self.loader = ResumeLoader(folder, status)
+        stored = self.loader.run_state
+        parameters = options.environment_parameters or {}
+        self.curriculum = Curriculum(parameters, options.env_settings.seed, self.loader.lessons)
+        if stored:
+            self.curriculum.restore(stored.curriculum)
+        self.league = League(stored.teams if stored else ())
         # Past any save that was lost, so that its status is never taken for a new one's.
-        serial = max(shared.serial if shared else 0, status.serial or 0)
-        league, saver = (
-            League(shared.teams if shared else ()),
-            Saver(folder, serial, interrupts.hurry),
-        )
-        rest = timers, Writers(options), interrupts.stop
-        return cls(options, folder, status, past, curriculum, league, saver, *rest)
+        serial = max(stored.serial if stored else 0, status.serial or 0)
+        self.saver = Saver(folder, serial, interrupts.hurry)
+        self.writers = Writers(options)
 
-    @property
-    def shared(self) -> Shared:
-        """For the next save."""
-        return Shared(self.saver.serial + 1, self.curriculum.state, self.league.order)
+    def run_state(self) -> RunState:
+        return RunState(
+            serial=self.saver.serial + 1, curriculum=self.curriculum.state, teams=self.league.order
+        )

@@ -3,11 +3,11 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import count, starmap
 from statistics import fmean
 from typing import NamedTuple
 
+from tiltyard.checkpoints.run_state import CurriculumState
 from tiltyard.config.parameters import CompletionCriteria, ParameterSettings, SamplerSettings
 from tiltyard.core.steps import Sampler
 from tiltyard.metrics.returns import MeanReturn
@@ -19,6 +19,8 @@ Estimator = Callable[[str, int], MeanReturn | None]  # of a behavior, over so ma
 
 
 class Change(NamedTuple):
+    """At least one parameter has a new lesson."""
+
     reset: bool
 
 
@@ -29,16 +31,9 @@ class _Episode(NamedTuple):
     group_reward: float
 
 
-@dataclass(frozen=True)
-class CurriculumState:
-    """How far a curriculum has come."""
-
-    lessons: dict[str, int]  # by parameter
-    smoothed: dict[str, float]
-    episodes: dict[str, list[tuple[float, float]]]  # by behavior, in this lesson
-
-
 class Curriculum:
+    """The lesson of each parameter, and the episodes that decide when it ends."""
+
     def __init__(
         self, parameters: Mapping[str, ParameterSettings], seed: int, lessons: Mapping[str, int]
     ) -> None:
@@ -75,7 +70,7 @@ class Curriculum:
             dict(self.lessons), {k: v for k, v in self._smoothed.items() if v}, episodes
         )
 
-    def recall(self, earlier: CurriculumState) -> None:
+    def restore(self, earlier: CurriculumState) -> None:
         """What was measured before a resume, unless that was in other lessons."""
         if earlier.lessons == self.lessons:
             # A stored 0 stands for no measure yet.

@@ -46,7 +46,8 @@ def load(behavior: str, spec: BehaviorSpec, settings: BehaviorSettings) -> dict[
     """By section. GAIL and cloning often name the same files, which are then read once."""
     loaded: dict[tuple[str, str], Demonstration] = {}
     for section in settings.demos.values():
-        if (key := (section.demo_path, section.demo_order)) not in loaded:
+        key = section.demo_path, section.demo_order
+        if key not in loaded:
             loaded[key] = _load(behavior, spec, section)
     return {name: loaded[s.demo_path, s.demo_order] for name, s in settings.demos.items()}
 
@@ -55,7 +56,8 @@ def _load(behavior: str, spec: BehaviorSpec, section: DemoSettings) -> Demonstra
     paths = without_empty(find(section.demo_path))
     files = [demo_reader.read(path, spec.release) for path in paths]
     size = sum(len(file.pairs) for file in files) * sum(s.row_bytes for s in spec.observations)
-    if 2 * size > (free := psutil.virtual_memory().available):
+    free = psutil.virtual_memory().available
+    if 2 * size > free:
         raise ConfigError(
             f"Loading {section.demo_path} needs {2 * size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB "
             "of memory are free. Use fewer demonstrations."

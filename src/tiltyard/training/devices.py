@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 
@@ -11,6 +11,7 @@ from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.learn.algorithms.auto import defaults
+from tiltyard.learn.learner import Devices
 from tiltyard.training import compilation_cache
 
 log = logging.getLogger(__name__)
@@ -18,11 +19,6 @@ log = logging.getLogger(__name__)
 # Multiplications, below which the CPU should be done before a GPU has started its kernels.
 _FOR_A_MINIBATCH, _FOR_ONE_AGENT = 2**23, 2**21
 _BY_IMAGE_VALUE = {"simple": 100, "nature_cnn": 400, "resnet": 1400, "match3": 5000}
-
-
-class Placement(NamedTuple):
-    learning: Any
-    acting: Any
 
 
 def prepare(device: str | None) -> Any:
@@ -33,7 +29,8 @@ def prepare(device: str | None) -> Any:
     compilation_cache.enable()
     if device is None:
         return None
-    if not (match := re.fullmatch(r"(cpu|cuda|mps|xpu)(?::([0-9]+))?", device.lower())):
+    match = re.fullmatch(r"(cpu|cuda|mps|xpu)(?::([0-9]+))?", device.lower())
+    if not match:
         raise ConfigError(f"Unknown device '{device}'. Use cpu, cuda or cuda:N.")
     try:
         return jax.devices(match[1])[int(match[2] or 0)]
@@ -46,17 +43,18 @@ def prepare(device: str | None) -> Any:
         return jax.devices("cpu")[0]
 
 
-def place(name: str, spec: BehaviorSpec, settings: BehaviorSettings, asked: Any) -> Placement:
+def place(name: str, spec: BehaviorSpec, settings: BehaviorSettings, asked: Any) -> Devices:
     """By the size of the work and not by timing it, so that a seed gives the same run again."""
-    cpu, best, cost = jax.devices("cpu")[0], jax.devices()[0], _multiplications(spec, settings)
-    batch_size = settings.hyperparameters.batch_size or defaults.batch_size(spec, settings)
+    cpu, best = jax.devices("cpu")[0], jax.devices()[0]
+    cost = _multiplications(spec, settings)
+    batch_size = defaults.batch_size(spec, settings)
     learning = asked or (best if cost * batch_size >= _FOR_A_MINIBATCH else cpu)
     acting = learning if cost >= _FOR_ONE_AGENT else cpu
     reason = ""
     if not asked and learning is not best:
         reason = " Its updates are too small to gain from the GPU; --device cuda insists."
     log.info("'%s' learns on %s and acts on %s.%s", name, _named(learning), _named(acting), reason)
-    return Placement(learning, acting)
+    return Devices(learning, acting)
 
 
 def _multiplications(spec: BehaviorSpec, settings: BehaviorSettings) -> int:
@@ -64,8 +62,8 @@ def _multiplications(spec: BehaviorSpec, settings: BehaviorSettings) -> int:
     network = settings.network_settings
     units = network.hidden_units
     by_rank = {1: units, 2: 64 * units, 3: _BY_IMAGE_VALUE.get(network.vis_encode_type, units)}
-    senses = sum(sensor.size * by_rank[len(sensor.shape)] for sensor in spec.observations)
-    return senses + units * (units * max(network.num_layers - 1, 0) + 2 * network.memory_size)
+    encoding = sum(sensor.size * by_rank[len(sensor.shape)] for sensor in spec.observations)
+    return encoding + units * (units * max(network.num_layers - 1, 0) + 2 * network.memory_size)
 
 
 def _named(device: Any) -> str:

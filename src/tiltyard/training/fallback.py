@@ -20,8 +20,8 @@ def choose_trainer(
 ) -> BehaviorSettings:
     """`grouped` is whether its first agents came in groups."""
     earlier = stored.settings if stored else None
-    was_auto = bool(earlier and earlier.trainer_type == "auto")
-    if settings.trainer_type != "auto":
+    was_auto = bool(earlier and earlier.traits.self_tuning)
+    if not settings.traits.self_tuning:
         if stored and was_auto:
             raise CheckpointError(
                 f"{stored.path} is of `trainer_type: auto`, whose networks {settings.trainer_type} "
@@ -32,7 +32,9 @@ def choose_trainer(
         earlier = earlier or BehaviorSettings()  # ML-Agents does not say; this is its default
         log.warning(
             "'%s' goes on with %s, which trained %s. auto cannot take over from another trainer.",
-            *(name, earlier.trainer_type, stored.path),
+            name,
+            earlier.trainer_type,
+            stored.path,
         )
         kept = earlier.model_dump(include={*_OF_THE_TRAINER, "network_settings"})
         # Code is loaded only if the user names it, and never because a checkpoint does.

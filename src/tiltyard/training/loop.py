@@ -1,249 +1,205 @@
-"""The training loop: receive, act, answer, and only then learn."""
+"""The training loop: collect, update, save. Start reading here."""
 
 import logging
+import math
 from collections.abc import Sequence
-from contextlib import ExitStack
 
-from tiltyard.config.parameters import CompletionCriteria
 from tiltyard.core import files
-from tiltyard.core.errors import CheckpointError, GameError, listing
+from tiltyard.core.cleanup import run_all
+from tiltyard.core.errors import CheckpointError, GameError
 from tiltyard.core.games import GameQuit, Intermission
 from tiltyard.core.result import Ending
 from tiltyard.core.specs import BehaviorSpec, behavior_name, team_of
 from tiltyard.core.steps import Aggregation, Report, Source
-from tiltyard.evaluation.schedule import EvalSchedule
-from tiltyard.metrics import advice
 from tiltyard.metrics.returns import MeanReturn
 from tiltyard.training import devices
 from tiltyard.training.acting import Played
+from tiltyard.training.build import build
 from tiltyard.training.collector import Collector
 from tiltyard.training.context import Context
+from tiltyard.training.eval_schedule import EvalSchedule
 from tiltyard.training.presence import Presence
+from tiltyard.training.reporter import Reporter
 from tiltyard.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-_LATE_S = 10.0  # of play, after which a configured behavior that has not appeared is pointed out
-
 
 class Loop:
+    """Runs all behaviors of a game. Each gets a `Trainer` when it first appears."""
+
     def __init__(self, collector: Collector, context: Context) -> None:
-        self._collector, self._context = collector, context
+        self._collector = collector
+        self._context = context
+        self._timers = context.timers
         self._device = devices.prepare(context.options.torch_settings.device)
-        self.trainers: dict[str, Trainer] = {}  # replaced, never changed: the live view reads it
+        self.trainers: dict[str, Trainer] = {}  # by name
         self._teams: dict[str, Trainer] = {}  # by key
-        self._known: dict[Source, BehaviorSpec] = {}
-        self._save_at = self._roll_call_at = float("inf")
+        self._specs: dict[Source, BehaviorSpec] = {}
+        self._next_interim_save = math.inf  # in seconds
         self._presence = Presence(context.options.env_settings.num_envs)
-        self._stuck_lessons: set[str] = set()
-        self._time_limit = context.options.checkpoint_settings.stop_after or float("inf")
         self.eval_schedule = EvalSchedule(context)
+        self.reporter = Reporter(context, self.trainers, self._presence)
 
     def run(self) -> Ending:
-        context, timers = self._context, self._context.timers
+        """Train until all behaviors are done. Call `finish` afterwards, however this ends."""
+        context = self._context
+        time_limit = context.options.checkpoint_settings.stop_after or math.inf
         self._collector.configure(context.curriculum.parameters, reset=True)
         while not self._is_over():
             if context.stop.is_set():
                 return "interrupted"
-            if timers.elapsed > self._time_limit:
+            if self._timers.elapsed > time_limit:
                 return "time_limit"
             try:
-                reports = self._collector.receive()
+                self._iterate()
             except Intermission:
                 self._save_interim()
-                timers.enter("starting")
-                continue
+                self._timers.enter("starting")
             except GameQuit:
                 return "game_quit"
-            except GameError:
-                if context.stop.is_set():  # what stopped us has ended the game too
-                    return "interrupted"
-                raise
-            if not reports:
-                self._save_by_the_clock()
-                continue
-            self._admit(reports)
+        self.reporter.warn_of_unfinished()
+        return self.eval_schedule.conclude()
+
+    def _iterate(self) -> None:
+        # Collect: observe, act, and answer. The games step again while we learn.
+        reports = self._receive()
+        if reports:
+            self._add_trainers(reports)
             played = self._collector.answer(reports, self._teams)
-            timers.enter("learning")  # the games are already stepping again
-            self._record(played)
-            self._follow_up()
-            self._save_by_the_clock()
-            timers.enter("game" if self.trainers else "starting")
-        for trainer in self.trainers.values():
-            if not trainer.done:
-                log.warning(
-                    "'%s' has left the scene at step %d, so the run ends without it.",
-                    trainer.name,
-                    trainer.step,
-                )
-        self.eval_schedule.conclude()
-        return self.eval_schedule.ending
+            self._timers.enter("learning")
+            self._collect(played)
+
+            # Update, and save the checkpoints that are due by steps.
+            for trainer in self.trainers.values():
+                if trainer.has_work:
+                    trainer.update()
+                    trainer.summarize()
+                    trainer.save()
+
+            # Score the models, and change the lesson or the learning team.
+            self.eval_schedule.update()
+            self._advance_curriculum()
+            self._advance_league()
+            self.reporter.warn_if_late()
+            self._timers.enter("game" if self.trainers else "starting")
+
+        # Save by the clock.
+        if self._timers.elapsed >= self._next_interim_save and not self._context.saver.busy:
+            self._save_interim()
+            self._timers.enter("game")
 
     def finish(self) -> None:
         """Save every behavior, even if saving another fails."""
-        context = self._context
-        context.timers.enter("saving")
-        with ExitStack() as stack:
-            stack.callback(self._write_timers)
-            stack.callback(context.saver.close)
-            stack.callback(self.eval_schedule.close)
-            for trainer in reversed(self.trainers.values()):
-                stack.callback(trainer.summaries.close)
-                stack.callback(trainer.finish)
-
-    def roll_call(self, verdict: str) -> None:
-        absent = [name for name in self._context.options.behaviors if name not in self.trainers]
-        if absent and self.trainers:
-            log.warning(
-                "%s in the configuration %s. The game has %s.",
-                *(listing(absent), verdict, listing(self.trainers)),
-            )
-
-    def name_stuck_lessons(self, at_the_end: bool = False) -> None:
-        if not self.trainers or self._context.options.checkpoint_settings.inference:
-            return
-        for lesson, criteria in self._context.curriculum.waiting():
-            reason = self._why_stuck(criteria, at_the_end)
-            if reason and lesson not in self._stuck_lessons:
-                self._stuck_lessons.add(lesson)
-                log.warning("%s cannot end: %s.", lesson, reason)
-
-    def advise(self) -> None:
-        trainers, options = self.trainers.values(), self._context.options
-        if steps := sum(trainer.step - trainer.first_step for trainer in trainers):
-            seconds, trained = self._context.timers.seconds(), [t.settings for t in trainers]
-            log.info("%s", advice.account(seconds, steps))
-            if account := self._collector.account():
-                log.info("%s", account)
-            remedies = advice.remedies(
-                seconds, steps / self._presence.exchanges, options.env_settings, trained
-            )
-            if remedies and not options.checkpoint_settings.inference:
-                log.info("To go faster, %s.", "; or ".join(remedies))
-
-    def _is_over(self) -> bool:
-        """A behavior that has left the scene does not hold up those that have finished."""
-        trainers = self.trainers.values()
-        return any(trainer.done for trainer in trainers) and all(
-            trainer.done or self._has_left(trainer) for trainer in trainers
+        self._timers.enter("saving")
+        run_all(
+            *(trainer.finish for trainer in self.trainers.values()),
+            *(trainer.summaries.close for trainer in self.trainers.values()),
+            self.eval_schedule.close,
+            self._context.saver.close,
+            self._write_timers,
         )
 
-    def _has_left(self, trainer: Trainer) -> bool:
-        return all(map(self._presence.has_left, trainer.keys))
-
-    def _absent_teams(self) -> set[int]:
-        rated = [key for key, trainer in self._teams.items() if trainer.elo is not None]
-        present = {team_of(key) for key in rated if not self._presence.has_left(key)}
-        return set(map(team_of, rated)) - present
-
-    def _why_stuck(self, criteria: CompletionCriteria, at_the_end: bool) -> str | None:
-        name = criteria.behavior
-        if not (trainer := self.trainers.get(name)):
-            return f"it waits for '{name}', and the game has only {listing(self.trainers)}"
-        if criteria.measure == "progress" and criteria.threshold >= 1:
-            return "it waits for a progress of 1, which is the end of the run"
-        if self._has_left(trainer):
-            return f"it waits for '{name}', which has left the scene"
-        if not (at_the_end and trainer.done and trainer.has_played):
-            return None
-        returns = trainer.summaries.returns
-        needed = max(criteria.min_lesson_length, criteria.measure in ("reward", "group_reward"))
-        if returns.ended < needed:
-            return f"it needs {needed:,} episodes, and '{name}' has ended {returns.ended:,}"
-        mean = returns.latest()
-        if criteria.measure == "group_reward" and mean and not mean.group_reward:
-            return f"it waits for a group reward, and '{name}' has earned none"
-        return None
-
-    def _estimate(self, behavior: str, window: int) -> MeanReturn | None:
-        return self.trainers[behavior].summaries.returns.of_lesson(window)
-
-    def _write_timers(self) -> None:
-        if not self._context.folder.begun or self._context.folder.replacing:
-            return
+    def _receive(self) -> list[Report]:
         try:
-            files.write(self._context.folder.timers_file, self._context.timers.as_json())
-        except CheckpointError as error:
-            log.warning("%s", error)
+            return self._collector.receive()
+        except GameError:
+            if self._context.stop.is_set():  # what stopped us has ended the game too
+                return []
+            raise
 
-    def _save_by_the_clock(self) -> None:
-        if self._context.timers.elapsed >= self._save_at and not self._context.saver.busy:
-            self._save_interim()
-            self._context.timers.enter("game")
-
-    def _save_interim(self) -> None:
-        for trainer in self.trainers.values():
-            trainer.save_interim()
-        self.name_stuck_lessons()
-        self.eval_schedule.follow()
-        self._wind_the_clock()
-
-    def _wind_the_clock(self) -> None:
-        if seconds := self._context.options.checkpoint_settings.checkpoint_seconds:
-            self._save_at = self._context.timers.elapsed + seconds
-
-    def _admit(self, reports: Sequence[Report]) -> None:
-        """Give each behavior a trainer when it first appears. Teams share their behavior's."""
-        trainers, newcomers = self.trainers, []
+    def _add_trainers(self, reports: Sequence[Report]) -> None:
+        """Teams share the trainer of their behavior."""
+        new: dict[str, Trainer] = {}
         for report in reports:
             for key, spec in report.specs.items():
-                if self._known.get((report.game, key)) is spec:
+                if self._specs.get((report.game, key)) is spec:
                     continue
                 name = behavior_name(key)
-                if name not in trainers:
+                trainer = self.trainers.get(name) or new.get(name)
+                if not trainer:
                     log.info("Connected new brain: %s, with %s.", key, spec)
-                    self._context.folder.check_distinct(name, trainers)
-                    grouped = _in_groups(name, reports)
-                    newcomers.append(Trainer(name, spec, self._context, self._device, grouped))
-                    trainers = trainers | {name: newcomers[-1]}
-                if spec != trainers[name].spec:
+                    self._context.folder.check_distinct(name, self.trainers | new)
+                    parts = build(name, spec, self._context, self._device, _grouped(name, reports))
+                    trainer = new[name] = Trainer(name, spec, parts, self._context)
+                if spec != trainer.spec:
                     raise GameError(
                         f"'{key}' has {spec}, but other agents named '{name}' have "
-                        f"{trainers[name].spec}. Make them alike, or give them different names."
+                        f"{trainer.spec}. Make them alike, or give them different names."
                     )
-                self._known[report.game, key], self._teams[key] = spec, trainers[name]
-                trainers[name].admit(key)
-        if newcomers:
+                self._specs[report.game, key] = spec
+                self._teams[key] = trainer
+                trainer.add_team(key)
+        if new:  # only now, so that a start that fails has nothing to save
             if not self.trainers:
-                self._roll_call_at = self._context.timers.elapsed + _LATE_S
-                self._wind_the_clock()
-            self.trainers = trainers
-            self.eval_schedule.admit(newcomers)
+                self._schedule_interim_save()
+            self.trainers.update(new)
+            self.eval_schedule.add(new.values())
 
-    def _record(self, played: Sequence[Played]) -> None:
+    def _collect(self, played: Sequence[Played]) -> None:
         for report, choices in played:
             if choices:
                 self._presence.see(choices)
             for trainer in self.trainers.values():
                 if report.after_reset:
-                    trainer.forget(report.game)
+                    trainer.reset_game(report.game)
                 for tag, value, aggregation in report.stats:
                     if aggregation is not Aggregation.MOST_RECENT or report.game == 0:
                         trainer.summaries.period.add(tag, value, aggregation)
             for key in report.terminals | report.decisions:
                 decided = (report.decisions[key], choices[key]) if key in choices else None
-                self._teams[key].note((report.game, key), report.terminals.get(key), decided)
+                self._teams[key].collect((report.game, key), report.terminals.get(key), decided)
 
-    def _follow_up(self) -> None:
-        context, curriculum = self._context, self._context.curriculum
+    def _advance_curriculum(self) -> None:
+        curriculum = self._context.curriculum
+        if not curriculum.lessons or self._context.options.checkpoint_settings.inference:
+            return
+
+        def mean_return(behavior: str, episodes: int) -> MeanReturn | None:
+            return self.trainers[behavior].summaries.returns.of_lesson(episodes)
+
+        progress = {name: t.step / t.settings.max_steps for name, t in self.trainers.items()}
+        ratings = {name: t.elo for name, t in self.trainers.items() if t.elo is not None}
+        if change := curriculum.advance(progress, ratings, mean_return):
+            self._collector.configure(curriculum.parameters, change.reset)
+            for trainer in self.trainers.values():
+                trainer.begin_lesson()
+
+    def _advance_league(self) -> None:
+        if not self._context.league.order:
+            return
+        rated = [key for key, trainer in self._teams.items() if trainer.elo is not None]
+        present = {team_of(key) for key in rated if not self._presence.has_left([key])}
+        if self._context.league.change_team(absent=set(map(team_of, rated)) - present):
+            self._collector.configure(self._context.curriculum.parameters, reset=True)
+
+    def _is_over(self) -> bool:
+        """A behavior that has left the scene does not hold up those that have finished."""
+        trainers = self.trainers.values()
+        return any(trainer.done for trainer in trainers) and all(
+            trainer.done or self._presence.has_left(trainer.teams) for trainer in trainers
+        )
+
+    def _save_interim(self) -> None:
         for trainer in self.trainers.values():
-            trainer.do_what_is_due()
-        self.eval_schedule.follow()
-        if curriculum.lessons and not context.options.checkpoint_settings.inference:
-            progress = {name: t.step / t.settings.max_steps for name, t in self.trainers.items()}
-            ratings = {name: t.elo for name, t in self.trainers.items() if t.elo is not None}
-            if change := curriculum.advance(progress, ratings, self._estimate):
-                self._collector.configure(curriculum.parameters, change.reset)
-                for trainer in self.trainers.values():
-                    trainer.begin_lesson()
-        if context.league.order and context.league.change_team(self._absent_teams()):
-            self._collector.configure(curriculum.parameters, reset=True)
-        if context.timers.elapsed > self._roll_call_at:
-            self._roll_call_at = float("inf")
-            self.roll_call("has not appeared so far")
-            self.name_stuck_lessons()
+            trainer.save_interim()
+        self.reporter.warn_of_stuck_lessons()
+        self.eval_schedule.update()
+        self._schedule_interim_save()
+
+    def _schedule_interim_save(self) -> None:
+        seconds = self._context.options.checkpoint_settings.checkpoint_seconds
+        self._next_interim_save = self._timers.elapsed + (seconds or math.inf)
+
+    def _write_timers(self) -> None:
+        folder = self._context.folder
+        if folder.begun and not folder.replacing:
+            try:
+                files.write(folder.timers_file, self._timers.as_json())
+            except CheckpointError as error:
+                log.warning("%s", error)
 
 
-def _in_groups(name: str, reports: Sequence[Report]) -> bool:
+def _grouped(name: str, reports: Sequence[Report]) -> bool:
     deciding = (each for report in reports for each in report.decisions.items())
     return any(steps.group.any() for key, steps in deciding if behavior_name(key) == name)

@@ -24,6 +24,10 @@ class Presence:
                 self._longest_gap[key] = gap
             self._last_seen[key] = self.exchanges
 
-    def has_left(self, key: str) -> bool:
+    def has_left(self, keys: Iterable[str]) -> bool:
+        """Whether all these teams have."""
+        return all(map(self._has_left, keys))
+
+    def _has_left(self, key: str) -> bool:
         absence = self.exchanges - self._last_seen.setdefault(key, self.exchanges)
         return absence > max(self._patience, _GAPS * self._longest_gap.get(key, 0))

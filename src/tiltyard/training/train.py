@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -32,12 +32,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_ENDINGS = {
-    "game_quit": "The game has quit.",
-    "interrupted": "Interrupted.",
-    "time_limit": "The time is up.",
-}
-
 
 def train(
     config: Config = None,
@@ -64,7 +58,9 @@ def run(
     side_channels: Sequence[SideChannel],
     terminal: Console | None,
 ) -> TrainResult:
-    seeded, options = options.env_settings.seed != -1, options.seeded()
+    """`train`, once its options are resolved. With a `terminal` it shows the live view."""
+    seeded = options.env_settings.seed != -1
+    options = options.seeded()
     if options.debug:
         logging.getLogger("tiltyard").setLevel(logging.DEBUG)
         log.debug("Settings:\n%s", dump(options))
@@ -72,33 +68,17 @@ def run(
         _refuse_if_no_demo_is_there(options)
     if options.env_settings.ray_address:
         check_for_a_cluster(options, host)
-    folder, timers = RunFolder(options, seed_was_drawn=not seeded), Timers()
+    folder = RunFolder(options, seed_was_drawn=not seeded)
+    timers = Timers()
     with Interrupts() as interrupts, folder.claimed():
         status = Status(folder.status_file, options.checkpoint_settings.resume)
         with closing(_open(options, host, folder, side_channels)) as source:
             # JAX takes a second or two to load, which the players spend starting.
             from tiltyard.training.context import Context
 
-            context = Context.of(options, folder, status, timers, interrupts)
+            context = Context(options, folder, status, timers, interrupts)
             collector = _collector(source, context, side_channels, seeded)
-            result = _play(collector, context, interrupts, terminal)
-    for name, behavior in result.behaviors.items():
-        if behavior.best_score is not None:
-            log.info(
-                "%s was at its best at step %d, with a score of %.3f: %s",
-                *(name, behavior.best_step, behavior.best_score, behavior.best_model),
-            )
-        figures = {
-            "reward": behavior.mean_reward,
-            "group reward": behavior.mean_group_reward,
-            "ELO": behavior.elo,
-        }
-        reward = "".join(f", {label} {x:.3f}" for label, x in figures.items() if x is not None)
-        if behavior.mean_reward is None:
-            reward += ". Too few episodes have ended for a mean reward"
-        model = f" The model is {behavior.model}" if behavior.model else ""
-        log.info("%s ended at step %d%s.%s", name, behavior.steps, reward, model)
-    return result
+            return _run_loop(collector, context, interrupts, terminal)
 
 
 def _open(
@@ -127,13 +107,14 @@ def _collector(
     )
 
 
-def _play(
+def _run_loop(
     collector: "Collector", context: "Context", interrupts: Interrupts, terminal: Console | None
 ) -> TrainResult:
     from tiltyard.metrics.live import LiveView, redrawing
     from tiltyard.training.loop import Loop
 
     loop = Loop(collector, context)
+    ending: Ending = "interrupted"
     with ExitStack() as stack:
         # An answer must not wait Python's usual 5 ms for a thread that compiles or saves.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
@@ -141,25 +122,18 @@ def _play(
         drawing: AbstractContextManager[None] = nullcontext()
         if terminal:
             view = LiveView(lambda: list(loop.trainers.values()), context.timers)
-            drawing = redrawing(
-                stack.enter_context(Live(view, console=terminal, auto_refresh=False))
-            )
-        ending: Ending = "interrupted"
+            live = stack.enter_context(Live(view, console=terminal, auto_refresh=False))
+            drawing = redrawing(live)
         try:
-            with drawing:
+            with suppress(KeyboardInterrupt), drawing:
                 ending = loop.run()
-        except KeyboardInterrupt:
-            pass
         finally:
             interrupts.shielded = True
             loop.finish()
-    if ending in _ENDINGS:
-        log.info("%s", _ENDINGS[ending])
-    loop.roll_call("never appeared, and was not trained")
-    loop.name_stuck_lessons(at_the_end=True)
-    loop.advise()
-    results = {name: loop.eval_schedule.result(trainer) for name, trainer in loop.trainers.items()}
-    return TrainResult(folder=context.folder.path, behaviors=results, ended_by=ending)
+    behaviors = {name: loop.eval_schedule.result(each) for name, each in loop.trainers.items()}
+    result = TrainResult(folder=context.folder.path, behaviors=behaviors, ended_by=ending)
+    loop.reporter.report_end(result, collector.account())
+    return result
 
 
 def _refuse_if_no_demo_is_there(options: RunOptions) -> None:

@@ -1,108 +1,84 @@
-"""One behavior in a run: its agents, its step count, and what falls due as that grows."""
+"""One behavior in a run: it counts the steps, and says when to update, summarize and save."""
 
 import logging
-import zlib
-from contextlib import ExitStack
-from typing import Any
 
 import numpy as np
 
-from tiltyard.checkpoints import checkpoint
-from tiltyard.checkpoints.store import Save
+from tiltyard.checkpoints import snapshots
+from tiltyard.checkpoints.snapshots import Snapshot
+from tiltyard.core.cleanup import run_all
 from tiltyard.core.result import BehaviorResult
 from tiltyard.core.specs import BehaviorSpec, team_of
 from tiltyard.core.steps import Source, Steps
 from tiltyard.learn.agent_tracker import AgentTracker, Choices, Records
-from tiltyard.learn.algorithms.base import Algorithm
+from tiltyard.learn.divergence import SkipCounter
+from tiltyard.learn.exploration import EzGreedy
 from tiltyard.learn.non_finite import NonFiniteFilter
 from tiltyard.learn.policy import Policy
 from tiltyard.metrics.returns import is_episode
 from tiltyard.metrics.scene_warnings import SceneWarnings
 from tiltyard.metrics.summaries import Summaries
-from tiltyard.training import checks, devices, fallback
 from tiltyard.training.acting import ActionSelector
+from tiltyard.training.build import Parts
 from tiltyard.training.context import Context
-from tiltyard.training.learner_setup import Student
 
 log = logging.getLogger(__name__)
 
-_MOST_BACKLOG = 256  # records that may wait to be settled
+_MOST_BACKLOG = 256  # records that may wait to be flushed
 
 
 class Trainer:
-    """Making one loads and checks everything, and writes nothing."""
+    """The loop gives it steps with `collect`, and then calls `update`, `summarize` and `save`."""
 
-    def __init__(
-        self, name: str, spec: BehaviorSpec, context: Context, device: Any, grouped: bool
-    ) -> None:
-        self.name, self.spec, self._context, self._league = name, spec, context, context.league
-        settings = context.options.settings_for(name)
-        settings.check_trainer(name)
-        checks.check_behavior(name, spec)
-        resumed = context.past.resumed(name)
-        stored = resumed or context.past.initial_weights(name, settings.init_path)
-        self.settings = settings = fallback.choose_trainer(name, settings, stored, grouped)
-        self._groups_are_news = settings.traits.self_tuning
-        self.first_step = stored.step if stored and resumed else 0
-        entropy = [context.options.env_settings.seed, zlib.crc32(name.encode()), self.first_step]
-        seed, network = np.random.SeedSequence(entropy), settings.network_settings
-        self._student: Student | None = None
-        self._final: Save | None = None
-        places = devices.place(name, spec, settings, device)
-        if context.options.checkpoint_settings.inference:
-            rng = np.random.default_rng(seed)
-            self._policy = Policy(spec, rng, network.deterministic, places.acting)
-            with checks.blaming(name):
-                self._policy.use(checkpoint.actor_weights(stored, spec, settings, rng))
-        else:
-            self._student = Student(
-                name, spec, settings, context, stored, bool(resumed), seed, places
-            )
-            self._policy = self._student.policy
-        if stored:
-            log.info("%s %s.", "Resuming from" if resumed else "Initializing from", stored.path)
+    def __init__(self, name: str, spec: BehaviorSpec, parts: Parts, context: Context) -> None:
+        self.name = name
+        self.spec = spec
+        self.settings = settings = parts.settings
+        self.learner = learner = parts.learner  # None if it does not learn, or no longer
+        self.store = parts.store
+        self.teams: dict[str, int] = {}  # by key
+        self.updates = 0
+        self._context = context
+        self._policy = parts.policy
+        self._self_play = learner.self_play if learner else None
 
-        self._self_play = self._student.self_play if self._student else None
-        groups = settings.traits.group_critic or bool(self._self_play)
-        self._tracker = AgentTracker(spec.actions, network.memory_size, groups)
-        self._screen, self._skips = NonFiniteFilter(name, spec), checks.Skips(name)
-        parameters = bool(context.options.environment_parameters)
-        self._scene_warnings = SceneWarnings(
-            name, spec, settings, fresh=not stored, varied=parameters
+        memory_size = settings.network_settings.memory_size
+        follow_groups = settings.traits.group_critic or bool(self._self_play)
+        self._tracker = AgentTracker(spec.actions, memory_size, follow_groups)
+        self._filter = NonFiniteFilter(name, spec)
+        self._skips = SkipCounter(name)
+        varied = bool(context.options.environment_parameters)
+        self._scene_warnings = SceneWarnings(name, spec, settings, parts.untrained, varied)
+        self._backlog_limit = (
+            min(learner.algorithm.backlog, _MOST_BACKLOG) if learner else _MOST_BACKLOG
         )
-        self._teams: dict[str, int] = {}
-        self.last_step = settings.max_steps + (0 if self._student else self.step)
+        if context.curriculum.watches(name) or self._self_play:
+            self._backlog_limit = 0  # lessons and ratings need each episode at once
+
+        self.first_step = self.saved_at = parts.resumed.step if parts.resumed else 0
+        self.last_step = settings.max_steps + (0 if learner else self.first_step)
+        self._was_done = self.done  # before this resume, so it only plays along
         if self.done:
             log.warning("'%s' has already passed max_steps. Raise it to train on.", name)
-        self.summaries = Summaries(name, settings, context, self.step)
-        self.selector = ActionSelector(name, network.memory_size, self.summaries.entropies)
-        self.selector.own, self.updates = self._policy, 0
-        self.selector.ez_greedy = self._student.ez_greedy if self._student else None
-        backlog = self._student.learner.algorithm.backlog if self._student else _MOST_BACKLOG
-        # Lessons and ratings need each episode at once.
-        prompt = context.curriculum.watches(name) or self._self_play
-        self._backlog_limit = 0 if prompt else min(backlog, _MOST_BACKLOG)
-        self._next_event = 0
         self._next_save = _next_multiple(self.step, settings.steps_between_checkpoints)
-        self.store = self._student.store if self._student else None
-        self.saved_at = self.step
-        self.was_finished = self.done  # before this resume, so it only plays along
+        self._final: Snapshot | None = None
         self._has_begun = False
-        progress = resumed.progress if resumed else None
-        if (
-            progress
-            and self.store
-            and progress.shared.curriculum.lessons == context.curriculum.lessons
-        ):
+
+        self.summaries = Summaries(name, settings, self.step, context.writers, context.timers)
+        progress = parts.resumed.progress if parts.resumed and learner else None
+        if progress and progress.run.curriculum.lessons == context.curriculum.lessons:
             self.summaries.returns.restore(progress.episodes)
-        self._save_is_incomplete = False
-        if self.store and resumed and resumed.header:
-            self.store.newest = resumed.path
-            self._save_is_incomplete = not self.store.has_saved(self.first_step)
+
+        self.selector = ActionSelector(name, memory_size, self.summaries.entropies)
+        self.selector.own = self._policy
+        explores = learner and learner.algorithm.ez_greedy_share(0)
+        if learner and explores and not settings.network_settings.deterministic:
+            share = learner.algorithm.ez_greedy_share
+            self.selector.ez_greedy = EzGreedy(spec.actions, learner.generators.acting, share)
 
     @property
     def step(self) -> int:
-        return self.first_step + self._tracker.outcomes
+        return self.first_step + self._tracker.steps
 
     @property
     def done(self) -> bool:
@@ -111,118 +87,119 @@ class Trainer:
     @property
     def has_played(self) -> bool:
         """Until it has, it changes nothing in the run's folder."""
-        return self.step > self.first_step and not self.was_finished
+        return self.step > self.first_step and not self._was_done
 
     @property
     def elo(self) -> float | None:
         return float(self._self_play.elo) if self._self_play else None
 
-    @property
-    def algorithm(self) -> Algorithm | None:
-        """None if it does not learn, or no longer."""
-        return self._student.learner.algorithm if self._student else None
-
-    def admit(self, key: str) -> None:
-        """A team of this behavior has appeared."""
-        self._teams[key] = team_of(key)
+    def add_team(self, key: str) -> None:
+        self.teams[key] = team_of(key)
         if self._self_play:
-            self._league.join(self._self_play, self._teams[key])
-
-    @property
-    def keys(self) -> list[str]:
-        """Of its teams."""
-        return list(self._teams)
+            self._context.league.join(self._self_play, self.teams[key])
 
     def policy_for(self, key: str) -> Policy:
-        if self._self_play and not self._league.is_learning(self._teams[key]):
-            return self._self_play.opponents[self._teams[key]].policy
+        """The learner's policy, or in self-play an opponent's."""
+        if self._self_play and not self._context.league.is_learning(self.teams[key]):
+            return self._self_play.opponents[self.teams[key]].policy
         return self._policy
 
-    def note(
+    def collect(
         self, source: Source, terminals: Steps | None, decided: tuple[Steps, Choices] | None
     ) -> None:
-        dropped, terminals, decided = self._screen.sift(source, terminals, decided)
+        """Take what one report holds for one team. It waits in the tracker until a flush."""
+        dropped, terminals, decided = self._filter.filter(source, terminals, decided)
         if dropped:
             self._flush()
             slots = self._tracker.drop(source, dropped)
             self.summaries.returns.abandon(slots)
-            if self._student:
-                self._student.learner.discard(slots)
+            if self.learner:
+                self.learner.discard(slots)
         if self.policy_for(source[1]) is self._policy:
-            self._tracker.note(source, terminals, decided)
+            self._tracker.add(source, terminals, decided)
         elif self._self_play and decided:
             self._self_play.opponent_steps += len(decided[0].agent)
 
-    def forget(self, game: int) -> None:
-        """Drop the episodes of a game that was reset."""
+    @property
+    def has_work(self) -> bool:
+        """Records are flushed in batches. The first go at once, to start the compilation."""
+        if self._tracker.backlog >= self._backlog_limit or not self._tracker.flushed:
+            return True
+        must_save = self.learner and (self.done or self.step >= self._next_save)
+        return must_save or self.step >= self.summaries.next_step
+
+    def update(self) -> None:
+        """Flush the waiting records into the buffer, and run the updates that are due."""
+        self._flush()
+        if self.learner and not self.done:
+            for stats in self.learner.update(self.step):
+                self.summaries.add_update(stats)
+                self._skips.count(stats)
+                self.updates += 1
+        if self._self_play:
+            self._self_play.advance(self.step, retired=self.done)
+
+    def summarize(self) -> None:
+        """Write a summary, every `summary_freq` steps."""
+        if self.step >= self.summaries.next_step:
+            values = self.learner.recent_values if self.learner else None
+            self.summaries.write(self.step, values, self.elo, self._context.curriculum.lessons)
+
+    def save(self) -> None:
+        """Save a checkpoint, every `checkpoint_interval` steps and at `max_steps`."""
+        if self.learner and self.done:
+            self.finish()
+        elif self.learner and self.step >= self._next_save:
+            self._next_save = _next_multiple(self.step, self.settings.steps_between_checkpoints)
+            self._submit(self.snapshot(with_replay=True))
+
+    def save_interim(self) -> None:
+        """Save between the checkpoints that are due. It has no effect on what is learned."""
+        if self.learner and self.step > self.saved_at and not self._was_done:
+            self._begin()
+            self._submit(self.snapshot(with_replay=True), interim=True)
+
+    def snapshot(self, with_replay: bool = False) -> Snapshot:
+        """The behavior as it is now, or as it was when it stopped learning."""
+        if not self.learner:
+            assert self._final
+            return self._final
+        mean = self.summaries.returns.latest()
+        return snapshots.snapshot(
+            self.learner,
+            step=self.step,
+            run=self._context.run_state(),
+            episodes=self.summaries.returns.snapshot(),
+            reward=mean.reward if mean else None,
+            with_replay=with_replay,
+        )
+
+    def reset_game(self, game: int) -> None:
+        """Drop the episodes that were under way in this game."""
         self._flush()
         slots = self._tracker.clear(game)
         self.summaries.returns.abandon(slots)
-        self._screen.clear(game)
-        if self._student:
-            self._student.learner.algorithm.buffer.abandon(slots)
+        self._filter.clear(game)
+        if self.learner:
+            self.learner.algorithm.buffer.abandon(slots)
 
     def begin_lesson(self) -> None:
         """The game's parameters have changed."""
         self._flush()
         self.summaries.returns.begin_lesson()
-        if self._student:
-            self._student.begin_lesson()
+        if self.learner:
+            self.learner.algorithm.begin_lesson()
 
-    def do_what_is_due(self) -> None:
-        step, student = self.step, self._student
-        if self._tracker.backlog < self._backlog_limit and step < self._next_event:
-            return
-        self._flush()
-        if student and not self.done:
-            for stats in student.learner.learn(step):
-                self.summaries.add_update(stats)
-                self._skips.count(stats)
-                self.updates += 1
-        if self._self_play:
-            self._self_play.reach(step, retired=self.done)
-        if step >= self.summaries.next_step:
-            self.summaries.write(step, student.learner.recent_values if student else None, self.elo)
-        if student and self.done:
-            self.finish()
-        elif student and step >= self._next_save:
-            self._next_save = _next_multiple(step, self.settings.steps_between_checkpoints)
-            self._save(student)
-        events = [self.summaries.next_step, self._next_save, self.last_step + 1]
-        self._next_event = min(event for event in events if event > step)
-
-    def save_interim(self) -> None:
-        """Between the saves that are due by steps. It has no effect on what is learned."""
-        if self._student and self.step > self.saved_at and not self.was_finished:
-            self._begin()
-            self._save(self._student, interim=True)
-
-    def snapshot(self) -> Save:
-        """Without the replay buffer. It has no effect on what is learned."""
-        if self._student:
-            return self._student.freeze(self.step, self.summaries.returns, with_replay=False)
-        assert self._final
-        return self._final
-
-    def retire(self) -> None:
-        """End before `max_steps`."""
+    def stop_early(self) -> None:
         self._flush()
         self.last_step = self.step - 1
         self.finish()
 
     def finish(self) -> None:
         """Stop learning, and save. The agents can go on acting."""
-        student, self.selector.ez_greedy = self._student, None
-        with ExitStack() as last_first:  # each is done even if the one before it fails
-            if student and (self.has_played or self._save_is_incomplete):
-                last_first.callback(self._save, student, last=True)
-            if student:
-                last_first.callback(self._keep_final, student)
-                last_first.callback(lambda: self.summaries.add_update(student.learner.finish()))
-            last_first.callback(setattr, self, "_student", None)
-            self._flush()
+        self.selector.ez_greedy = None
+        run_all(self._flush, self._wait_for_learner, self._save_last)
 
-    @property
     def result(self) -> BehaviorResult:
         saved = self.store.newest if self.store else None
         mean = self.summaries.returns.latest()
@@ -235,14 +212,31 @@ class Trainer:
             checkpoint=saved,
         )
 
-    def _keep_final(self, student: Student) -> None:
-        self._final = student.freeze(self.step, self.summaries.returns, with_replay=False)
+    def _wait_for_learner(self) -> None:
+        if self.learner:
+            self.summaries.add_update(self.learner.finish())
+
+    def _save_last(self) -> None:
+        if self.learner and self.store:
+            self._final = self.snapshot()
+            if self.has_played or self.store.incomplete:
+                self._submit(self.snapshot(with_replay=True), last=True)
+            self.learner = None
+
+    def _submit(self, snapshot: Snapshot, *, interim: bool = False, last: bool = False) -> None:
+        assert self.store
+        self._context.timers.enter("saving")
+        self._context.saver.submit(self.store, snapshot, interim=interim, last=last)
+        self.saved_at = self.step
 
     def _begin(self) -> None:
+        """Start to write in the run's folder, once there is a step to show for it."""
         if self.has_played and not self._has_begun:
-            self._context.folder.begin(self.name)
+            folder = self._context.folder
+            folder.begin(self.name)
             self._has_begun = True
-            self.summaries.open()
+            events = None if folder.read_only else folder.behavior(self.name)
+            self.summaries.open(events, folder.launch)
             if self.store:
                 self._context.saver.register(self.store, self.snapshot)
 
@@ -250,42 +244,27 @@ class Trainer:
         if not self._tracker.backlog:
             return
         self._begin()
-        self.summaries.tally_entropies()
+        self.summaries.add_entropies()
         records = self._tracker.flush()
-        if self._student and not self.was_finished:
-            self._student.learner.add(records)
+        if self.learner and not self._was_done:
+            self.learner.add(records)
             self._scene_warnings.add(records)
-        if self._groups_are_news and records.steps.group.any():
-            self._groups_are_news = False
-            log.warning(
-                "Agents of '%s' have joined groups since it began. auto takes a group's reward as "
-                "each agent's own; to credit them as a group, use `trainer_type: poca`.",
-                self.name,
-            )
         self._count_episodes(records)
 
     def _count_episodes(self, records: Records) -> None:
         own, group = records.score, records.group_score
         self.summaries.returns.add(self.step, records.slot, records.age, records.ended, own, group)
-        played = records.ended & is_episode(records.age, own, group)
-        if not played.any():
+        ended = records.ended & is_episode(records.age, own, group)
+        if not ended.any():
             return
-        own, group = own[played], group[played]
-        self.summaries.add_episodes(self.step, own, group, records.age[played])
+        own, group = own[ended], group[ended]
+        self.summaries.add_episodes(self.step, own, group, records.age[ended])
         reward = own if self.summaries.groups_apart else own + group
         self._context.curriculum.add_episodes(self.name, reward.tolist(), group.tolist())
         if self._self_play:
-            last_rewards = (records.steps.reward + records.steps.group_reward)[
-                played & records.over
-            ]
-            for sign in np.sign(last_rewards).tolist():
-                self._league.rate(self._self_play, (sign + 1) / 2)
-
-    def _save(self, student: Student, *, interim: bool = False, last: bool = False) -> None:
-        self._context.timers.enter("saving")
-        save = student.freeze(self.step, self.summaries.returns)
-        self._context.saver.submit(student.store, save, interim=interim, last=last)
-        self.saved_at = self.step
+            rewards = records.steps.reward + records.steps.group_reward
+            for sign in np.sign(rewards[ended & records.group_terminated]).tolist():
+                self._context.league.rate(self._self_play, (sign + 1) / 2)
 
 
 def _next_multiple(step: int, interval: int) -> int:

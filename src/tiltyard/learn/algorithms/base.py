@@ -1,70 +1,75 @@
-"""What a learner asks of PPO, POCA, SAC and auto."""
+"""What an algorithm is. To add one, subclass `Algorithm` and see docs/contributing.md."""
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Floats, Ints
-from tiltyard.learn.buffers.rollout import BaseBuffer
+from tiltyard.learn.buffers.base import BaseBuffer
+from tiltyard.learn.buffers.replay import ReplayBuffer
 from tiltyard.learn.buffers.table import Table
-from tiltyard.learn.optimization import Stats, TrainState
+from tiltyard.learn.optimization import Stats, TrainState, scheduled
 from tiltyard.nets.models import Actor
 from tiltyard.nets.normalizer import Scalings
 
-ENDLESS = ("curiosity", "rnd")  # reward signals whose future goes on past a death
+NON_EPISODIC = ("curiosity", "rnd")  # reward signals whose return goes on past a termination
 
 
 class Networks(NamedTuple):
+    """All weights that an algorithm trains. Only the actor is exported."""
+
     actor: Actor
     critic: Any
 
 
 class UpdateJob(NamedTuple):
-    """One update. Its table is its own, so it can run beside the game."""
+    """The data of one update. Its table is a copy, so the update can run beside the game."""
 
     table: Table
     rows: Ints  # the decisions to learn from; each has a next row
     batches: Ints  # [minibatch, time, sequence] of them, padded with NO_ROW
     signal_batches: Ints  # [minibatch, sample] of them, for the reward models
-    cloning_runs: int
+    cloning_runs: int  # how often behavioral cloning follows
 
 
 class UpdateContext(NamedTuple):
-    """What goes with any piece of work."""
+    """What an update needs besides its data and the weights."""
 
     scalings: Scalings
     step: int
     rng: np.random.Generator
     stop: threading.Event
+    policy_lags: bool = False  # the steps were played on a cluster, with older weights
 
 
-class Algorithm(Protocol):
-    """It holds no weights: they pass through it as a `TrainState`."""
+class Algorithm(ABC):
+    """Owns a buffer, and says when and how to update. The weights only pass through it."""
 
-    update_clock: list[float]
-    """With a replay buffer, the steps up to which it has learned. Empty until the first `take`."""
+    buffer: BaseBuffer
+    backlog: int
+    """How many records may wait to be stored, with updates still coming on time."""
+    saved_buffer: ReplayBuffer | None = None
+    """The buffer, if it is saved with each checkpoint."""
 
-    @property
-    def buffer(self) -> BaseBuffer: ...
+    def __init__(self, spec: BehaviorSpec, settings: BehaviorSettings) -> None:
+        self._spec = spec
+        self._settings = settings
+        self.update_clock: list[float] = []  # the steps up to which a replay buffer was learned
 
-    @property
-    def backlog(self) -> int:
-        """How many records may wait to be stored, with updates still coming on time."""
+    @abstractmethod
+    def initial_state(self, rng: np.random.Generator) -> TrainState:
+        """Untrained `Networks`, with their optimizer."""
 
-    @property
-    def brief(self) -> bool:
-        """Whether updates follow so closely that each can wait for the next to be taken up."""
-
-    def initial(self, rng: np.random.Generator) -> TrainState: ...
-
-    def warmup_job(self) -> UpdateJob | None:
-        """Work on nothing, with the shapes of the real thing, if that is worth compiling early."""
-
+    @abstractmethod
     def next_update(self, step: int, rng: np.random.Generator) -> UpdateJob | None:
-        """The update that is due at this step, if any."""
+        """The data of the update that is due at this step, if one is."""
 
+    @abstractmethod
     def update(
         self,
         state: TrainState,
@@ -72,7 +77,46 @@ class Algorithm(Protocol):
         rewards: Mapping[str, Floats],
         context: UpdateContext,
     ) -> tuple[TrainState, Stats]:
-        """`rewards` has, for each signal and row, what the row's decision earned."""
+        """Learn from `job`. For each signal, `rewards` is [rows of the job's table]."""
+
+    # An algorithm overrides only those of the following that it needs.
+
+    def warmup_job(self) -> UpdateJob | None:
+        """Dummy data with the shapes of a real update, to compile it while the game plays."""
+        return None
+
+    def sample_update(self, rng: np.random.Generator) -> UpdateJob | None:
+        """The data of an update that is not due, for `fill_idle_time`."""
+        return None
 
     def recent_values(self, state: TrainState, scalings: Scalings) -> Stats:
-        """The critic's view of the latest steps, for a summary that no update has reported to."""
+        """Value estimates of the latest steps, for a summary period without an update."""
+        return {}
+
+    def ez_greedy_share(self, step: int) -> float:
+        """The share of decisions that `EzGreedy` replaces. If it starts at 0, it stays there."""
+        return 0.0
+
+    def add_demonstrations(self, demos: Table) -> None:  # noqa: B027
+        """Called once, if GAIL or behavioral cloning has demonstrations."""
+
+    def begin_lesson(self) -> None:  # noqa: B027
+        """Called when the parameters of the game change."""
+
+
+class ReplayAlgorithm(Algorithm):
+    """An algorithm with a replay buffer, whose critics have an output for each reward signal."""
+
+    buffer: ReplayBuffer
+
+    def __init__(self, spec: BehaviorSpec, settings: BehaviorSettings, capacity: int) -> None:
+        super().__init__(spec, settings)
+        self.buffer = ReplayBuffer(spec, capacity, settings.network_settings.memory_size)
+        self._signals = dict(sorted(settings.reward_signals.active.items()))
+        self._gammas = np.array([signal.gamma for signal in self._signals.values()], np.float32)
+        self._episodic = np.array([name not in NON_EPISODIC for name in self._signals])
+
+    def _learning_rate(self, step: int) -> float:
+        hyper = self._settings.hyperparameters
+        progress = step / self._settings.max_steps
+        return scheduled(hyper.learning_rate_schedule, hyper.learning_rate, progress)

@@ -16,6 +16,7 @@ from jax import Array
 from tiltyard.core.steps import Floats, Ints
 from tiltyard.learn.buffers.table import Table
 from tiltyard.learn.jit import compiled
+from tiltyard.learn.optimization import padded_pieces
 from tiltyard.nets.memory import Memory
 from tiltyard.nets.models import Actor
 from tiltyard.nets.normalizer import Scalings
@@ -24,28 +25,24 @@ DISREGARDED = np.float32(1e9)  # as a log-probability, it gives a decision the w
 _MOST_WEIGHT = 2.0
 
 
-def caught_up(
-    actor: Actor, scalings: Scalings, table: Table, rows: Ints, chunk: int
+def reweight(
+    actor: Actor, scalings: Scalings, table: Table, rows: Ints, per_call: int
 ) -> tuple[Floats, Floats]:
-    """This actor's log-probabilities, and the weights. Both are shaped as `table.log_prob`."""
+    """This actor's log-probabilities, and the importance weights, shaped as `table.log_prob`."""
     log_prob = table.log_prob.copy()
-    for start in range(0, len(rows), chunk):
-        loss_mask = rows[start : start + chunk]
-        picks = np.resize(loss_mask, chunk)
-        seen = table.observations(picks), table.action_mask[picks], table.memory[picks]
-        log_prob[loss_mask] = np.asarray(_judge(actor, scalings, *seen, table.action[picks]))[
-            : len(loss_mask)
-        ]
+    for piece, count in padded_pieces(rows, per_call):
+        obs = table.observations(piece)
+        memory = Memory.starting_with(table.memory[piece][None])
+        new = _log_prob(actor, obs, table.action_mask[piece], scalings, memory, table.action[piece])
+        log_prob[piece[:count]] = np.asarray(new)[:count]
     weights = np.ones_like(log_prob)
     weights[rows] = np.minimum(np.exp(log_prob[rows] - table.log_prob[rows]), _MOST_WEIGHT)
     return log_prob, weights
 
 
+@compiled
 def _log_prob(
-    actor: Actor, scalings: Scalings, obs: Any, action_mask: Array, memory: Array, action: Array
+    actor: Actor, obs: Any, action_mask: Array, scalings: Scalings, memory: Memory, action: Array
 ) -> Array:
-    distribution, _ = actor(obs, action_mask, scalings, Memory.starting_with(memory[None]))
+    distribution, _ = actor(obs, action_mask, scalings, memory)
     return distribution.log_prob(action)
-
-
-_judge = compiled(_log_prob)

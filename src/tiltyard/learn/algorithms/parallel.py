@@ -10,24 +10,29 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 
 from tiltyard.learn.algorithms.base import Networks
-from tiltyard.learn.optimization import Stats, Step, TrainState
+from tiltyard.learn.optimization import GradientStep, Stats, TrainState
 
-Run = Callable[[Step, TrainState], tuple[TrainState, Stats]]
+Run = Callable[[GradientStep, TrainState], tuple[TrainState, Stats]]
 
 
 def is_on_the_cpu(state: TrainState) -> bool:
     return all(device.platform == "cpu" for device in jax.tree.leaves(state)[0].devices())
 
 
-def abreast(run: Run, steps: tuple[Step, Step], state: TrainState) -> tuple[TrainState, Stats]:
+def run_in_parallel(
+    run: Run, steps: tuple[GradientStep, GradientStep], state: TrainState
+) -> tuple[TrainState, Stats]:
+    """`run` the first of `steps` on the actor, and the second on the critic."""
     adam = state.adam
-    halves = [
+    actor, critic = (
         TrainState(network, adam._replace(mu=mu, nu=nu))
         for network, mu, nu in zip(state.networks, adam.mu, adam.nu, strict=True)
-    ]
+    )
     with ThreadPoolExecutor(1, "tiltyard-critic") as thread:
-        other = thread.submit(run, steps[1], halves[1])
-        (actor, stats), (critic, more) = run(steps[0], halves[0]), other.result()
-    mu, nu = Networks(actor.adam.mu, critic.adam.mu), Networks(actor.adam.nu, critic.adam.nu)
-    networks = Networks(actor.networks, critic.networks)
-    return TrainState(networks, actor.adam._replace(mu=mu, nu=nu)), stats | more
+        critic_result = thread.submit(run, steps[1], critic)
+        actor, actor_stats = run(steps[0], actor)
+        critic, critic_stats = critic_result.result()
+    adam = actor.adam._replace(
+        mu=Networks(actor.adam.mu, critic.adam.mu), nu=Networks(actor.adam.nu, critic.adam.nu)
+    )
+    return TrainState(Networks(actor.networks, critic.networks), adam), actor_stats | critic_stats

@@ -1,8 +1,8 @@
-"""MA-POCA: PPO with a critic that sees the whole group, for members that join and die.
+"""MA-POCA: PPO with a critic that sees the whole group, whose members come and go.
 
 The value sees all members' observations. The baseline also sees what the others did, but not what
 the agent did, so the λ-return less the baseline is the agent's own contribution. `learn.groups`
-decides who counts as a member, and credits the dead with the future of the living.
+decides who is a member, and credits one that has terminated with the future of the others.
 """
 
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ from tiltyard.learn.algorithms.ppo import (
     Coefficients,
     Minibatch,
     actor_loss,
-    squared_error,
+    value_error,
 )
 from tiltyard.learn.buffers.table import Table
 from tiltyard.learn.jit import compiled
@@ -47,6 +47,8 @@ class Group(NamedTuple):
 
 
 class GroupCritic(eqx.Module):
+    """Attention over a group. Its fields name tensors of a checkpoint."""
+
     encoder: Encoder
     seeing: Linear  # embeds a member
     acting: Linear  # embeds a member with its action
@@ -59,7 +61,8 @@ class GroupCritic(eqx.Module):
     def __init__(
         self, rng: np.random.Generator, spec: BehaviorSpec, settings: BehaviorSettings
     ) -> None:
-        network, actions = settings.network_settings, spec.actions.continuous + spec.actions.choices
+        network = settings.network_settings
+        actions = spec.actions.continuous + spec.actions.choices
         units = network.hidden_units
         self.encoder = Encoder(rng, spec.observations, network)
         self.seeing = Linear.small(rng, self.encoder.width, units)
@@ -73,7 +76,7 @@ class GroupCritic(eqx.Module):
     def __call__(
         self, group: Group, scalings: Scalings, memory: Memory
     ) -> tuple[dict[str, BySignal], Array]:
-        """Values and baselines. A memory is that of the first beside that of the second."""
+        """[n] values and baselines by signal. The memory holds the LSTM state of each."""
         n, members = group.present.shape
         obs = [column.reshape(n * members, *column.shape[2:]) for column in group.obs]
         encoded = self.encoder(obs, scalings).features.reshape(n, members, -1)
@@ -81,46 +84,41 @@ class GroupCritic(eqx.Module):
         mates = jax.nn.swish(self.acting(jnp.concatenate([encoded, group.action], axis=2)[:, 1:]))
         views = {"Value": seen, "Baseline": jnp.concatenate([seen[:, :1], mates], axis=1)}
         count = 2 * group.present.sum(1, keepdims=True) / jax.lax.stop_gradient(self.most_members)
-        judged, memories = dict[str, BySignal](), []
+        estimates, next_memory = dict[str, BySignal](), []
         for (kind, view), stored in zip(views.items(), jnp.split(memory.stored, 2, 2), strict=True):
             x = self.stack(self.attention(view, group.present))
             x, after = recall(self.lstm, x, Memory(stored, memory.load))
             x = jnp.hstack([x, count - 1])
-            judged[kind] = {name: head(x)[:, 0] for name, head in self.outputs.items()}
-            memories.append(after)
-        return judged, jnp.hstack(memories)
+            estimates[kind] = {name: head(x)[:, 0] for name, head in self.outputs.items()}
+            next_memory.append(after)
+        return estimates, jnp.hstack(next_memory)
 
 
 def loss(
     networks: Networks, batch: Minibatch, scalings: Scalings, c: Coefficients
 ) -> tuple[Array, Losses]:
     policy_loss, losses = actor_loss(networks.actor, batch, scalings, c)
-    judged, _ = networks.critic(batch.view, scalings, batch.critic_memory)
-    value, baseline = (squared_error(judged[kind], batch) for kind in ("Value", "Baseline"))
+    estimates, _ = networks.critic(batch.critic_inputs, scalings, batch.critic_memory)
+    value, baseline = (value_error(estimates[kind], batch) for kind in ("Value", "Baseline"))
     losses |= {"Losses/Value Loss": value, "Losses/Baseline Loss": baseline}
     return policy_loss + 0.5 * (value + 0.5 * baseline), losses
 
 
-def _step(state: TrainState, batch: Minibatch, given: tuple[Scalings, Coefficients]) -> Any:
-    return state.apply_gradients(
-        lambda networks: loss(networks, batch, *given), given[1].learning_rate
-    )
-
-
-_judge = compiled(GroupCritic.__call__)
+_estimate_group = compiled(GroupCritic.__call__)
 
 
 class POCA(PPO):
-    grouped = True
-    step = staticmethod(_step)
+    """PPO with `GroupCritic`. Its baseline, and not its value, is subtracted from the return."""
+
+    loss = staticmethod(loss)
 
     def __init__(self, spec: BehaviorSpec, settings: BehaviorSettings) -> None:
         super().__init__(spec, settings)
-        self._critic_memory *= 2
+        self._critic_memory_size *= 2
 
-    def initial(self, rng: np.random.Generator) -> TrainState:
+    def initial_state(self, rng: np.random.Generator) -> TrainState:
         actor = Actor(rng, self._spec, self._settings)
-        return TrainState.fresh(Networks(actor, GroupCritic(rng, self._spec, self._settings)))
+        return TrainState.create(Networks(actor, GroupCritic(rng, self._spec, self._settings)))
 
     def update(
         self, state: TrainState, job: UpdateJob, rewards: BySignal, context: UpdateContext
@@ -131,13 +129,14 @@ class POCA(PPO):
         state = eqx.tree_at(lambda s: s.networks.critic.most_members, state, most)
         return super().update(state, job, rewards, context)
 
-    def _judge(
-        self, networks: Networks, table: Table, rows: Ints, scalings: Scalings, memory: Memory
+    def _run_critic(
+        self, networks: Networks, table: Table, scalings: Scalings, rows: Ints, memory: Memory
     ) -> Any:
-        return _judge(networks.critic, self._view(table, rows), scalings, memory)
+        return _estimate_group(networks.critic, self._critic_inputs(table, rows), scalings, memory)
 
-    def _view(self, table: Table, rows: Ints) -> Group:
-        serials, actions = table.members[rows], self._spec.actions
+    def _critic_inputs(self, table: Table, rows: Ints) -> Group:
+        actions = self._spec.actions
+        serials = table.members[rows]
         members = np.searchsorted(table.serial, serials)
         action = table.action.take(members, axis=0)
         action = np.concatenate([action[..., : actions.continuous], one_hot(action, actions)], -1)

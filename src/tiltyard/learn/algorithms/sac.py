@@ -1,4 +1,4 @@
-"""Soft actor-critic as ML-Agents has it: two Q networks, a value network, and a slow copy of that.
+"""Soft actor-critic as ML-Agents has it: two Q networks, and a value network with a target.
 
 A Q network takes the continuous action as an input and has an output for each discrete choice, so
 the expectation over a branch is exact. Entropy has one weight for all continuous actions and one
@@ -22,9 +22,8 @@ from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Floats, Ints
 from tiltyard.learn import optimization
 from tiltyard.learn.agent_tracker import NO_ROW
-from tiltyard.learn.algorithms.base import ENDLESS, Networks, UpdateContext, UpdateJob
-from tiltyard.learn.buffers.replay import ReplayBuffer
-from tiltyard.learn.optimization import Descent, Losses, Stats, TrainState, masked_mean
+from tiltyard.learn.algorithms.base import Networks, ReplayAlgorithm, UpdateContext, UpdateJob
+from tiltyard.learn.optimization import Losses, Stats, TrainState, masked_mean, polyak_update
 from tiltyard.nets.body import Body
 from tiltyard.nets.encoder import Encoded
 from tiltyard.nets.heads import Distribution, one_hot
@@ -39,6 +38,8 @@ _MOST_LAG, _MOST_AT_ONCE = 256, 32  # steps that the policy may be behind; updat
 
 
 class Critics(eqx.Module):
+    """All that SAC learns besides the actor."""
+
     q1: Critic
     q2: Critic
     value: Critic
@@ -46,28 +47,34 @@ class Critics(eqx.Module):
 
 
 class Minibatch(NamedTuple):
+    """n transitions. With memory they are sequences, with time as the slower axis."""
+
     loss_mask: Any  # False for the rows that pad a sequence
     obs: Any
     action_mask: Any
     action: Any
     memory: Memory  # the actor's. It is all that is known of the past, so the critics start with it
-    later_obs: Any  # ends with the rows' outcomes. With memory it begins one step before them
-    later_memory: Memory
+    next_obs: Any  # ends with the rows' outcomes. With memory it begins one step before them
+    next_memory: Memory
     rewards: Any  # [n, signals], in the order of their names
-    discounts: Any  # [n, signals]: gamma, or 0 after a death
+    discounts: Any  # [n, signals]: gamma, or 0 after a termination
     noise: Any
 
 
 class Constants(NamedTuple):
+    """What is the same for all minibatches of an update."""
+
     scalings: Scalings
     learning_rate: float
     tau: float
 
 
-def _judge(critic: Critic, encoded: Encoded, memory: Memory, action: Array | None = None) -> Array:
-    """[n, signals, outputs]"""
+def _outputs(
+    critic: Critic, encoded: Encoded, memory: Memory, action: Array | None = None
+) -> Array:
+    """The outputs of a critic: [n, signals, outputs]."""
     assert critic.body
-    features, _ = critic.body.digest(encoded, memory, action)
+    features, _ = critic.body.from_encoded(encoded, memory, action)
     return jnp.stack([critic.heads[name](features) for name in sorted(critic.heads)], axis=1)
 
 
@@ -76,7 +83,7 @@ def _encode(critic: Critic, obs: Any, scalings: Scalings) -> Encoded:
     return critic.body.encoder(obs, scalings)
 
 
-def explore(policy: Distribution, noise: Array) -> tuple[Array, Array]:
+def sample_squashed(policy: Distribution, noise: Array) -> tuple[Array, Array]:
     """A continuous action, and [n, weights] estimates of log π: the negative entropies."""
     sample = policy.mean + jnp.exp(policy.log_std) * noise
     parts = [(jnp.exp(branch) * branch).sum(1) for branch in policy.branches]
@@ -92,8 +99,10 @@ def loss(
 ) -> tuple[Array, Losses]:
     """The sum of all losses. Each reaches only its own network, so one optimiser serves."""
     actor, critics = networks
-    spec, n = actor.head.spec, len(batch.loss_mask)
-    branches, continuous = max(len(spec.branches), 1), bool(spec.continuous)
+    spec = actor.head.spec
+    n = len(batch.loss_mask)
+    branches = max(len(spec.branches), 1)
+    continuous = int(spec.continuous > 0)  # the number of entropy weights before the branches'
 
     def mean(values: Array) -> Array:
         return masked_mean(values.reshape(n, -1).mean(1), batch.loss_mask)
@@ -102,36 +111,40 @@ def loss(
         return (q * action_weights[:, None]).sum(2) / branches if spec.branches else q[..., 0]
 
     policy, _ = actor(batch.obs, batch.action_mask, scalings, batch.memory)
-    fresh, log_pi = explore(policy, batch.noise)
-    probs = jnp.exp(jnp.hstack([fresh[:, :0], *policy.branches]))
+    new_action, log_pi = sample_squashed(policy, batch.noise)
+    probs = jnp.exp(jnp.hstack([new_action[:, :0], *policy.branches]))
     weights = jnp.exp(stop_gradient(critics.log_entropy_weights))
 
-    # Q learns the reward plus the slow copy's value of the next state.
-    later = _judge(target, _encode(target, batch.later_obs, scalings), batch.later_memory)
-    backup = batch.rewards + batch.discounts * later[-n:, :, 0]
-    taken, chosen = jnp.tanh(batch.action[:, : spec.continuous]), one_hot(batch.action, spec)
+    # Q learns the reward plus the target network's value of the next state.
+    next_value = _outputs(target, _encode(target, batch.next_obs, scalings), batch.next_memory)
+    backup = batch.rewards + batch.discounts * next_value[-n:, :, 0]
+    taken = jnp.tanh(batch.action[:, : spec.continuous])
+    chosen = one_hot(batch.action, spec)
     q_losses, q_of_policy = [], []
     for critic in (critics.q1, critics.q2):
         encoded = _encode(critic, batch.obs, scalings)
-        q = _judge(critic, encoded, batch.memory, taken)
+        q = _outputs(critic, encoded, batch.memory, taken)
         q_losses.append(0.5 * mean((over_branches(q, chosen) - backup) ** 2))
         frozen, encoded, q = stop_gradient((critic, encoded, q))
-        q_of_policy.append(_judge(frozen, encoded, batch.memory, fresh) if continuous else q)
+        q_of_policy.append(_outputs(frozen, encoded, batch.memory, new_action) if continuous else q)
 
     # V learns the lesser Q of what the policy would do now, plus that policy's entropy.
     action_weights = np.array([1.0] * continuous + [1 / branches] * len(spec.branches), np.float32)
-    lesser = jnp.minimum(*(over_branches(q, probs) for q in q_of_policy))
-    soft_value = stop_gradient(lesser - (log_pi @ (weights * action_weights))[:, None])
-    value = _judge(critics.value, _encode(critics.value, batch.obs, scalings), batch.memory)[..., 0]
+    min_q = jnp.minimum(*(over_branches(q, probs) for q in q_of_policy))
+    soft_value = stop_gradient(min_q - (log_pi @ (weights * action_weights))[:, None])
+    value = _outputs(critics.value, _encode(critics.value, batch.obs, scalings), batch.memory)[
+        ..., 0
+    ]
     value_loss = 0.5 * mean((value - soft_value) ** 2)
 
-    gain = branches * over_branches(q_of_policy[0], probs).mean(1)
-    policy_loss = mean(log_pi @ weights - gain)
+    # The actor maximises the first Q plus entropy, and the weights seek the target entropy.
+    q_of_actor = branches * over_branches(q_of_policy[0], probs).mean(1)
+    policy_loss = mean(log_pi @ weights - q_of_actor)
 
-    wanted = [-spec.continuous] * continuous + [
-        _DISCRETE_TARGET * math.log(s) for s in spec.branches
-    ]
-    entropy_loss = -mean(stop_gradient(log_pi + jnp.array(wanted)) @ critics.log_entropy_weights)
+    target_entropy: list[float] = [-spec.continuous] * continuous
+    target_entropy += [_DISCRETE_TARGET * math.log(size) for size in spec.branches]
+    entropy_gap = stop_gradient(log_pi + jnp.array(target_entropy))
+    entropy_loss = -mean(entropy_gap @ critics.log_entropy_weights)
 
     losses = {
         "Losses/Policy Loss": policy_loss,
@@ -149,76 +162,68 @@ def loss(
     return total, losses
 
 
-def _step(state: TrainState, batch: Minibatch, c: Constants) -> tuple[TrainState, Losses]:
+def gradient_step(state: TrainState, batch: Minibatch, c: Constants) -> tuple[TrainState, Losses]:
     target = state.target
-    state, losses = state.apply_gradients(
-        lambda n: loss(n, target, batch, c.scalings), c.learning_rate
-    )
-    value = state.networks.critic.value
-    target = jax.tree.map(lambda slow, fast: slow + c.tau * (fast - slow), target, value)
-    return state._replace(target=target), losses
+    state, losses = state.minimize(lambda n: loss(n, target, batch, c.scalings), c.learning_rate)
+    return state._replace(target=polyak_update(target, state.networks.critic.value, c.tau)), losses
 
 
-class SAC:
-    brief = True
+class SAC(ReplayAlgorithm):
+    """Takes a gradient step for every `steps_per_update` steps, several in one update."""
 
     def __init__(self, spec: BehaviorSpec, settings: BehaviorSettings) -> None:
-        assert isinstance(settings.hyperparameters, SACSettings)
-        self._spec, self._settings, self._hyper = spec, settings, settings.hyperparameters
-        hyper, self._signals = self._hyper, dict(sorted(settings.reward_signals.active.items()))
-        self._length = settings.network_settings.sequence_length
-        self.buffer = ReplayBuffer(spec, hyper.buffer_size, settings.network_settings.memory_size)
+        hyper = settings.hyperparameters
+        assert isinstance(hyper, SACSettings)
+        super().__init__(spec, settings, hyper.buffer_size)
+        self._hyper = hyper
+        self.saved_buffer = self.buffer if hyper.save_replay_buffer else None
         most = min(_MOST_LAG / hyper.steps_per_update, _MOST_AT_ONCE)
         self._at_once = optimization.batches_per_call(
             spec, settings.network_settings, 2 * hyper.batch_size, most
         )
         self.backlog = int(self._at_once * hyper.steps_per_update / 2)
-        self.update_clock: list[float] = []  # for the networks, and for the reward models
 
-    def initial(self, rng: np.random.Generator) -> TrainState:
-        actions, network = self._spec.actions, self._settings.network_settings
+    def initial_state(self, rng: np.random.Generator) -> TrainState:
+        actions = self._spec.actions
 
         def critic(extra: int, outputs: int) -> Critic:
-            body = Body(rng, self._spec.observations, network, extra)
+            body = Body(rng, self._spec.observations, self._settings.network_settings, extra)
             return Critic(body, value_heads(rng, self._signals, body.width, outputs))
 
         q1, q2 = (critic(actions.continuous, max(actions.choices, 1)) for _ in range(2))
-        weight = math.log(max(self._hyper.init_entcoef, _SMALLEST_WEIGHT))
-        weights = parameter(np.full(bool(actions.continuous) + len(actions.branches), weight))
+        log_weight = math.log(max(self._hyper.init_entcoef, _SMALLEST_WEIGHT))
+        weights = parameter(np.full(bool(actions.continuous) + len(actions.branches), log_weight))
         critics = Critics(q1, q2, critic(0, 1), weights)
-        return TrainState.fresh(
-            Networks(Actor(rng, self._spec, self._settings), critics), critics.value
-        )
-
-    def warmup_job(self) -> None:
-        """The first update comes too soon."""
+        actor = Actor(rng, self._spec, self._settings)
+        return TrainState.create(Networks(actor, critics), target=critics.value)
 
     def next_update(self, step: int, rng: np.random.Generator) -> UpdateJob | None:
-        hyper, length, stored = self._hyper, self._length, self.buffer.decisions
+        hyper, stored = self._hyper, self.buffer.decisions
         if not self.update_clock:  # a resumed run warms up again, unless it has brought its buffer
-            self.update_clock = [
-                step + max(hyper.buffer_init_steps - stored, -hyper.batch_size)
-            ] * 2
-        if (
-            stored < hyper.batch_size
-            or step - self.update_clock[0] < self._at_once * hyper.steps_per_update
-        ):
+            start = step + max(hyper.buffer_init_steps - stored, -hyper.batch_size)
+            self.update_clock = [start, start]
+        network_clock, signal_clock = self.update_clock
+        interval = self._at_once * hyper.steps_per_update
+        if stored < hyper.batch_size or step - network_clock < interval:
             return None
-        until = self.update_clock[0] + self._at_once * hyper.steps_per_update
-        for_signals = int((until - self.update_clock[1]) / hyper.reward_signal_steps_per_update)
-        per_batch, learned = hyper.batch_size // length, set(self._signals) != {"extrinsic"}
-        count = max(self._at_once, min(for_signals * learned, _MOST_AT_ONCE))
-        if not (sampled := self.buffer.sample(rng, count * per_batch, length)):
+        network_clock += interval
+        signal_updates = int((network_clock - signal_clock) / hyper.reward_signal_steps_per_update)
+        signal_clock += signal_updates * hyper.reward_signal_steps_per_update
+        if set(self._signals) == {"extrinsic"}:
+            signal_updates = 0
+
+        length = self._settings.network_settings.sequence_length
+        per_batch = hyper.batch_size // length
+        count = max(self._at_once, min(signal_updates, _MOST_AT_ONCE))
+        sampled = self.buffer.sample(rng, count * per_batch, length)
+        if not sampled:
             return None
-        self.update_clock = [
-            until,
-            self.update_clock[1] + for_signals * hyper.reward_signal_steps_per_update,
-        ]
+        self.update_clock = [network_clock, signal_clock]
         table, sequences = sampled
         rows = sequences[sequences != NO_ROW]
         batches = sequences.reshape(length, count, per_batch).transpose(1, 0, 2)[: self._at_once]
-        unordered = np.resize(rng.permutation(rows), (for_signals * learned, hyper.batch_size))
-        return UpdateJob(table, rows, batches, unordered, cloning_runs=self._at_once)
+        signal_batches = np.resize(rng.permutation(rows), (signal_updates, hyper.batch_size))
+        return UpdateJob(table, rows, batches, signal_batches, cloning_runs=self._at_once)
 
     def update(
         self,
@@ -227,43 +232,36 @@ class SAC:
         rewards: Mapping[str, Floats],
         context: UpdateContext,
     ) -> tuple[TrainState, Stats]:
-        table, hyper = job.table, self._hyper
-        gammas = np.array([signal.gamma for signal in self._signals.values()], np.float32)
-        mortal = np.array([name not in ENDLESS for name in self._signals])
+        table = job.table
 
-        def gather(picks: Ints) -> Minibatch:
-            after = table.next[picks]
-            later = np.hstack([picks[:, :1], after]) if table.memory.shape[1] else after
-            flat, ends = (
-                picks.reshape(len(picks), -1),
-                table.terminated[after.reshape(len(picks), -1)],
-            )
-            size = (*flat.shape, self._spec.actions.continuous)
+        def gather(batches: Ints) -> Minibatch:
+            flat = batches.reshape(len(batches), -1)
+            next_rows = table.next[batches]
+            terminated = table.terminated[next_rows.reshape(flat.shape)]
+            if table.memory.shape[1]:
+                next_rows = np.hstack([batches[:, :1], next_rows])
+            noise_shape = (*flat.shape, self._spec.actions.continuous)
             return Minibatch(
                 loss_mask=flat != NO_ROW,
                 obs=table.observations(flat),
                 action_mask=table.action_mask.take(flat, axis=0),
                 action=table.action.take(flat, axis=0),
-                memory=Memory.starting_with(table.memory.take(picks, axis=0)),
-                later_obs=table.observations(later.reshape(len(picks), -1)),
-                later_memory=Memory.starting_with(table.memory.take(later, axis=0)),
+                memory=Memory.starting_with(table.memory.take(batches, axis=0)),
+                next_obs=table.observations(next_rows.reshape(len(batches), -1)),
+                next_memory=Memory.starting_with(table.memory.take(next_rows, axis=0)),
                 rewards=np.stack([rewards[name][flat] for name in self._signals], axis=-1),
-                discounts=gammas * ~(ends[..., None] & mortal),
-                noise=context.rng.standard_normal(size, np.float32),
+                discounts=self._gammas * ~(terminated[..., None] & self._episodic),
+                noise=context.rng.standard_normal(noise_shape, np.float32),
             )
 
-        progress, floor = context.step / self._settings.max_steps, optimization.LEARNING_RATE_FLOOR
-        rate = optimization.scheduled(
-            hyper.learning_rate_schedule, hyper.learning_rate, floor, progress
-        )
-        state, stats = Descent(_step, self._at_once).run(
+        learning_rate = self._learning_rate(context.step)
+        state, stats = optimization.run_minibatches(
+            gradient_step,
             state,
-            Constants(context.scalings, rate, hyper.tau),
-            job.batches,
-            gather,
-            context.stop,
+            batches=job.batches,
+            gather=gather,
+            constants=Constants(context.scalings, learning_rate, self._hyper.tau),
+            per_call=self._at_once,
+            stop=context.stop,
         )
-        return state, stats | {"Policy/Learning Rate": rate}
-
-    def recent_values(self, state: TrainState, scalings: Scalings) -> Stats:
-        return {}
+        return state, stats | {"Policy/Learning Rate": learning_rate}

@@ -8,54 +8,63 @@ import numpy as np
 from jax import Array
 
 from tiltyard.core.steps import Floats, Ints
-from tiltyard.learn.agent_tracker import NO_ROW, ordered
+from tiltyard.learn.agent_tracker import NO_ROW, stable_argsort
 from tiltyard.learn.buffers.table import Table
+from tiltyard.learn.optimization import padded_pieces
 from tiltyard.nets.memory import Memory
 
-Judge = Callable[[Ints, Memory], tuple[Any, Array]]  # a tree of [n] numbers, and the memories after
+RunCritic = Callable[[Ints, Memory], tuple[Any, Array]]
+"""For n rows it gives a tree of [n] estimates, and the memory after each row."""
 
 
 class Estimates(NamedTuple):
-    values: Any  # the judge's tree, with a number for each row of the table
-    memory: Floats  # before each row
-    carried: dict[int, Floats]  # by slot: the memory after its last decision here
+    """What a critic makes of a table."""
+
+    values: Any  # the critic's tree, of [rows of the table]
+    memory: Floats  # [rows of the table, memory size] before each row
+    last_memory: dict[int, Floats]  # by slot: the memory after its last decision
 
 
 def estimate(
-    judge: Judge, table: Table, rows: Ints, carried: dict[int, Floats], size: int, chunk: int
+    critic: RunCritic,
+    table: Table,
+    rows: Ints,
+    last_memory: dict[int, Floats],
+    memory_size: int,
+    per_call: int,
 ) -> Estimates:
-    """Judge these decisions and their outcomes, `chunk` rows at a time.
+    """Estimate the values of these decisions and of their outcomes, `per_call` rows at a time.
 
     All agents' rows are laid end to end as one long sequence, so that nothing is padded however
-    many agents there are. An episode that began in an earlier call goes on from `carried`.
+    many agents there are. An episode that began in an earlier call goes on from `last_memory`.
     """
     continues = np.zeros(len(table.next), bool)
     continues[table.next[rows]] = True
-    judged = continues.copy()
-    judged[rows] = True
-    order = np.flatnonzero(judged)
-    if size:
-        order = order[ordered(table.slot[order])]
-    memory = np.zeros((len(table.next), size), np.float32)
-    for row in order[~continues[order] & (table.age[order] > 0)] if size else ():
-        memory[row] = carried.get(table.slot[row], 0)
+    needed = continues.copy()
+    needed[rows] = True
+    order = np.flatnonzero(needed)
+    memory = np.zeros((len(table.next), memory_size), np.float32)
+    if memory_size:
+        order = order[stable_argsort(table.slot[order])]
+        for row in order[~continues[order] & (table.age[order] > 0)]:
+            memory[row] = last_memory.get(table.slot[row], 0)
 
     parts = []
-    for start in range(0, len(order), chunk):
-        loss_mask = order[start : start + chunk]
-        picks = np.resize(loss_mask, chunk)
-        load = ~continues[picks] | (np.arange(chunk) == 0)
-        values, after = judge(picks, Memory(memory[picks, None], load[:, None]))
-        if size:
-            linked = table.next[loss_mask] != NO_ROW
-            memory[table.next[loss_mask][linked]] = np.asarray(after)[: len(loss_mask)][linked]
+    for piece, count in padded_pieces(order, per_call):
+        load = ~continues[piece] | (np.arange(per_call) == 0)
+        values, after = critic(piece, Memory(memory[piece, None], load[:, None]))
         parts.append(values)
+        if memory_size:
+            next_rows = table.next[piece[:count]]
+            linked = next_rows != NO_ROW
+            memory[next_rows[linked]] = np.asarray(after)[:count][linked]
 
     def by_row(*pieces: Array) -> Floats:
         column = np.zeros(len(table.next), np.float32)
         column[order] = np.concatenate(pieces)[: len(order)]
         return column
 
-    last = dict(zip(table.slot[rows].tolist(), rows.tolist(), strict=True)) if size else {}
-    carried = carried | {slot: memory[table.next[row]].copy() for slot, row in last.items()}
-    return Estimates(jax.tree.map(by_row, *parts), memory, carried)
+    if memory_size:
+        last_rows = dict(zip(table.slot[rows].tolist(), table.next[rows].tolist(), strict=True))
+        last_memory = last_memory | {slot: memory[row].copy() for slot, row in last_rows.items()}
+    return Estimates(jax.tree.map(by_row, *parts), memory, last_memory)

@@ -22,7 +22,7 @@ class Mirror:
         self._source: Observations | None = None
         self._columns: Any = ()
 
-    def note(self, rows: Ints) -> None:
+    def mark_stale(self, rows: Ints) -> None:
         """These have been written."""
         self._stale.append(rows)
 
@@ -39,7 +39,8 @@ class Mirror:
         return taken
 
 
-def of(table: Table, device: Any) -> Mirror | None:
+def mirror_of(table: Table, device: Any) -> Mirror | None:
+    """None on the CPU, and for a table that would take over half of the free memory."""
     if device.platform == "cpu":
         return None
     memory, size = device.memory_stats() or {}, sum(column.nbytes for column in table.obs)

@@ -1,7 +1,7 @@
-"""Experience as a ring, for algorithms that learn from each step many times."""
+"""The replay buffer: a ring, for algorithms that learn from each step many times."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import psutil
@@ -10,8 +10,8 @@ from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Ints
 from tiltyard.learn.agent_tracker import NO_ROW, Records
-from tiltyard.learn.buffers.mirror import Mirror
-from tiltyard.learn.buffers.rollout import BaseBuffer
+from tiltyard.learn.buffers.base import BaseBuffer
+from tiltyard.learn.buffers.mirror import Mirror, mirror_of
 from tiltyard.learn.buffers.snapshot import BufferSnapshot
 from tiltyard.learn.buffers.table import Table
 
@@ -24,7 +24,8 @@ class ReplayBuffer(BaseBuffer):
 
     def __init__(self, spec: BehaviorSpec, capacity: int, memory_size: int = 0) -> None:
         row_bytes = Table.row_bytes(spec, memory_size)
-        if capacity * row_bytes > (free := psutil.virtual_memory().available):
+        free = psutil.virtual_memory().available
+        if capacity * row_bytes > free:
             remedy = f"Lower buffer_size to {free // 2 // row_bytes:,} or less"
             if memory_size:
                 remedy += f", or lower memory_size ({memory_size})"
@@ -38,8 +39,8 @@ class ReplayBuffer(BaseBuffer):
         self.decisions = 0  # whose outcome has been stored, whether still here or not
         self._playing, self.agents = 0, 1  # now, and the most at once
         self.fresh: int | None = None  # rows since the game changed, while older ones are here
-        self._frozen: list[BufferSnapshot] = []
-        self.mirror: Mirror | None = None
+        self._snapshots: list[BufferSnapshot] = []
+        self._mirror: Mirror | None = None
 
     @classmethod
     def of(cls, spec: BehaviorSpec, table: Table) -> Self:
@@ -48,26 +49,31 @@ class ReplayBuffer(BaseBuffer):
         replay.table, replay.size = table, len(table.next)
         return replay
 
-    def outdate(self) -> None:
+    def use_device(self, device: Any) -> None:
+        self._mirror = mirror_of(self.table, device)
+
+    def fade_out(self) -> None:
         """The game has changed. What is here is drawn ever less, and then dropped."""
         self.fresh = 0
 
     def add(self, records: Records) -> None:
         count = len(records.slot)
         # However small buffer_size is, a decision must stay until its outcome comes.
-        if (least := 2 * max(count, int(records.slot.max()) + 1)) > len(self.table.next):
+        least = 2 * max(count, int(records.slot.max()) + 1)
+        if least > len(self.table.next):
             self._keep(self._oldest_first(), least)
             self._head = self.size
         capacity = len(self.table.next)
         rows = (self._head + np.arange(count)) % capacity
         self._latest[(self._latest - self._head) % capacity < count] = NO_ROW
-        self._frozen = [frozen for frozen in self._frozen if not frozen.released]
-        for frozen in self._frozen:
-            frozen.preserve(self.table, rows)
+        self._snapshots = [snapshot for snapshot in self._snapshots if not snapshot.released]
+        for snapshot in self._snapshots:
+            snapshot.preserve(self.table, rows)
         self._write(records, rows)
-        if self.mirror:
-            self.mirror.note(rows)
-        self._head, self.size = (self._head + count) % capacity, min(self.size + count, capacity)
+        if self._mirror:
+            self._mirror.mark_stale(rows)
+        self._head = (self._head + count) % capacity
+        self.size = min(self.size + count, capacity)
         self.decisions += int((records.age > 0).sum())
         self._playing += int((records.age == 0).sum() - records.ended.sum())
         self.agents = max(self.agents, self._playing)
@@ -95,10 +101,10 @@ class ReplayBuffer(BaseBuffer):
         if starts is None:
             return None
         decisions = table.sequences(starts, length)
-        loss_mask = decisions != NO_ROW
-        chain = np.vstack([decisions[:1], np.where(loss_mask, table.next[decisions], NO_ROW)])
-        rows = np.where(loss_mask, np.arange(loss_mask.size).reshape(loss_mask.shape), NO_ROW)
-        links = np.append(np.where(loss_mask, rows + count, NO_ROW), np.full(count, NO_ROW))
+        present = decisions != NO_ROW
+        chain = np.vstack([decisions[:1], np.where(present, table.next[decisions], NO_ROW)])
+        rows = np.where(present, np.arange(present.size).reshape(present.shape), NO_ROW)
+        links = np.append(np.where(present, rows + count, NO_ROW), np.full(count, NO_ROW))
         return self._copy(chain.ravel(), links), rows
 
     def sample_n_step(
@@ -121,7 +127,8 @@ class ReplayBuffer(BaseBuffer):
             chain[t, ended] = rng.choice(starts, ended.sum())
         return self._copy(chain.ravel(), links.ravel())
 
-    def freeze(self) -> BufferSnapshot:
+    def snapshot(self) -> BufferSnapshot:
+        """The buffer as it is now, for another thread to save."""
         counters = {
             "oldest": self._head % max(self.size, 1),
             "decisions": self.decisions,
@@ -129,12 +136,14 @@ class ReplayBuffer(BaseBuffer):
         }
         if self.fresh is not None:
             counters["fresh"] = self.fresh
-        self._frozen.append(BufferSnapshot(self.table, self.size, counters))
-        return self._frozen[-1]
+        self._snapshots.append(BufferSnapshot(self.table, self.size, counters))
+        return self._snapshots[-1]
 
     def load(self, table: Table, counters: Mapping[str, int]) -> None:
         """Into an empty ring. If it is smaller than the one saved, it takes the newest rows."""
-        capacity, self.table, self.size = len(self.table.next), table, len(table.next)
+        capacity = len(self.table.next)
+        self.table = table
+        self.size = len(table.next)
         self._head = counters["oldest"] % max(self.size, 1)
         if self.size != capacity:
             self._keep(self._oldest_first()[-capacity:], capacity)
@@ -144,7 +153,7 @@ class ReplayBuffer(BaseBuffer):
         self.agents, self.fresh = counters.get("agents", 1), counters.get("fresh")
 
     def _copy(self, rows: Ints, links: Ints) -> Table:
-        table, mirror = self.table, self.mirror
+        table, mirror = self.table, self._mirror
         obs = mirror.observations(table, rows) if mirror else table.observations(rows)
         rest = table._replace(obs=()).map(lambda column: column.take(rows, axis=0))
         return rest._replace(obs=obs, next=links)
@@ -159,7 +168,8 @@ class ReplayBuffer(BaseBuffer):
                     rng.random(len(drawn)) < self.fresh / FADE, recent % self.size, drawn
                 )
             fit = (table.age[drawn] % length == 0) & (table.next[drawn] != NO_ROW)
-            if len(starts := np.append(starts, drawn[fit])) >= count:
+            starts = np.append(starts, drawn[fit])
+            if len(starts) >= count:
                 return starts[:count]
         return None
 

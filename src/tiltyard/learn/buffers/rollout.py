@@ -1,90 +1,15 @@
-"""The store that all algorithms fill, and its form for those that use each step once."""
+"""The buffer of algorithms that learn from each step in one update only."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiltyard.core.steps import Bools, Ints
 from tiltyard.learn.agent_tracker import NO_ROW, Records, grown
+from tiltyard.learn.buffers.base import BaseBuffer, covering
 from tiltyard.learn.buffers.table import Table
 
 _CLOSED = np.iinfo(np.int64).max  # as the start of an open trajectory: there is none
-
-
-class BaseBuffer:
-    """Writes records into a table, and links each to its agent's row before."""
-
-    def __init__(self, table: Table, grouped: bool = False) -> None:
-        self.table, self._grouped = table, grouped
-        self.size = 0  # rows in use
-        self._latest: Ints = np.zeros(0, np.int64)  # by slot: its newest row
-
-    def add(self, records: Records) -> None:
-        raise NotImplementedError
-
-    def abandon(self, slots: Ints) -> None:
-        """These agents will not report again."""
-
-    def discard(self, slots: Ints) -> None:
-        """...and nothing more is to be learned from their episodes."""
-        self.abandon(slots)
-        for slot, latest in zip(slots, self._latest[slots], strict=True):
-            if latest != NO_ROW:
-                rows = np.flatnonzero(self.table.slot[: self.size] == slot)
-                # Newest first, also across the seam of a ring.
-                rows = np.roll(rows, -1 - np.searchsorted(rows, latest))[::-1]
-                rows = rows[: self.table.age[latest] + 1]
-                self._uncount(rows[self.table.next[rows] != NO_ROW])
-                self.table.next[rows] = NO_ROW
-
-    def _uncount(self, decisions: Ints) -> None:
-        raise NotImplementedError
-
-    def _write(self, records: Records, rows: Ints) -> None:
-        steps, slot, previous = records.steps, records.slot, records.previous
-        self._latest = _covering(self._latest, slot, NO_ROW)
-        reward, terminated = steps.reward + steps.group_reward, records.ended & ~steps.interrupted
-        if self._grouped:
-            reward, terminated = reward + records.mates_reward, records.over
-            self._write_members(records.members, rows)
-        table = self.table
-        for column, obs in zip(table.obs, steps.obs, strict=True):
-            column[rows] = obs
-        table.action[rows], table.log_prob[rows], table.memory[rows] = records.choices
-        table.action_mask[rows], table.reward[rows], table.terminated[rows] = (
-            steps.action_mask,
-            reward,
-            terminated,
-        )
-        table.serial[rows], table.slot[rows], table.age[rows] = records.serial, slot, records.age
-        table.next[rows] = NO_ROW
-
-        before = np.where(previous == NO_ROW, self._latest[slot], rows[previous])
-        follows = (records.age > 0) & (before != NO_ROW)
-        table.next[before[follows]] = rows[follows]
-        self._latest[slot] = rows  # of repeated indices the last one counts
-
-    def _write_members(self, members: Ints, rows: Ints) -> None:
-        width = max(members.shape[1], self.table.members.shape[1])
-        if width > self.table.members.shape[1]:
-            self.table = self.table._replace(members=_widened(self.table.members, width))
-        self.table.members[rows] = _widened(members, width)
-
-    def _keep(self, rows: Ints, capacity: int) -> Ints:
-        """Move these rows to the start of a new table. Returns the new number of each old row."""
-        renumbered = np.full(len(self.table.next) + 1, NO_ROW)  # the last maps NO_ROW to itself
-        renumbered[rows] = np.arange(len(rows))
-
-        def moved(column: NDArray[Any]) -> NDArray[Any]:
-            result = grown(column[:0], capacity)
-            column.take(rows, axis=0, out=result[: len(rows)], mode="wrap")  # with no copy between
-            return result
-
-        self.table, self.size = self.table.map(moved), len(rows)
-        self.table.next[: self.size] = renumbered[self.table.next[: self.size]]
-        self._latest = renumbered[self._latest]
-        return renumbered
 
 
 class Rollout(NamedTuple):
@@ -112,7 +37,7 @@ class RolloutBuffer(BaseBuffer):
         self._write(records, rows)
         self.size += len(rows)
         boundary = ended | (age % self._horizon == 0)
-        self._open = _covering(self._open, slot, _CLOSED)
+        self._open = covering(self._open, slot, _CLOSED)
         # A trajectory that began at a cut lacks the sequences before that.
         starts = self._open[np.unique(slot[boundary])]
         first_places = self.table.age[starts[starts != _CLOSED]] % self._horizon
@@ -174,12 +99,3 @@ class RolloutBuffer(BaseBuffer):
     def _unfinished(self) -> Bools:
         result: Bools = np.arange(self.size) >= self._open[self.table.slot[: self.size]]
         return result
-
-
-def _covering(by_slot: Ints, slots: Ints, fill: int) -> Ints:
-    missing = slots.max() + 1 - len(by_slot)
-    return np.append(by_slot, np.full(missing, fill)) if missing > 0 else by_slot
-
-
-def _widened(members: Ints, width: int) -> Ints:
-    return np.pad(members, [(0, 0), (0, width - members.shape[1])], constant_values=NO_ROW)

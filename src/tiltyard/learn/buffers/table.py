@@ -1,7 +1,7 @@
 """What agents saw and did, as one table of linked rows.
 
 Each record from a game is one row. A row points to the same agent's next row, which holds the
-outcome: the reward, the next observation, and whether the agent died. So agents may decide at any
+outcome: the reward, the next observation, and whether it terminated. So agents may decide at any
 pace, every observation is stored once, and a sequence is a chain of rows.
 """
 
@@ -17,12 +17,14 @@ from tiltyard.learn.agent_tracker import NO_ROW
 
 
 class Table(NamedTuple):
+    """Columns whose first axis is the row."""
+
     obs: Observations
     action_mask: Bools
     action: Floats  # as `Distribution` has it; unused in a terminal row
     log_prob: Floats  # of the action, when it was taken
     memory: Floats  # the actor's, before the decision
-    reward: Floats  # extrinsic, earned on the way to this row
+    reward: Floats  # extrinsic, received on the way to this row
     terminated: Bools  # there is no future to be credited with
     serial: Ints
     members: Ints  # with POCA: the serials of the group's rows at that moment, padded with NO_ROW

@@ -1,1 +1,1 @@
-"""Reward signals that are learned: curiosity, RND and GAIL."""
+"""Reward signals that are state: curiosity, RND and GAIL."""

@@ -15,7 +15,7 @@ from tiltyard.learn.algorithms.auto import defaults
 from tiltyard.learn.algorithms.base import UpdateContext, UpdateJob
 from tiltyard.learn.buffers.table import Table
 from tiltyard.learn.jit import compiled
-from tiltyard.learn.optimization import Descent, Losses, Stats, TrainState
+from tiltyard.learn.optimization import Losses, Stats, TrainState
 from tiltyard.learn.policy import padded
 from tiltyard.nets.body import Body
 from tiltyard.nets.heads import for_game, one_hot
@@ -24,12 +24,16 @@ from tiltyard.nets.normalizer import Normalizers, Scalings, including, normalize
 _MOST_ROWS, _MOST_BATCHES = 1024, 16  # in one compiled call
 
 
-class Learned(NamedTuple):
+class SignalState(NamedTuple):
+    """All that one reward signal has state."""
+
     model: TrainState
     normalizers: Normalizers
 
 
 class Constants(NamedTuple):
+    """What is the same for all minibatches of an update."""
+
     scalings: Scalings
     learning_rate: float
     strength: float
@@ -38,7 +42,7 @@ class Constants(NamedTuple):
 class Signal(ABC):
     """A subclass says what its model is, what it sees, and how it rewards and learns."""
 
-    follows_the_policy: ClassVar[bool] = True  # with its normaliser
+    follows_the_policy: ClassVar[bool] = True  # its normalizers count the agents' observations
 
     def __init__(
         self, spec: BehaviorSpec, behavior: BehaviorSettings, settings: LearnedSignal
@@ -46,59 +50,65 @@ class Signal(ABC):
         self._spec, self._settings = spec, settings
         self._squashed = behavior.traits.squashed_actions
         size = defaults.batch_size(spec, behavior)
-        at_once = optimization.batches_per_call(
+        self._per_call = optimization.batches_per_call(
             spec, settings.network_settings, 2 * size, _MOST_BATCHES
         )
-        self._descent = Descent(self.step, at_once)
 
     @abstractmethod
-    def model(self, rng: np.random.Generator) -> TrainState: ...
+    def model(self, rng: np.random.Generator) -> TrainState:
+        """Untrained."""
 
     @abstractmethod
-    def inputs(self, table: Table, rows: Ints) -> Any: ...
+    def inputs(self, table: Table, rows: Ints) -> Any:
+        """What `reward` needs of these rows, as a tree of arrays that start with their shape."""
 
     def minibatches(self, table: Table, rows: Ints, rng: np.random.Generator) -> Any:
+        """What `step` needs of these rows, which are [minibatch, sample]."""
         return self.inputs(table, rows)
 
     @staticmethod
     @abstractmethod
     def reward(state: TrainState, inputs: Any, c: Constants) -> Array:
-        """Before its strength is applied."""
+        """[n] rewards, before the strength is applied."""
 
     @staticmethod
     @abstractmethod
-    def step(state: TrainState, batch: Any, c: Constants) -> tuple[TrainState, Losses]: ...
+    def step(state: TrainState, batch: Any, c: Constants) -> tuple[TrainState, Losses]:
+        """One gradient step."""
 
-    def initial(self, rng: np.random.Generator) -> Learned:
+    def initial_state(self, rng: np.random.Generator) -> SignalState:
         wanted = self._settings.network_settings.normalize
-        return Learned(self.model(rng), normalizers(self._spec.observations, wanted))
+        return SignalState(self.model(rng), normalizers(self._spec.observations, wanted))
 
-    def rewards(self, learned: Learned, table: Table, rows: Ints) -> Floats:
+    def rewards(self, state: SignalState, table: Table, rows: Ints) -> Floats:
         """For all rows of the table; 0 for any but `rows`."""
-        result, c = np.zeros(len(table.next), np.float32), self._constants(learned.normalizers)
-        chunk = min(optimization.rows_per_call(self._spec), _MOST_ROWS, padded(len(rows)))
-        for start in range(0, len(rows), chunk):
-            loss_mask = rows[start : start + chunk]
-            inputs = self.inputs(table, np.resize(loss_mask, chunk))
-            result[loss_mask] = np.asarray(_reward(self.reward, learned.model, inputs, c))[
-                : len(loss_mask)
-            ]
+        result = np.zeros(len(table.next), np.float32)
+        constants = self._constants(state.normalizers)
+        per_call = min(optimization.rows_per_call(self._spec), _MOST_ROWS, padded(len(rows)))
+        for piece, count in optimization.padded_pieces(rows, per_call):
+            rewards = _reward(self.reward, state.model, self.inputs(table, piece), constants)
+            result[piece[:count]] = np.asarray(rewards)[:count]
         return result
 
-    def learn(
-        self, learned: Learned, job: UpdateJob, context: UpdateContext
-    ) -> tuple[Learned, Stats]:
-        moments = self._moments(learned, job)
-        gather = partial(self.minibatches, job.table, rng=context.rng)
-        model, stats = self._descent.run(
-            learned.model, self._constants(moments), job.signal_batches, gather, context.stop
+    def update(
+        self, state: SignalState, job: UpdateJob, context: UpdateContext
+    ) -> tuple[SignalState, Stats]:
+        moments = self._moments(state, job)
+        model, stats = optimization.run_minibatches(
+            self.step,
+            state.model,
+            batches=job.signal_batches,
+            gather=partial(self.minibatches, job.table, rng=context.rng),
+            constants=self._constants(moments),
+            per_call=self._per_call,
+            stop=context.stop,
         )
-        return Learned(model, moments), stats
+        return SignalState(model, moments), stats
 
-    def _moments(self, learned: Learned, job: UpdateJob) -> Normalizers:
+    def _moments(self, state: SignalState, job: UpdateJob) -> Normalizers:
         if not self.follows_the_policy:
-            return learned.normalizers
-        return including(learned.normalizers, job.table.obs, job.rows)
+            return state.normalizers
+        return including(state.normalizers, job.table.obs, job.rows)
 
     def _body(self, rng: np.random.Generator, extra: int = 0) -> Body:
         without_memory = self._settings.network_settings.model_copy(update={"memory": None})

@@ -26,12 +26,16 @@ _HIDDEN = 256
 
 
 class Transitions(NamedTuple):
+    """n decisions and their outcomes."""
+
     obs: Any
     next_obs: Any
     action: Any  # the continuous values, then the branches one-hot
 
 
 class Models(eqx.Module):
+    """The encoder, the inverse model and the forward model of ICM (Pathak et al., 2017)."""
+
     features: Body
     inverse: tuple[Linear, Linear]
     forward: tuple[Linear, Linear]
@@ -60,13 +64,15 @@ def loss(models: Models, batch: Transitions, scalings: Scalings) -> tuple[Array,
 
 
 class Curiosity(Signal):
+    """Rewards the error of the forward model."""
+
     def model(self, rng: np.random.Generator) -> TrainState:
         def layers(inputs: int, outputs: int) -> tuple[Linear, Linear]:
             return Linear.he(rng, inputs, _HIDDEN), Linear.xavier(rng, _HIDDEN, outputs)
 
         body, spec = self._body(rng), self._spec.actions
         width, actions = body.width, spec.continuous + spec.choices
-        return TrainState.fresh(
+        return TrainState.create(
             Models(body, layers(2 * width, actions), layers(width + actions, width), spec)
         )
 
@@ -78,7 +84,7 @@ class Curiosity(Signal):
 
     @staticmethod
     def reward(state: TrainState, inputs: Transitions, c: Constants) -> Array:
-        """At most 1 once the strength is applied, and nothing until the models have learned."""
+        """At most 1 once the strength is applied, and nothing until the models have state."""
         prediction_error, _ = state.networks.errors(inputs, c.scalings)
         return jnp.where(
             state.adam.count > 0, jnp.minimum(prediction_error, 1 / jnp.abs(c.strength)), 0
@@ -86,6 +92,4 @@ class Curiosity(Signal):
 
     @staticmethod
     def step(state: TrainState, batch: Transitions, c: Constants) -> tuple[TrainState, Losses]:
-        return state.apply_gradients(
-            lambda models: loss(models, batch, c.scalings), c.learning_rate
-        )
+        return state.minimize(lambda models: loss(models, batch, c.scalings), c.learning_rate)

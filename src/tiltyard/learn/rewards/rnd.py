@@ -14,8 +14,10 @@ from tiltyard.nets.body import Body
 
 
 class RND(Signal):
+    """Rewards the error of the predictor."""
+
     def model(self, rng: np.random.Generator) -> TrainState:
-        return TrainState.fresh(self._body(rng), target=self._body(rng))
+        return TrainState.create(self._body(rng), target=self._body(rng))
 
     def inputs(self, table: Table, rows: Ints) -> Observations:
         return table.observations(rows)
@@ -32,4 +34,4 @@ class RND(Signal):
             error = RND.reward(state._replace(networks=predictor), batch, c).mean()
             return error, {"Losses/RND Loss": error}
 
-        return state.apply_gradients(loss, c.learning_rate)
+        return state.minimize(loss, c.learning_rate)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tiltyard.cluster.worker_pool import AHEAD
 from tiltyard.learn.algorithms.lag_correction import DISREGARDED
-from tiltyard.training.checks import worth_saying
+from tiltyard.learn.non_finite import should_warn
 from tiltyard.training.ray.messages import RolloutBatch
 from tiltyard.training.trainer import Trainer
 
@@ -18,11 +18,11 @@ _LEAST_LEEWAY, _WITHOUT_LEARNING = 256, 4096
 
 
 def quota(trainer: Trainer, workers: int) -> float:
-    """Decisions in a chunk. All on their way make half a rollout, or a few updates' worth."""
-    if not (algorithm := trainer.algorithm):
+    """Decisions in a batch. All on their way make half a rollout, or a few updates' worth."""
+    if not trainer.learner:
         leeway = _WITHOUT_LEARNING
     elif trainer.settings.traits.replay_buffer:
-        leeway = max(4 * algorithm.backlog, _LEAST_LEEWAY)
+        leeway = max(4 * trainer.learner.algorithm.backlog, _LEAST_LEEWAY)
     else:
         leeway = _rollout(trainer) // 2
     return leeway / (AHEAD * workers)
@@ -32,34 +32,37 @@ class Lags:
     """In updates, from handing weights to a worker to taking in what it played with them."""
 
     def __init__(self) -> None:
-        self._total = self._decisions = self._most = self._late = self._occasions = 0
+        self._total = self._decisions = self._most = self._late = self._late_batches = 0
 
     def judge(
-        self, chunk: RolloutBatch, key: str, trainer: Trainer, workers: int, where: str
+        self, batch: RolloutBatch, key: str, trainer: Trainer, workers: int, where: str
     ) -> None:
-        """PPO and POCA learn no action from a chunk that is too late. A replay buffer takes any."""
-        choices = [each.choices for each in chunk.played if key in each.choices]
-        if not (choices and chunk.roles[key].learns and trainer.algorithm):
+        """PPO and POCA learn no action from a batch that is too late. A replay buffer takes any."""
+        choices = [each.choices for each in batch.played if key in each.choices]
+        if not (choices and batch.roles[key].learns and trainer.learner):
             return
-        lag = trainer.updates - chunk.roles[key].updates
+        lag = trainer.updates - batch.roles[key].updates
         count = sum(len(each[key].action) for each in choices)
         trainer.summaries.period.add(TAG, np.full(count, lag))
-        self._total, self._decisions = self._total + lag * count, self._decisions + count
+        self._total += lag * count
+        self._decisions += count
         on_their_way = AHEAD * workers * count
-        if trainer.settings.traits.replay_buffer or lag <= _MOST_UPDATES + on_their_way // _rollout(
-            trainer
-        ):
+        most_lag = _MOST_UPDATES + on_their_way // _rollout(trainer)
+        if trainer.settings.traits.replay_buffer or lag <= most_lag:
             self._most = max(self._most, lag)
             return
         for each in choices:
-            sound = np.isfinite(each[key].log_prob)  # the others are for the screen to find
-            log_prob = np.where(sound, DISREGARDED, each[key].log_prob)
+            finite = np.isfinite(each[key].log_prob)  # the others are for `NonFiniteFilter`
+            log_prob = np.where(finite, DISREGARDED, each[key].log_prob)
             each[key] = each[key]._replace(log_prob=log_prob)
-        self._late, self._occasions = self._late + count, self._occasions + 1
-        if worth_saying(self._occasions):
+        self._late += count
+        self._late_batches += 1
+        if should_warn(self._late_batches):
             log.warning(
                 "Steps of '%s' from %s came %d updates late, so its policy ignores them.",
-                *(trainer.name, where, lag),
+                trainer.name,
+                where,
+                lag,
             )
 
     def account(self) -> str | None:
@@ -68,7 +71,7 @@ class Lags:
         late = f" Of all steps {self._late / self._decisions:.2%} came too late for the policy."
         return (
             f"The workers' weights lagged by {self._total / self._decisions:.2f} updates on "
-            f"average, and by at most {self._most} in what was learned.{late * bool(self._late)}"
+            f"average, and by at most {self._most} in what was learned.{late if self._late else ''}"
         )
 
 

@@ -53,11 +53,11 @@ class Values(NamedTuple):
     """Of one state and continuous action, in standard deviations of the return."""
 
     base: Array  # [n, signals]
-    gains: Array  # [n, signals, choices]: what each discrete choice adds
+    advantages: Array  # [n, signals, choices]: what each discrete choice adds
 
     def of(self, weights: Array) -> Array:
         """[n, signals], where `weights` is an action as one-hot, or its probabilities."""
-        return self.base + (self.gains * weights[:, None]).sum(2)
+        return self.base + (self.advantages * weights[:, None]).sum(2)
 
 
 class QNetwork(eqx.Module):
@@ -80,12 +80,12 @@ class QNetwork(eqx.Module):
         # At zero, so that before the first reward no action seems better than another.
         self.head = Linear.normal(rng, width, signals * (1 + spec.choices), 0)
 
-    def __call__(self, sensed: Array, continuous: Array) -> Values:
-        out = self.head(self.stack(jnp.hstack([sensed, _ACTION_SIZE * continuous])))
+    def __call__(self, features: Array, continuous: Array) -> Values:
+        out = self.head(self.stack(jnp.hstack([features, _ACTION_SIZE * continuous])))
         out = out.reshape(len(out), -1, 1 + self.spec.choices)
         branches = [out[..., 1 + start : 1 + end] for start, end in self.spec.spans]
-        gains = [branch - branch.mean(2, keepdims=True) for branch in branches]
-        return Values(out[..., 0], jnp.concatenate([out[..., :0], *gains], axis=2))
+        advantages = [branch - branch.mean(2, keepdims=True) for branch in branches]
+        return Values(out[..., 0], jnp.concatenate([out[..., :0], *advantages], axis=2))
 
     def rescaled(self, old: Scale, new: Scale) -> Self:
         """The same values in the new units, as in PopArt."""

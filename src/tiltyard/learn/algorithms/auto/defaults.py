@@ -14,7 +14,7 @@ def buffer_size(spec: BehaviorSpec, memory_size: int) -> int:
 
 
 def buffer_init_steps(spec: BehaviorSpec) -> int:
-    """A body with many joints settles on a poor gait unless it has first flailed for a while."""
+    """A body with many joints learns a poor gait unless it first moves at random for a while."""
     return min(max(100 * spec.actions.continuous**2, 256), 5000)
 
 
@@ -31,7 +31,7 @@ def batch_size(spec: BehaviorSpec, settings: BehaviorSettings) -> int:
 def steps_per_update(spec: BehaviorSpec, agents: int) -> float:
     """One, unless that would keep the game waiting for long.
 
-    A crowd brings many steps but little time, and an agent must live to the end of an episode
+    Many agents bring many steps but little time, and an agent must live to the end of an episode
     before there is anything to learn from it.
     """
     return max(_encoding_cost(spec), agents / _MOST_UPDATES, 1)

@@ -1,0 +1,1 @@
+"""The checkpoints and run folders of ML-Agents."""

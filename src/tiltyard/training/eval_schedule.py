@@ -1,0 +1,186 @@
+"""Scoring the behaviors of a run as they learn: to keep their best models, and to stop them."""
+
+import json
+import logging
+import math
+from collections.abc import Iterable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from tiltyard.checkpoints.snapshots import Snapshot
+from tiltyard.core.errors import GameError, TiltyardError
+from tiltyard.core.result import BehaviorResult, Ending
+from tiltyard.evaluation.async_evaluator import AsyncEvaluator, Result, UntrainedError
+from tiltyard.evaluation.best_model import BestModelTracker
+from tiltyard.evaluation.episodes import estimate
+from tiltyard.metrics.stats import EVALUATED, EVALUATED_LENGTH
+from tiltyard.training.context import Context
+from tiltyard.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+_CHECKS = 100  # of the training reward in a whole run, at least
+_EVALUATIONS = 20  # in a whole run, by default
+
+
+@dataclass
+class _Entry:
+    """How far one behavior has been scored."""
+
+    trainer: Trainer
+    best: BestModelTracker
+    saved_at: int  # the trainer's, when the best was last written
+    next_check: float = 0
+    evaluated_at: float = -1
+    previous: Snapshot | None = None  # at the last check
+    episodes: int = 0  # that had ended by then
+    ending: Ending | None = None
+
+
+class EvalSchedule:
+    """The score is an evaluation's, or without those the mean training reward or the rating."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        options = context.options
+        self._entries: dict[str, _Entry] = {}
+        self._settings = None if options.checkpoint_settings.inference else options.evaluation
+        logs = context.folder.evaluation_logs
+        self._evaluator = self._settings and AsyncEvaluator(options, self._settings, logs)
+        self._running: tuple[Future[dict[str, Result]], dict[str, Snapshot]] | None = None
+        self._has_worked = False
+
+    def add(self, trainers: Iterable[Trainer]) -> None:
+        for trainer in trainers:
+            if trainer.store:
+                best = BestModelTracker(trainer.store, self._context.saver, trainer.step)
+                self._entries[trainer.name] = entry = _Entry(trainer, best, trainer.saved_at)
+                if trainer.done:  # before this resume, so it only plays along in evaluations
+                    entry.ending = "max_steps"
+                    entry.evaluated_at = math.inf
+
+    def update(self) -> None:
+        """Take the results that have come, and score the behaviors that are due."""
+        if self._running and self._running[0].done():
+            self._wait_for_results()
+        for entry in self._entries.values():
+            trainer = entry.trainer
+            is_due = trainer.step >= entry.next_check or trainer.done
+            if is_due and not entry.ending and entry.next_check < math.inf:
+                if self._evaluator:
+                    self._start_evaluation()
+                else:
+                    self._score_by_training(entry)
+                if trainer.done:
+                    entry.next_check = math.inf
+            if trainer.saved_at != entry.saved_at:
+                entry.saved_at = trainer.saved_at
+                entry.best.write()
+
+    def conclude(self) -> Ending:
+        """Wait for the evaluation of the final models, and say why training has ended."""
+        self._wait_for_results()
+        endings = (entry.ending for entry in self._entries.values())
+        return next((each for each in endings if each and each != "max_steps"), "max_steps")
+
+    def close(self) -> None:
+        """Once the trainers have finished. A run too short for a score has only its last model."""
+        for entry in self._entries.values():
+            if entry.best.step is None and entry.trainer.has_played:
+                entry.best.offer(entry.trainer.snapshot(), score=None, method="")
+            entry.best.write()
+        if self._evaluator:
+            self._evaluator.close()
+
+    def result(self, trainer: Trainer) -> BehaviorResult:
+        """The trainer's result, with its best model."""
+        result = trainer.result()
+        entry = self._entries.get(trainer.name)
+        model = self._context.folder.best_model(trainer.name)
+        if not (entry and entry.best.step is not None and model.exists()):
+            return result
+        return replace(
+            result, best_model=model, best_score=entry.best.score, best_step=entry.best.step
+        )
+
+    def _score_by_training(self, entry: _Entry) -> None:
+        """The model of the check before gets the credit: the present one has not played yet."""
+        trainer, curriculum = entry.trainer, self._context.curriculum
+        settings, returns = trainer.settings, trainer.summaries.returns
+        entry.next_check = trainer.step + min(settings.summary_freq, settings.max_steps / _CHECKS)
+        previous, entry.previous = entry.previous, trainer.snapshot()
+        has_new_episodes = returns.ended > entry.episodes
+        entry.episodes = returns.ended
+        mean = returns.score() if previous and has_new_episodes else None
+        if previous and mean:
+            score = mean.total if previous.elo is None else previous.elo
+            method = json.dumps(["return" if trainer.elo is None else "elo", curriculum.lessons])
+            entry.best.offer(previous, score, method)
+            if curriculum.finished:
+                self._stop_if_due(entry, trainer.step, score)
+
+    def _start_evaluation(self) -> None:
+        """One runs at a time, so training waits if the last is still under way."""
+        assert self._evaluator and self._settings  # noqa: PT018
+        self._wait_for_results()
+        if self._context.stop.is_set() or all(entry.ending for entry in self._entries.values()):
+            return
+        snapshots, models = {}, {}
+        for name, entry in self._entries.items():
+            trainer = entry.trainer
+            every = self._settings.every or max(trainer.settings.max_steps // _EVALUATIONS, 1)
+            entry.next_check = math.inf if trainer.done else (trainer.step // every + 1) * every
+            snapshots[name] = trainer.snapshot()
+            models[name] = snapshots[name].weights, trainer.spec
+        self._running = self._evaluator.submit(models), snapshots
+
+    def _wait_for_results(self) -> None:
+        if not self._running:
+            return
+        future, snapshots = self._running
+        self._running = None
+        self._context.timers.enter("game")
+        while not wait([future], 0.1).done:
+            if self._context.stop.is_set():
+                return
+        try:
+            results = future.result()
+        except Exception as error:  # it must not cost the run, unless it was set up wrongly
+            problem = str(error) or "Its game has quit."
+            is_ours = isinstance(error, TiltyardError) and not isinstance(error, UntrainedError)
+            if is_ours and not (self._has_worked or self._context.stop.is_set()):
+                raise GameError(f"Evaluation cannot start. {problem}") from error
+            log.warning("An evaluation has failed, and training goes on. %s", problem)
+            return
+        self._has_worked = True
+        for name, result in results.items():
+            if snapshots[name].step > self._entries[name].evaluated_at:
+                self._score_by_evaluation(self._entries[name], snapshots[name], result)
+
+    def _score_by_evaluation(self, entry: _Entry, snapshot: Snapshot, result: Result) -> None:
+        assert self._settings
+        entry.evaluated_at = step = snapshot.step
+        returns = estimate([episode.reward for episode in result.episodes])
+        length = fmean(max(episode.decisions - 1, 0) for episode in result.episodes)
+        entry.trainer.summaries.write_at(step, {EVALUATED: returns.mean, EVALUATED_LENGTH: length})
+        # Against itself a model gets the same return however good it is.
+        rating = snapshot.elo if result.teams > 1 else None
+        terms = self._settings.model_dump(
+            include={"deterministic", "max_episode_steps", "env_path", "env_args"}
+        )
+        final_parameters = self._context.options.final_parameters
+        parameters = {name: each.model_dump() for name, each in final_parameters.items()}
+        method = json.dumps(["evaluation" if rating is None else "elo", terms, parameters])
+        score = returns.mean if rating is None else rating
+        remark = " The best so far." if entry.best.offer(snapshot, score, method) else ""
+        entry.best.write()
+        name = entry.trainer.name
+        log.info("%s. Evaluation at step %d. Mean return: %s.%s", name, step, returns, remark)
+        self._stop_if_due(entry, step, score)
+
+    def _stop_if_due(self, entry: _Entry, step: int, score: float) -> None:
+        ending = None if entry.trainer.done else entry.best.reason_to_stop(step, score)
+        if ending:
+            entry.ending = ending
+            entry.trainer.stop_early()
