@@ -16,7 +16,7 @@ from tiltyard.core.games import GameQuit
 from tiltyard.envs.unity.protocols import old_codec
 from tiltyard.envs.unity.session import Session
 from tiltyard.wire.legacy import api2
-from tiltyard.wire.legacy.brains import Codec, Orders
+from tiltyard.wire.legacy.brains import BrainActions, Codec
 from unityagents.brain import BrainInfo, BrainParameters, _info
 from unityagents.curriculum import Curriculum
 from unityagents.exception import UnityActionException, UnityEnvironmentException
@@ -116,22 +116,22 @@ class UnityEnvironment(Connected):
         memories = self._by_brain(memory)
         values = self._by_brain(value)
         texts = self._by_brain(text_action)
-        orders = {}
+        by_brain = {}
         for name in self.external_brain_names:
             brain = self._codec.academy.brains[name]
             n = self._counts.get(name, 0)
             memory = _flat(memories.get(name))
             memory_size = brain.memory_size if self._is_api2 else memory.size // (n or 1)
             text = texts.get(name) or ""
-            orders[name] = Orders(
+            by_brain[name] = BrainActions(
                 actions=_rows(name, "action", actions.get(name), n, brain.action_columns),
                 memories=_rows(name, "memory", memory, n, memory_size),
                 values=_rows(name, "value", values.get(name), n, 1).ravel().tolist(),
                 texts=[text] * n if isinstance(text, str) else text,
             )
-            if len(orders[name].texts) != n:
+            if len(by_brain[name].texts) != n:
                 raise UnityActionException(f"'{name}' needs {n} text actions, one for each agent.")
-        return self._exchange(self._codec.step(orders))
+        return self._exchange(self._codec.step(by_brain))
 
     def _by_brain(self, given: Any) -> Mapping[str, Any]:
         external = self.external_brain_names

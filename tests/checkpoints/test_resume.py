@@ -11,7 +11,7 @@ import safetensors.numpy
 
 import tiltyard
 from tiltyard import TiltyardError
-from tiltyard.checkpoints import checkpoint, store
+from tiltyard.checkpoints import checkpoint, saver, store
 from tiltyard.core.games import GameQuit
 from tiltyard.core.interrupts import Interrupts
 from tiltyard.envs.local import LocalGames
@@ -187,9 +187,11 @@ def test_steps_are_counted_past_2_to_the_31(run):
 def test_the_game_goes_on_during_a_save_which_has_the_moment_it_was_asked_at(run, monkeypatch):
     config = small_auto(400, checkpoint_interval=160)
     run(config, seed=1, run_id="quick")
-    played_on, write, close = threading.Event(), store.CheckpointStore.write, store.Saver.close
-    monkeypatch.setattr(store.CheckpointStore, "write", lambda *a: played_on.wait(60) and write(*a))
-    monkeypatch.setattr(store.Saver, "close", lambda self: played_on.set() or close(self))
+    played_on, write, close = threading.Event(), store.CheckpointStore.save, saver.Saver.close
+    monkeypatch.setattr(
+        store.CheckpointStore, "save", lambda *a, **k: played_on.wait(60) and write(*a, **k)
+    )
+    monkeypatch.setattr(saver.Saver, "close", lambda self: played_on.set() or close(self))
     run(config, seed=1)
     name = "Task/Task-160.safetensors"
     np.testing.assert_equal(state(RUN / name), state(Path("results/quick", name)))

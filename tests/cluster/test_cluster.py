@@ -15,7 +15,7 @@ from tiltyard.cluster import ray_cluster
 from tiltyard.config.load import load
 from tiltyard.game import Agent, Behavior
 from tiltyard.learn.algorithms import lag_correction
-from tiltyard.learn.buffers.rollout import BaseBuffer
+from tiltyard.learn.buffers.base import BaseBuffer
 from tiltyard.training.ray import worker
 
 from support import pretend, scalars, small, small_auto
@@ -87,7 +87,7 @@ def test_the_correction_keeps_old_weights_from_holding_the_learner_back(train, m
         return earned(train(small(4000), many(Aim), delay=4), many(Aim))
 
     corrected = learned()
-    monkeypatch.setattr(lag_correction, "caught_up", lambda _, __, table, *___: (table.log_prob, 1))
+    monkeypatch.setattr(lag_correction, "reweight", lambda _, __, table, *___: (table.log_prob, 1))
     assert corrected > 0.65 > 0.45 > learned()
 
 
@@ -186,14 +186,14 @@ def test_nodes_die_and_join_and_no_episode_is_spliced(train, capsys):
 
 
 def test_what_comes_late_from_a_node_that_was_cut_off_has_no_weight(train, monkeypatch, capsys):
-    weights, caught_up = [], lag_correction.caught_up
+    weights, reweight = [], lag_correction.reweight
 
     def spy(actor, scalings, table, rows, batch):
-        result = caught_up(actor, scalings, table, rows, batch)
+        result = reweight(actor, scalings, table, rows, batch)
         weights.extend(result[1][rows, 0])
         return result
 
-    monkeypatch.setattr(lag_correction, "caught_up", spy)
+    monkeypatch.setattr(lag_correction, "reweight", spy)
     train(small(4000), script={20: lambda c: c.cut.add("b"), 90: lambda c: c.cut.clear()})
     assert weights.count(0) == 2 * 32
     assert np.median(weights) == pytest.approx(1, abs=1e-3)

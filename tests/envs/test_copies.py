@@ -11,12 +11,12 @@ import pytest
 import tiltyard
 from tiltyard.cluster import ray_cluster
 from tiltyard.config.load import load
+from tiltyard.config.parameters import samplers
 from tiltyard.core.steps import Sampler
 from tiltyard.envs import waiting
 from tiltyard.envs.commands import CommandQueue
 from tiltyard.envs.sources import open_games
 from tiltyard.envs.unity import server, unity_games
-from tiltyard.training.curriculum import samplers
 from tiltyard.training.ray import worker
 from tiltyard.wire import channels
 from tiltyard.wire.framing import frames

@@ -120,7 +120,7 @@ def test_statistics_and_custom_channels_travel_with_a_step(drive):
         ours.send(b"hello")
 
     driver = drive(make, messages=frame(ours.channel_id, b"early"))
-    assert channels.Switchboard([theirs]).incoming(driver.report.messages) == [("Hits", 2, 2)]
+    assert channels.ChannelRouter([theirs]).incoming(driver.report.messages) == [("Hits", 2, 2)]
     assert (ours.received, theirs.received) == ([b"early"], [b"hello"])
     assert driver.step().messages == b""
 

@@ -84,7 +84,7 @@ def test_the_screen_passes_all_of_an_episode_up_to_its_first_fault(records):
         obs, zeros = np.float32([[np.nan if faulty else 1]]), np.zeros((1, 1), "f")
         steps = Steps.plain(spec, np.array([who]), (obs,), zeros[0], np.zeros(1, bool))
         parts = (steps, None) if ends else (None, (steps, Choices(zeros, zeros, zeros)))
-        dropped, *passed = screen.sift((0, "A"), *parts)
+        dropped, *passed = screen.filter((0, "A"), *parts)
         assert dropped == [who] * (faulty and who not in spoiled)
         assert any(passed) == (not faulty and who not in spoiled)
         spoiled = spoiled - {who} if ends else spoiled | ({who} if faulty else set())

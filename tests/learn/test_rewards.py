@@ -162,14 +162,17 @@ def test_cloning_compares_a_sample_as_the_game_would_receive_it(trainer, receive
 )
 def test_how_much_is_cloned(monkeypatch, settings, step, shape, rate):
     runs = []
-    monkeypatch.setattr(
-        optimization.Descent, "run", lambda _, s, c, batches, *r: runs.append((batches.shape, c[1]))
-    )
+
+    def watch(step, state, *, batches, constants, **others):
+        runs.append((batches.shape, constants[1]))
+        return state, {}
+
+    monkeypatch.setattr(optimization, "run_minibatches", watch)
     hyper = {"batch_size": 32, "learning_rate": 0.01}
     behavior = BehaviorSettings(
         hyperparameters=hyper, behavioral_cloning={"demo_path": ""} | settings
     )
-    cloning.Cloning(SPEC, behavior, table(101)).learn(
+    cloning.Cloning(SPEC, behavior, table(101)).update(
         None, 1, UpdateContext((None,), step, RNG, threading.Event())
     )
     assert runs == ([(shape, pytest.approx(rate))] if shape else [])

@@ -125,11 +125,11 @@ def test_a_saturated_action_has_a_finite_log_probability():
 def test_updates_come_at_their_rates_and_a_time_limit_keeps_the_future(
     local, monkeypatch, interrupted
 ):
-    counts, batches = {}, []
+    counts, seen = {}, []
 
-    def watch(self, state, constants, picks, gather, stop):
-        counts[self.step.__qualname__] = counts.get(self.step.__qualname__, 0) + len(picks)
-        batches.extend([gather(picks)] if self.step is sac.gradient_step else [])
+    def watch(step, state, *, batches, gather, **others):
+        counts[step.__qualname__] = counts.get(step.__qualname__, 0) + len(batches)
+        seen.extend([gather(batches)] if step is sac.gradient_step else [])
         return state, {}
 
     class Game(Echo):
@@ -139,7 +139,7 @@ def test_updates_come_at_their_rates_and_a_time_limit_keeps_the_future(
                 ended.interrupted[:] = interrupted
             return report
 
-    monkeypatch.setattr(optimization.Descent, "run", watch)
+    monkeypatch.setattr(optimization, "run_minibatches", watch)
     hyper = {
         "buffer_init_steps": 1000,
         "steps_per_update": 2.5,
@@ -148,6 +148,8 @@ def test_updates_come_at_their_rates_and_a_time_limit_keeps_the_future(
     signals = {"extrinsic": {"gamma": 0.5}, "rnd": {"gamma": 0.25}}
     config = small(3000, hyper, trainer_type="sac", reward_signals=signals)
     tiltyard.train(config, env=local(lambda seed: Game(seed, continuous=1)))
-    assert counts == pytest.approx({"_step": 2000 / 2.5, "RND.step": 2000 / 50}, rel=0.07)
-    assert (batches[-1].discounts == [0.5 * interrupted, 0.25]).all()
-    assert (batches[-1].next_obs[0][..., 1] == 0.25).all()  # the final observation, of age 1
+    assert counts == pytest.approx(
+        {"gradient_step": 2000 / 2.5, "RND.gradient_step": 2000 / 50}, rel=0.07
+    )
+    assert (seen[-1].discounts == [0.5 * interrupted, 0.25]).all()
+    assert (seen[-1].next_obs[0][..., 1] == 0.25).all()  # the final observation, of age 1

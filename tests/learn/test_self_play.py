@@ -9,7 +9,7 @@ from tiltyard.config.behavior import SelfPlaySettings
 from tiltyard.learn.self_play import League, SelfPlay
 
 
-class WorkerSlot:
+class FakePolicy:
     def use(self, weights):
         self.weights = weights
 
@@ -19,7 +19,9 @@ class Behavior:
         self.step = 0
         settings = SelfPlaySettings(**{"save_steps": 10, "swap_steps": 5, "window": 3} | settings)
         rng = np.random.default_rng(0)
-        self.self_play = SelfPlay(settings, None, lambda: self.step, WorkerSlot, rng, 0)
+        self.self_play = SelfPlay(
+            settings, latest=lambda: self.step, new_policy=FakePolicy, rng=rng
+        )
         for team in teams:
             league.join(self.self_play, team)
 

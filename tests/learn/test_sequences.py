@@ -42,12 +42,12 @@ def test_before_any_update_replayed_log_probabilities_equal_those_recorded(
 ):
     seen = []
 
-    def watch(self, state, constants, batches, gather, stop):
+    def watch(step, state, *, batches, gather, **others):
         if isinstance(actor := getattr(state.networks, "actor", state.networks), Actor):
             seen.append((actor, gather(batches)))
         return state, {}
 
-    monkeypatch.setattr(optimization.Descent, "run", watch)
+    monkeypatch.setattr(optimization, "run_minibatches", watch)
     monkeypatch.setattr(ppo.PPO, "warmup_job", lambda self: None)
     recorded, write = {}, Table.observations
     hyper = {"steps_per_update": 8} if trainer == "sac" else {}

@@ -57,7 +57,7 @@ def _conversation(data):
     protocol.reset(b"")
     for step in steps:
         if report := protocol.read(step):
-            channels.Switchboard().incoming(report.messages)
+            channels.ChannelRouter().incoming(report.messages)
 
 
 def _api2(data):

@@ -46,8 +46,8 @@ def test_a_gpu_gets_large_work(monkeypatch, caplog, shape, batch, units, asked, 
 
 def test_a_replay_buffer_goes_to_a_gpu_that_has_room():
     fits, large = (Table.empty(spec_of(8), rows) for rows in (1000, 20_000))
-    assert mirror.of(fits, GPU)
-    assert (mirror.of(large, GPU), mirror.of(fits, CPU)) == (None, None)
+    assert mirror.mirror_of(fits, GPU)
+    assert (mirror.mirror_of(large, GPU), mirror.mirror_of(fits, CPU)) == (None, None)
 
 
 @pytest.mark.parametrize("trainer", ["sac", "auto"])

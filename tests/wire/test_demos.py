@@ -254,3 +254,13 @@ def test_a_damaged_file_among_good_ones_is_still_named(damage):
     Path("d/bad.demo").write_bytes(damage(Path("d/good.demo").read_bytes()))
     with pytest.raises(TiltyardError, match=r"bad\.demo is damaged"):
         load("d")
+
+
+@given(st.text(st.characters(min_codepoint=0x400, codec="utf-8"), min_size=15, max_size=16))
+def test_a_file_whose_name_once_ran_past_the_header_is_read(tmp_path_factory, name):
+    path = tmp_path_factory.mktemp("demo") / "a.demo"
+    write(path, [2, 2])
+    data, letters = path.read_bytes(), name.encode()
+    first_header = bytes([len(letters) + 4, 8, 1, 18, len(letters)]) + letters
+    path.write_bytes(data[:33] + first_header[33:] + data[33:])
+    assert load(path).obs[0].ravel().tolist() == list(range(6))

@@ -46,7 +46,7 @@ def test_requests_decode_to_the_recorded_values(lines):
         if got := report.terminals.get(key):
             assert got.interrupted.tolist() == expected["terminals"]["interrupted"]
         sent = {}
-        for stat in channels.Switchboard().incoming(request.unity_output.rl_output.side_channel):
+        for stat in channels.ChannelRouter().incoming(request.unity_output.rl_output.side_channel):
             sent.setdefault(stat.tag, []).append(stat.value)
         assert sent == expected["stats"]
         decoded, terminals, stats = decoded + 1, terminals + bool(got), stats + len(sent)
@@ -81,5 +81,7 @@ def test_the_other_replies_match(lines):
         torch_device_type="Unknown",
     )
     side = channels.parameter_frames({"range": Sampler("constant", (3.0,))})
-    assert replies.reset(side + channels.Switchboard([analytics]).outgoing()) == lines[3]["trainer"]
+    assert (
+        replies.reset(side + channels.ChannelRouter([analytics]).outgoing()) == lines[3]["trainer"]
+    )
     assert replies.goodbye() == lines[-1]["trainer"]

@@ -74,7 +74,7 @@ def test_parameters_have_unitys_layout(sampler, tail):
 
 def test_messages_reach_their_channel_and_strangers_are_named_once(caplog):
     raw, properties, stranger = SideChannel(UUID(int=1)), FloatProperties(), UUID(int=2)
-    router = channels.Switchboard([raw, properties])
+    router = channels.ChannelRouter([raw, properties])
     stats = router.incoming(
         frame(raw.channel_id, b"hello")
         + frame(stranger, b"") * 2
@@ -91,7 +91,7 @@ def test_messages_reach_their_channel_and_strangers_are_named_once(caplog):
 def test_an_analytics_event_is_a_protobuf_any():
     analytics = TrainingAnalytics()
     analytics.behavior_initialized(trainer_type="ppo")
-    ((_, payload),) = frames(channels.Switchboard([analytics]).outgoing())
+    ((_, payload),) = frames(channels.ChannelRouter([analytics]).outgoing())
     event = any_pb2.Any.FromString(payload)
     assert event.type_url == "type.googleapis.com/communicator_objects.TrainingBehaviorInitialized"
     assert event.value == b"\x12\x03ppo"
@@ -99,4 +99,4 @@ def test_an_analytics_event_is_a_protobuf_any():
 
 def test_an_id_cannot_be_used_twice():
     with pytest.raises(TiltyardError, match="Two side channels"):
-        channels.Switchboard([FloatProperties(), FloatProperties()])
+        channels.ChannelRouter([FloatProperties(), FloatProperties()])

@@ -1,11 +1,13 @@
 """`environment_parameters`: constants, samplers and curricula."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import count
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from tiltyard.config.section import Count, Int32, NonNegative, Number, Section
+from tiltyard.core.steps import Sampler
 
 
 class SamplerParameters(Section):
@@ -145,3 +147,15 @@ class ParameterSettings(Section):
                 f"Lesson '{last.name}' is the last, so its completion_criteria are ignored."
             )
         return self
+
+
+def samplers(parameters: Mapping[str, SamplerSettings], seed: int) -> dict[str, Sampler]:
+    """What a game is sent. Samplers without a seed of their own count up from `seed`."""
+    seeds = count(seed)
+    return {name: sampler(settings, seeds) for name, settings in parameters.items()}
+
+
+def sampler(settings: SamplerSettings, seeds: Iterator[int]) -> Sampler:
+    given = settings.sampler_parameters
+    seed = next(seeds) % 2**31 if given.seed == -1 else given.seed
+    return Sampler(settings.sampler_type, given.numbers, seed, seed_is_given=given.seed != -1)

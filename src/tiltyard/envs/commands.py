@@ -26,7 +26,7 @@ class CommandQueue:
     def __init__(
         self, games: int, side_channels: Sequence[channels.SideChannel], first: int = 0
     ) -> None:
-        self.switchboard = channels.Switchboard(side_channels)
+        self.switchboard = channels.ChannelRouter(side_channels)
         self._first = first
         self._pending = [_Pending() for _ in range(games)]
         self._parameters: Mapping[str, Sampler] = {}

@@ -18,7 +18,7 @@ from tiltyard.game.services import Parameters
 from tiltyard.wire import channels, http2, requests
 from tiltyard.wire.framing import frames
 from tiltyard.wire.legacy import api2, api4
-from tiltyard.wire.legacy.brains import Brain, BrainState, Codec, Orders
+from tiltyard.wire.legacy.brains import Brain, BrainActions, BrainState, Codec
 
 log = logging.getLogger(__name__)
 
@@ -123,11 +123,11 @@ class BrainProtocol:
     def step(self, actions: Mapping[str, Actions], frames: bytes) -> bytes:
         if self._take_parameters(frames) or self._global_done:
             return self.reset(b"")
-        orders = {}
+        by_brain = {}
         for name, brain in self._brains.items():
             rows = np.hstack(actions[name]) if name in actions else np.zeros((0, 1))
-            orders[name] = Orders.only(rows, brain)
-        return self._codec.step(orders)
+            by_brain[name] = BrainActions.only(rows, brain)
+        return self._codec.step(by_brain)
 
     def read(self, request: bytes) -> Report:
         self._global_done, states = self._codec.read(request)

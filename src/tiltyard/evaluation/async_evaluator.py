@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from tiltyard.config.parameters import samplers
 from tiltyard.config.run import EvaluationSettings, RunOptions
 from tiltyard.core.errors import ConfigError, GameError, listing
 from tiltyard.core.games import Games
@@ -19,7 +20,6 @@ from tiltyard.evaluation.opponents import JointReturns, are_opposed, declares_te
 from tiltyard.evaluation.rollout import EvalRollout, Role
 from tiltyard.learn.policy import Weights
 from tiltyard.nets.export import export
-from tiltyard.training.curriculum import samplers
 
 _SEED_OFFSET = 2**20  # beyond the seeds of the games that are trained on
 

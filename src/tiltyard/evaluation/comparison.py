@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tiltyard.config.parameters import samplers
 from tiltyard.config.run import RunOptions
 from tiltyard.core.errors import GameError
 from tiltyard.core.games import GameQuit, Games
@@ -21,7 +22,6 @@ from tiltyard.evaluation import opponents
 from tiltyard.evaluation.episodes import Episode, estimate, estimate_difference
 from tiltyard.evaluation.model_ref import ModelRef, assign_role
 from tiltyard.evaluation.rollout import EvalRollout
-from tiltyard.training.curriculum import samplers
 
 log = logging.getLogger(__name__)
 

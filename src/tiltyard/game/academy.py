@@ -66,7 +66,7 @@ class Academy:
         self._stepper = AgentRegistry()
         self._warnings = UsageWarnings(self.parameters)
         self._recorders: list[DemoRecorder] = []
-        self._side_channels = channels.Switchboard()
+        self._side_channels = channels.ChannelRouter()
         self._undelivered: list[tuple[UUID, bytes]] = []  # their channel may be added later
         self._communicator: Link | None = None
         self._set_seed(check_int("Academy", "seed", seed, 0), training=False)

@@ -86,4 +86,4 @@ class Link:
 
     def _call(self, request: Message, timeout: float | None = None) -> Message:
         reply = self._rpc(request.SerializeToString(), timeout=timeout)
-        return messages.classes(raw=True).UnityMessage.FromString(reply)
+        return messages.classes().UnityMessage.FromString(reply)

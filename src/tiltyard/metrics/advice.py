@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.run import EnvSettings
+from tiltyard.envs import schemes
 from tiltyard.metrics.timers import Phase
 
 _FEW_AGENTS = 16
@@ -42,7 +43,7 @@ def remedies(
         offers = {more_agents: agents < _FEW_AGENTS, "use a smaller network": agents >= _FEW_AGENTS}
     else:
         spare_cores = bool(env.ray_address) or env.num_envs < (os.cpu_count() or 1) - 1
-        in_this_process = (env.env_path or "").startswith(("gym:", "pettingzoo:"))
+        in_this_process = schemes.parse(env.env_path).vectorized
         offers = {
             "try --trainer auto, which needs far fewer steps": any(map(_could_be_auto, trained)),
             more_agents: agents < _FEW_AGENTS and not in_this_process,

@@ -57,7 +57,7 @@ class StatsSummary(NamedTuple):
         return float(np.sum(self.full_dist))
 
 
-class Writers:
+class PluginWriters:
     """The writers of all plug-ins. One that raises an error is dropped, and the run goes on."""
 
     def __init__(self, options: RunOptions) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.steps import Aggregation, Floats, Ints
 from tiltyard.learn.update import SKIPPED, reward_tag
-from tiltyard.metrics.plugins import Writers
+from tiltyard.metrics.plugins import PluginWriters
 from tiltyard.metrics.returns import EpisodeReturns
 from tiltyard.metrics.stats import ELO, GROUP_REWARD, LENGTH, LESSON, REWARD, Period, Trend
 from tiltyard.metrics.tensorboard import TensorBoardWriter
@@ -25,7 +25,12 @@ class Summaries:
     """Gathers statistics, and writes them to the log, TensorBoard and any plug-ins."""
 
     def __init__(
-        self, name: str, settings: BehaviorSettings, step: int, writers: Writers, timers: Timers
+        self,
+        name: str,
+        settings: BehaviorSettings,
+        step: int,
+        writers: PluginWriters,
+        timers: Timers,
     ) -> None:
         self._name = name
         self._settings = settings

@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
+from tiltyard.config.parameters import samplers
 from tiltyard.config.run import RunOptions
 from tiltyard.core.errors import GameError
 from tiltyard.core.games import GameQuit
@@ -18,7 +19,6 @@ from tiltyard.evaluation.rollout import EvalRollout
 from tiltyard.tools.video import Video
 from tiltyard.tools.viewer import NOTHING_TO_SHOW, Picture, Stage
 from tiltyard.tools.window import Window
-from tiltyard.training.curriculum import samplers
 
 log = logging.getLogger(__name__)
 

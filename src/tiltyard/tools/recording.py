@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tiltyard.config.parameters import samplers
 from tiltyard.config.run import RunOptions
 from tiltyard.core import files, user_code
 from tiltyard.core.errors import ConfigError, GameError, listing
@@ -22,7 +23,6 @@ from tiltyard.core.steps import Actions, Bools, Report, Steps
 from tiltyard.tools.keyboard import Binding, Keyboard, idle_actions
 from tiltyard.tools.viewer import Stage
 from tiltyard.tools.window import Window
-from tiltyard.training.curriculum import samplers
 from tiltyard.wire.demo import DemoWriter
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from tiltyard.checkpoints.status import Status
 from tiltyard.config.run import RunOptions
 from tiltyard.core.interrupts import Interrupts
 from tiltyard.learn.self_play import League
-from tiltyard.metrics.plugins import Writers
+from tiltyard.metrics.plugins import PluginWriters
 from tiltyard.metrics.timers import Timers
 from tiltyard.training.curriculum import Curriculum
 
@@ -41,7 +41,7 @@ class Context:
         # Past any save that was lost, so that its status is never taken for a new one's.
         serial = max(stored.serial if stored else 0, status.serial or 0)
         self.saver = Saver(folder, serial, interrupts.hurry)
-        self.writers = Writers(options)
+        self.writers = PluginWriters(options)
 
     def run_state(self) -> RunState:
         return RunState(

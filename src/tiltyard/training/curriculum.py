@@ -8,7 +8,11 @@ from statistics import fmean
 from typing import NamedTuple
 
 from tiltyard.checkpoints.run_state import CurriculumState
-from tiltyard.config.parameters import CompletionCriteria, ParameterSettings, SamplerSettings
+from tiltyard.config.parameters import (
+    CompletionCriteria,
+    ParameterSettings,
+    sampler,
+)
 from tiltyard.core.steps import Sampler
 from tiltyard.metrics.returns import MeanReturn
 
@@ -44,10 +48,10 @@ class Curriculum:
         }
         seeds = count(seed)
         self._samplers = {
-            name: [_sampler(lesson.value, seeds) for lesson in plan]
+            name: [sampler(lesson.value, seeds) for lesson in plan]
             for name, plan in self._plans.items()
         }
-        self.listening = True  # False while episodes of an earlier lesson are counted
+        self.counts_episodes = True  # False while episodes of an earlier lesson are counted
         self._smoothed: dict[str, float] = {}  # from the first measure of a lesson on
         sizes: dict[str, int] = {}
         for plan in self._plans.values():
@@ -87,7 +91,7 @@ class Curriculum:
         return behavior in self._windows
 
     def add_episodes(self, behavior: str, own: Iterable[float], group: Iterable[float]) -> None:
-        if behavior in self._windows and self.listening:
+        if behavior in self._windows and self.counts_episodes:
             self._windows[behavior].extend(map(_Episode, own, group))
 
     def waiting(self) -> Iterator[tuple[str, CompletionCriteria]]:
@@ -156,14 +160,3 @@ class Curriculum:
         numbers = ", ".join(f"{number:g}" for number in sampler.numbers)
         value = numbers if sampler.kind == "constant" else f"{sampler.kind}({numbers})"
         log.info("Parameter '%s' is in lesson '%s' and has value %s.", name, lesson.name, value)
-
-
-def samplers(parameters: Mapping[str, SamplerSettings], seed: int) -> dict[str, Sampler]:
-    seeds = count(seed)
-    return {name: _sampler(settings, seeds) for name, settings in parameters.items()}
-
-
-def _sampler(settings: SamplerSettings, seeds: "count[int]") -> Sampler:
-    given = settings.sampler_parameters
-    seed = next(seeds) % 2**31 if given.seed == -1 else given.seed
-    return Sampler(settings.sampler_type, given.numbers, seed, seed_is_given=given.seed != -1)

@@ -10,7 +10,7 @@ import psutil
 from tiltyard.config.behavior import BehaviorSettings, DemoSettings
 from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import BehaviorSpec
-from tiltyard.core.steps import Demonstration
+from tiltyard.core.steps import Demonstration, join_observations
 from tiltyard.wire import demo_reader
 from tiltyard.wire.demo import without_empty
 from tiltyard.wire.demo_reader import DemoFile
@@ -68,9 +68,7 @@ def _load(behavior: str, spec: BehaviorSpec, section: DemoSettings) -> Demonstra
         parts.append(_fitted(behavior, spec, file, order))
         log.info("%s has %d records, in which %s.", file.path, len(file.pairs), _ORDERS[order])
     obs, *rest = zip(*parts, strict=True)
-    joined = Demonstration(
-        tuple(map(np.concatenate, zip(*obs, strict=True))), *map(np.concatenate, rest)
-    )
+    joined = Demonstration(join_observations(obs), *map(np.concatenate, rest))
     if joined.last.all():
         raise ConfigError(f"{section.demo_path} holds no whole step. Record for longer.")
     return joined

@@ -158,7 +158,7 @@ class TrainingAnalytics(SideChannel):
         self.send(analytics_message("TrainingBehaviorInitialized", **fields))
 
 
-class Switchboard:
+class ChannelRouter:
     """Routes incoming frames to their channels, and collects the channels' outgoing frames."""
 
     def __init__(self, channels: Iterable[SideChannel] = ()) -> None:

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 API_VERSION = 1
 HEADER_BYTES = 33
+_LONGEST_HEADER = 69  # with 16 letters of four bytes
 _NAME_LENGTH = 16  # as in Unity
 _LARGEST_EMPTY_FILE = 2**24
 
@@ -109,9 +110,14 @@ def _is_empty(path: Path) -> bool:
 def read_header(data: io.BytesIO) -> tuple[Message | None, Message | None]:
     """Read the `DemonstrationMeta` and the `BrainParameters`. One that is damaged is None."""
     meta = read_message(messages.classes().DemonstrationMeta, data)
-    data.seek(HEADER_BYTES)
-    brain = read_message(messages.classes().BrainParameters, data)
-    return meta, brain if brain and brain.brain_name else None
+    # Some stored recordings have a name that ran past the header, and so moved all the rest.
+    for start in range(HEADER_BYTES, _LONGEST_HEADER + 1):
+        data.seek(start)
+        brain = read_message(messages.classes().BrainParameters, data)
+        # Outside its place, text could pass for it. In those recordings it names the team.
+        if brain and brain.brain_name and (start == HEADER_BYTES or "?team=" in brain.brain_name):
+            return meta, brain
+    return meta, None
 
 
 def read_message(kind: type[Message], data: io.BytesIO) -> Message | None:

@@ -89,7 +89,7 @@ class RayCollector:
         self._taken = None
         self._send_requests(slot)
         # Or one lesson's last episodes, still on their way, could pass the next lesson too.
-        self._context.curriculum.listening = batch.version.lesson == self._lesson
+        self._context.curriculum.counts_episodes = batch.version.lesson == self._lesson
         where = self._cluster.name(slot.node or "")
         for key in batch.roles:
             self._lags.judge(batch, key, trainers[key], len(self._pool.slots), where)

@@ -13,7 +13,14 @@ import numpy as np
 from tiltyard.core.errors import GameError
 from tiltyard.core.limits import MESSAGE_BYTES
 from tiltyard.wire.http2 import ProtocolError
-from tiltyard.wire.legacy.brains import Academy, Brain, BrainState, Camera, Orders, read_images
+from tiltyard.wire.legacy.brains import (
+    Academy,
+    Brain,
+    BrainActions,
+    BrainState,
+    Camera,
+    read_images,
+)
 
 VERSION = "API-2"
 OPENING = b"{"
@@ -131,11 +138,11 @@ class Api2:
         content = {"train_model": training, "parameters": dict(parameters)}
         return b"RESET " + json.dumps(content).encode()
 
-    def step(self, orders: Mapping[str, Orders]) -> bytes:
+    def step(self, by_brain: Mapping[str, BrainActions]) -> bytes:
         content = {
-            "action": {name: _flat(each.actions) for name, each in orders.items()},
-            "memory": {name: _flat(each.memories) for name, each in orders.items()},
-            "value": {name: _flat(each.values) for name, each in orders.items()},
+            "action": {name: _flat(each.actions) for name, each in by_brain.items()},
+            "memory": {name: _flat(each.memories) for name, each in by_brain.items()},
+            "value": {name: _flat(each.values) for name, each in by_brain.items()},
         }
         return b"STEP " + json.dumps(content).encode()
 

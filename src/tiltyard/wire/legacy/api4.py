@@ -11,7 +11,14 @@ from numpy.typing import NDArray
 from tiltyard.core.errors import GameError
 from tiltyard.core.games import GameQuit
 from tiltyard.wire import messages, schema
-from tiltyard.wire.legacy.brains import Academy, Brain, BrainState, Camera, Orders, read_images
+from tiltyard.wire.legacy.brains import (
+    Academy,
+    Brain,
+    BrainActions,
+    BrainState,
+    Camera,
+    read_images,
+)
 from tiltyard.wire.messages import Message
 
 VERSION = "API-4"
@@ -102,9 +109,9 @@ class Api4:
         values = {"values": dict(parameters)}
         return _reply(command={"kind": messages.RESET, "training": training, "parameters": values})
 
-    def step(self, orders: Mapping[str, Orders]) -> bytes:
-        brains = {name: classes().Actions() for name in orders}
-        for name, each in orders.items():
+    def step(self, by_brain: Mapping[str, BrainActions]) -> bytes:
+        brains = {name: classes().Actions() for name in by_brain}
+        for name, each in by_brain.items():
             rows = zip(each.actions.tolist(), each.memories.tolist(), each.texts, strict=True)
             for action, memory, text in rows:
                 brains[name].actions.add(action=action, memory=memory, text=text)

@@ -63,7 +63,7 @@ class BrainState(NamedTuple):
     previous_texts: list[str]
 
 
-class Orders(NamedTuple):
+class BrainActions(NamedTuple):
     """The answer for all agents of one brain, including those that are done."""
 
     actions: NDArray[Any]  # [n, action columns]
@@ -72,7 +72,7 @@ class Orders(NamedTuple):
     texts: Sequence[str]
 
     @classmethod
-    def only(cls, actions: NDArray[Any], brain: Brain) -> "Orders":
+    def only(cls, actions: NDArray[Any], brain: Brain) -> "BrainActions":
         """Return the actions with empty memories, values and texts."""
         n = len(actions)
         return cls(actions, np.zeros((n, brain.memory_size)), [0.0] * n, [""] * n)
@@ -88,7 +88,7 @@ class Codec(Protocol):
 
     def reset(self, training: bool, parameters: Mapping[str, float]) -> bytes: ...
 
-    def step(self, orders: Mapping[str, Orders]) -> bytes: ...
+    def step(self, by_brain: Mapping[str, BrainActions]) -> bytes: ...
 
     def read(self, request: bytes) -> tuple[bool, dict[str, BrainState]]:
         """Return whether the scene needs a reset, and each brain's step. May raise `GameQuit`."""
