@@ -60,7 +60,12 @@ def _print(results: Mapping[str, Any]) -> None:
     if "against" in results:
         _print(results["against"])
         difference = results["difference"]
-        lead = Estimate(difference["mean"], interval=difference["confidence_interval"])
-        print(f"The first leads by {lead}.")
+        mean, interval = difference["mean"], difference["confidence_interval"]
+        leader = "first"
+        if mean < 0:
+            leader = "second"
+            mean = -mean
+            interval = interval and (-interval[1], -interval[0])
+        print(f"The {leader} leads by {Estimate(mean, interval=interval)}.")
     if "wins" in results:
         print("Its agents won {wins}, drew {draws} and lost {losses}.".format_map(results))
