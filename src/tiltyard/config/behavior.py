@@ -36,31 +36,31 @@ TRAINER_ADVICE = "Use ppo or sac. To imitate, give either a `behavioral_cloning`
 class MemorySettings(Section):
     lenient = True
     sequence_length: Positive = 64
-    """Steps that a gradient flows back. At most `batch_size`."""
+    """The number of steps in one training sequence. It may be at most `batch_size`."""
     memory_size: Annotated[Positive, Field(multiple_of=2)] = 128
-    """Even: half is the LSTM's output, and half its cell."""
+    """The size of the memory. It must be even: half is the LSTM's output, and half its cell."""
 
 
 class NetworkSettings(Section):
     lenient = True
     normalize: bool = False
-    """Scale vector observations by their running mean and deviation."""
+    """Whether to scale vector observations by their running mean and standard deviation."""
     hidden_units: Positive = 128
-    """The width of each dense layer."""
+    """The number of units in each dense layer."""
     num_layers: Annotated[Count, Field(le=1024)] = 2
-    """How many dense layers."""
+    """The number of dense layers."""
     vis_encode_type: Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"] = (
         "simple"
     )
-    """The encoder of images."""
+    """The kind of network that encodes images."""
     memory: MemorySettings | None = None
-    """An LSTM, for agents that must remember."""
+    """This section adds an LSTM, for agents that must remember earlier observations."""
     goal_conditioning_type: Literal["hyper", "none"] = "hyper"
-    """With `hyper` a goal signal makes the weights of the last dense layer."""
+    """With `hyper`, the weights of the last dense layer are computed from the goal signals."""
     deterministic: bool = False
-    """Always take the likeliest action."""
+    """Whether agents always take the most likely action."""
     encoders: dict[str, OwnCode] = ours({})
-    """Your own, by the sensor's name, in which `*` stands for any text."""
+    """Your own encoders, listed by sensor name. In a name, `*` matches any text."""
 
     @property
     def memory_size(self) -> int:
@@ -77,18 +77,18 @@ class NetworkSettings(Section):
 
 class RewardSignal(Section):
     gamma: Fraction = 0.99
-    """The discount of future rewards."""
+    """The discount factor. A higher value makes later rewards count more."""
     strength: Number = 1.0
-    """What the reward is multiplied by."""
+    """The reward is multiplied by this number."""
     network_settings: NetworkSettings = NetworkSettings()
-    """Of the reward model, if it has one of ours."""
+    """The network of the reward model. Only `curiosity`, `rnd` and `gail` have one."""
 
 
 class LearnedSignal(RewardSignal):
     learning_rate: NonNegative = 3e-4
-    """Of the reward model."""
+    """The learning rate of the reward model."""
     encoding_size: Positive | None = None
-    """The old name of its `hidden_units`."""
+    """This is the old name for `hidden_units` in the signal's `network_settings`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -104,16 +104,16 @@ class RNDSettings(LearnedSignal):
 
 class DemoSettings(Section):
     demo_path: str
-    """A `.demo` file, or a folder of them."""
+    """The path of a `.demo` file, or of a folder with such files."""
     demo_order: DemoOrder = ours("auto")
-    """Whether an action is stored with the next record, as by Unity's recorder, or aligned."""
+    """Whether a file stores an action with the next record (`recorder`) or with its own."""
 
 
 class GAILSettings(DemoSettings, LearnedSignal):
     use_actions: bool = False
-    """The discriminator also judges the action."""
+    """Whether the discriminator sees the action as well as the observations."""
     use_vail: bool = False
-    """A bottleneck holds the discriminator back."""
+    """Whether to add a variational bottleneck, which makes the discriminator learn more slowly."""
 
 
 class OwnSignalSettings(OwnCode, LearnedSignal):
@@ -129,13 +129,13 @@ class RewardSignals(Section):
     __pydantic_extra__: dict[str, OwnSignalSettings] = Field(init=False)
 
     extrinsic: RewardSignal | None = Field(default=None, exclude_if=_is_off)
-    """The agent's reward plus its group's."""
+    """The reward from the game. It is the agent's own reward plus its group's reward."""
     curiosity: LearnedSignal | None = Field(default=None, exclude_if=_is_off)
-    """For outcomes that the agent cannot yet predict."""
+    """A reward for actions whose results the agent cannot predict yet."""
     rnd: RNDSettings | None = Field(default=None, exclude_if=_is_off)
-    """For observations seldom seen."""
+    """A reward for observations that the agent has rarely seen."""
     gail: GAILSettings | None = Field(default=None, exclude_if=_is_off)
-    """For steps that pass for demonstrations."""
+    """A reward for steps that look like those in the demonstrations."""
 
     @model_validator(mode="before")
     @classmethod
@@ -157,72 +157,72 @@ class RewardSignals(Section):
 class CloningSettings(DemoSettings):
     lenient = True
     steps: Count = 0
-    """Above 0: fade out until this step."""
+    """Cloning becomes weaker until this step, and then it stops. With 0 it does not weaken."""
     strength: NonNegative = 1.0
-    """Times the learning rate."""
+    """The learning rate of cloning is the trainer's learning rate multiplied by this number."""
     samples_per_update: Count = 0
-    """Above 0: the most steps in a pass."""
+    """The largest number of demonstration steps in one pass. With 0, all steps are used."""
     num_epoch: Positive | None = None
-    """Passes after each update. By default 3."""
+    """The number of passes over the demonstrations after each update. The default is 3."""
     batch_size: Positive | None = None
-    """By default the trainer's."""
+    """The number of steps in one gradient step. The default is the trainer's `batch_size`."""
 
 
 class SelfPlaySettings(Section):
     lenient = True
     save_steps: Positive = 20000
-    """Between snapshots."""
+    """The number of steps between two snapshots of the policy."""
     team_change: Positive = Field(default_factory=lambda s: 5 * s.get("save_steps", 0))
-    """Steps until the next team learns. Five times `save_steps` unless set."""
+    """The number of steps until the next team learns. The default is 5 times `save_steps`."""
     swap_steps: Positive = 2000
-    """Opponents' steps between draws of who plays them."""
+    """The number of steps that the opponents take before they get another snapshot."""
     window: Positive = 10
-    """Snapshots kept."""
+    """The number of snapshots that are kept as possible opponents."""
     play_against_latest_model_ratio: Fraction = 0.5
-    """How often the opponent is the present policy, and not a snapshot."""
+    """The probability that the opponent is the current policy and not a snapshot."""
     initial_elo: float = 1200.0
-    """The first rating."""
+    """The Elo rating at the start of training."""
 
 
 class BehaviorSettings(Section):
     trainer_type: TrainerType = "ppo"
-    """The algorithm. `auto` needs the fewest steps, and no tuning."""
+    """The learning algorithm. `auto` needs the fewest steps, and it needs no tuning."""
     hyperparameters: SerializeAsAny[Hyperparameters] = Field(
         default_factory=lambda data: TRAINERS[data.get("trainer_type", "ppo")].hyperparameters()
     )
-    """Those of that trainer."""
+    """The settings of the algorithm. The keys depend on `trainer_type`."""
     checkpoint_interval: Positive = 500000
-    """Steps between saves."""
+    """The number of steps between two checkpoints."""
     network_settings: NetworkSettings = NetworkSettings()
-    """Of the actor and the critic."""
+    """The networks of the actor and the critic."""
     reward_signals: RewardSignals = RewardSignals(extrinsic=RewardSignal())
-    """Naming any replaces the default, `extrinsic`. Any other name is your own, with `use`."""
+    """The rewards to learn from. The default is `extrinsic`. A signal of your own needs `use`."""
     init_path: str | None = None
-    """A checkpoint to start from: ours, or a `.pt` of ML-Agents."""
+    """The path of a checkpoint to start from. It may also be a `.pt` file of ML-Agents."""
     keep_checkpoints: Whole = 5
-    """How many stay. 0 keeps all."""
+    """The number of checkpoints that are kept. With 0, all are kept."""
     even_checkpoints: bool = False
-    """Save every `max_steps` / `keep_checkpoints` steps."""
+    """Whether to save every `max_steps` / `keep_checkpoints` steps, and ignore the interval."""
     max_steps: Positive = 500000
-    """When training ends. A step is one decision of one agent."""
+    """Training ends after this number of steps. A step is one decision of one agent."""
     time_horizon: Positive = 64
-    """An agent's steps are cut into trajectories this long."""
+    """An agent's steps are cut into trajectories of at most this length."""
     summary_freq: Positive = 50000
-    """Steps between summaries. With `auto` the default is 2000."""
+    """The number of steps between two summaries. With `auto` the default is 2000."""
     threaded: bool = False
-    """The game goes on during an update. With `auto` the default is true."""
+    """Whether the game keeps running during an update. With `auto` the default is true."""
     self_play: SelfPlaySettings | None = None
-    """Teams play against past versions."""
+    """With this section, each team plays against earlier versions of the policy."""
     behavioral_cloning: CloningSettings | None = None
-    """Also learn to copy demonstrations."""
+    """With this section, the agent also learns to copy the actions in demonstrations."""
     stop_at_reward: Number | None = ours(None)
-    """End once the score reaches this."""
+    """Training ends when the score reaches this value."""
     stop_on_plateau: Positive | None = ours(None)
-    """End after this many steps without a better score."""
+    """Training ends after this number of steps without a better score."""
     framework: str | None = Field(default=None, exclude=True)
-    """Accepted from old files, and ignored."""
+    """This key is accepted in old files. It has no effect."""
     unsupported_trainer: str | None = ours(None)
-    """Stands for an old file's trainer, such as `imitation`. The behavior cannot be trained."""
+    """The trainer of an old file, such as `imitation`. Such a behavior cannot be trained."""
 
     @model_validator(mode="before")
     @classmethod
@@ -252,7 +252,7 @@ class BehaviorSettings(Section):
         return self
 
     def check_trainer(self, name: str) -> None:
-        """Call it once the game has shown that it has this behavior."""
+        """Raise `ConfigError` if the trainer is not supported. Call it when the behavior appears."""
         if self.unsupported_trainer:
             raise ConfigError(
                 f"The game has the behavior '{name}', whose trainer is not supported: "
@@ -270,12 +270,12 @@ class BehaviorSettings(Section):
 
     @property
     def repeatable(self) -> bool:
-        """Whether the clock has no say in what is learned."""
+        """Whether a seed repeats the run, because nothing that is learned depends on timing."""
         return not (self.fills_idle_time or (self.threaded and not self.traits.replay_buffer))
 
     @property
     def demos(self) -> dict[str, DemoSettings]:
-        """By the section that learns from them."""
+        """The sections that learn from demonstrations, by name."""
         users = {"gail": self.reward_signals.gail, "behavioral_cloning": self.behavioral_cloning}
         return {name: section for name, section in users.items() if section}
 

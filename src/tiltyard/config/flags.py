@@ -32,7 +32,7 @@ FLAGS = {
     "timeout_wait": Flag(_ENV, "SECONDS", "how long to wait for a game (60)"),
     "max_lifetime_restarts": Flag(_ENV, "N", "restarts of each player; -1 is no limit (10)"),
     "restarts_rate_limit_n": Flag(_ENV, "N", "restarts within one period; -1 is no limit (1)"),
-    "restarts_rate_limit_period_s": Flag(_ENV, "SECONDS", "the length of that period (60)"),
+    "restarts_rate_limit_period_s": Flag(_ENV, "SECONDS", "the period of that rate limit (60)"),
     "wait_for_play": Flag(_ENV, None, "when Play stops in the Editor, save and wait for it again"),
     "image_order": Flag(
         _ENV, "ORDER", "of uncompressed images from Unity package 4.0.0: hwc as released, or chw"
@@ -40,7 +40,7 @@ FLAGS = {
     "ray_address": Flag(
         _ENV, "ADDRESS", "run the games on a Ray cluster: HOST:PORT, auto or local"
     ),
-    "ray_cpus": Flag(_ENV, "N", "CPUs that each game reserves there (all are shared out)"),
+    "ray_cpus": Flag(_ENV, "N", "CPUs that each game reserves on Ray (all are shared out)"),
     "run_id": Flag(_RUN, "NAME", "name of the run's folder (ppo)"),
     "results_dir": Flag(_RUN, "DIR", "where run folders are kept (results)"),
     "resume": Flag(_RUN, None, "continue the run from its newest checkpoint"),
@@ -58,9 +58,9 @@ FLAGS = {
     "target_frame_rate": Flag(_ENGINE, "FPS", "Unity's target frame rate (-1)"),
     "capture_frame_rate": Flag(_ENGINE, "FPS", "Unity's capture frame rate (60)"),
     "no_graphics": Flag(_ENGINE, None, "run players without graphics"),
-    "no_graphics_monitor": Flag(_ENGINE, None, "the same, except for the first player"),
+    "no_graphics_monitor": Flag(_ENGINE, None, "show graphics only in the first player"),
     "torch_device": Flag("torch_settings", "DEVICE", "learn on cpu, cuda or cuda:N", key="device"),
-    "device": Flag("torch_settings", "DEVICE", "the same"),
+    "device": Flag("torch_settings", "DEVICE", "the same as --torch-device"),
     "eval_every": Flag("evaluation", "STEPS", "evaluate the model this often", key="every"),
     "eval_episodes": Flag("evaluation", "N", "episodes of each evaluation (30)", key="episodes"),
     "eval_env": Flag("evaluation", "GAME", "evaluate on this game (as --env)", key="env_path"),
@@ -75,7 +75,7 @@ FLAGS = {
     "torch": Flag(None, None, "no effect"),
     "tensorflow": Flag(None, None, "no effect"),
     "curriculum": Flag(None, "FILE", "a curriculum file, or folder, of ML-Agents 0.16 or earlier"),
-    "sampler": Flag(None, "FILE", "a sampler file of that time"),
+    "sampler": Flag(None, "FILE", "a sampler file of ML-Agents 0.16 or earlier"),
     "lesson": Flag(None, "N", "leave out the lessons of --curriculum before this one (0)"),
     "keep_checkpoints": Flag(None, "N", "sets keep_checkpoints for all behaviors"),
     "save_freq": Flag(None, "STEPS", "sets checkpoint_interval for all behaviors"),

@@ -14,9 +14,9 @@ class OwnCode(Section):
     """Names a class in the user's code, and the keywords to construct it with."""
 
     use: str
-    """`file.py:Class` or `package.module:Class`."""
+    """The class to use, written as `file.py:Class` or `package.module:Class`."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
-    """Keywords for that class."""
+    """The keyword arguments that are passed to the class."""
 
     @field_validator("use")
     @classmethod

@@ -12,7 +12,7 @@ from tiltyard.core.steps import Sampler
 
 class SamplerParameters(Section):
     seed: Int32 = -1
-    """-1 follows from the run's."""
+    """The seed of the sampler. With -1, it is derived from the seed of the run."""
 
     @property
     def numbers(self) -> tuple[float, ...]:
@@ -21,21 +21,21 @@ class SamplerParameters(Section):
 
 class Constant(SamplerParameters):
     value: Number = 0.0
-    """The number."""
+    """The value of the parameter."""
 
 
 class Gaussian(SamplerParameters):
     mean: Number = 1.0
-    """The centre."""
+    """The mean of the normal distribution."""
     st_dev: NonNegative = 1.0
-    """The standard deviation."""
+    """The standard deviation of the normal distribution."""
 
 
 class Uniform(SamplerParameters):
     min_value: Number = 0.0
-    """The least value."""
+    """The smallest value that can be drawn."""
     max_value: Number = 1.0
-    """The greatest value."""
+    """The largest value that can be drawn."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -46,7 +46,7 @@ class Uniform(SamplerParameters):
 
 class MultiRange(SamplerParameters):
     intervals: Annotated[tuple[tuple[Number, Number], ...], Field(min_length=1)] = ((0.0, 1.0),)
-    """Such as `[[1, 2], [5, 6]]`."""
+    """The intervals that values are drawn from, such as `[[1, 2], [5, 6]]`."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -70,9 +70,9 @@ SAMPLERS: dict[str, type[SamplerParameters]] = {
 
 class SamplerSettings(Section):
     sampler_type: Literal["constant", "uniform", "gaussian", "multirangeuniform"]
-    """How the game draws the value. A bare number stands for a constant."""
+    """The distribution that the game draws from. For a constant, you can write just the number."""
     sampler_parameters: SerializeAsAny[SamplerParameters]
-    """Those of that sampler."""
+    """The settings of the distribution. The keys depend on `sampler_type`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -92,17 +92,17 @@ class SamplerSettings(Section):
 class CompletionCriteria(Section):
     lenient = True
     behavior: str
-    """Whose results count."""
+    """The name of the behavior whose results decide when the lesson ends."""
     measure: Literal["reward", "progress", "group_reward", "elo"] = "reward"
-    """The mean return of the latest episodes or their groups, the rating, or step / `max_steps`."""
+    """The value that is compared with `threshold`. `progress` is the step / `max_steps`."""
     min_lesson_length: Count = 0
-    """Episodes needed since any lesson ended. The largest is also how many the mean covers."""
+    """The number of episodes needed since any lesson ended. The mean covers the largest of these."""
     signal_smoothing: bool = True
-    """For the two rewards: use 0.25 of the previous measure, and 0.75 of this one."""
+    """Whether a reward measure is smoothed: 0.25 of the previous value plus 0.75 of the new one."""
     threshold: float = 0.0
-    """The lesson ends when the measure exceeds it."""
+    """The lesson ends when the measure is above this value."""
     require_reset: bool = False
-    """Reset the games when the lesson ends."""
+    """Whether to reset the games when the lesson ends."""
 
     @model_validator(mode="after")
     def _progress_is_a_fraction(self) -> Self:
@@ -113,18 +113,18 @@ class CompletionCriteria(Section):
 
 class Lesson(Section):
     value: SamplerSettings
-    """A number or a sampler."""
+    """The value of the parameter in this lesson. It is a number or a sampler."""
     name: str
-    """For the log."""
+    """The name of the lesson, which is shown in the log."""
     completion_criteria: CompletionCriteria | None = None
-    """When it ends. Every lesson but the last needs them."""
+    """The conditions for ending the lesson. Every lesson except the last needs them."""
 
 
 class ParameterSettings(Section):
     """Always a curriculum: a number or a sampler is one with a single lesson."""
 
     curriculum: Annotated[tuple[Lesson, ...], Field(min_length=1)]
-    """The lessons, in order."""
+    """The list of lessons, from the first to the last."""
 
     @model_validator(mode="before")
     @classmethod

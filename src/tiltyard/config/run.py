@@ -120,46 +120,46 @@ class EvaluationSettings(Section):
     """`evaluation`: how the model is scored during training."""
 
     every: Count = 0
-    """Steps between evaluations. 0 is a twentieth of `max_steps`."""
+    """The number of steps between two evaluations. With 0, it is `max_steps` / 20."""
     episodes: Positive = 30
-    """In each evaluation, of each behavior."""
+    """The number of episodes that each behavior plays in one evaluation."""
     deterministic: bool = False
-    """Always take the likeliest action."""
+    """Whether agents always take the most likely action."""
     max_episode_steps: Positive = 10_000
-    """Decisions after which an episode counts as it stands."""
+    """After this number of decisions, an episode is counted with the return that it has so far."""
     env_path: str | None = None
-    """As `--env`. By default another copy of the game that is trained."""
+    """The game to evaluate on, written as for `--env`. The default is the game that is trained."""
     env_args: tuple[str, ...] | None = None
-    """For a player. By default those of training."""
+    """The arguments for the player. The default is the arguments that training uses."""
     num_envs: Annotated[Positive, Field(le=4096)] = 1
-    """Copies of that game."""
+    """The number of copies of the game that evaluation runs."""
     environment_parameters: dict[str, SamplerSettings] = Field(default_factory=dict)
-    """Numbers or samplers. The others are as in training, with each curriculum's last lesson."""
+    """Numbers or samplers for evaluation. Other parameters get the value of their last lesson."""
 
 
 class RunOptions(Section):
     """A whole configuration: the top level of the YAML file."""
 
     default_settings: BehaviorSettings | None = None
-    """For every behavior that is not listed. The listed ones are merged over it."""
+    """The settings of all behaviors. A listed behavior can replace each of them."""
     behaviors: dict[str, BehaviorSettings] = Field(default_factory=dict)
-    """By Behavior Name."""
+    """The settings of each behavior, listed under its Behavior Name."""
     env_settings: EnvSettings = EnvSettings()
-    """Which game, and how many."""
+    """This section says which game to run, and how many copies of it."""
     engine_settings: EngineSettings = EngineSettings()
-    """Of the Unity engine."""
+    """The settings of the Unity engine, such as the window size and the speed."""
     environment_parameters: dict[str, ParameterSettings] | None = None
-    """By name: a number, a sampler or a curriculum."""
+    """The parameters that are sent to the game. Each is a number, a sampler or a curriculum."""
     checkpoint_settings: CheckpointSettings = CheckpointSettings()
-    """The run's folder, and where it starts from."""
+    """This section names the folder of the run, and says how the run starts and ends."""
     torch_settings: TorchSettings = TorchSettings()
-    """Where to learn."""
+    """This section chooses the device for learning."""
     debug: bool = False
-    """Show tracebacks, more messages and the player's output."""
+    """Whether to show tracebacks, more messages and the player's output."""
     evaluation: EvaluationSettings | None = ours(None)
-    """Score the model during training, on a game of its own."""
+    """With this section, the model is scored during training, in a separate game."""
     sweep: SweepSettings | None = ours(None)
-    """For `tiltyard sweep`. Other commands ignore it."""
+    """The settings of `tiltyard sweep`. Other commands ignore them."""
 
     @field_validator("behaviors", mode="before")
     @classmethod

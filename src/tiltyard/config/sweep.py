@@ -11,13 +11,13 @@ class Range(Section):
     """The values that a sweep may try for one key."""
 
     low: Number | None = None
-    """The least value. A key that takes whole numbers is given whole ones."""
+    """The smallest value to try. If the key takes whole numbers, only those are tried."""
     high: Number | None = None
-    """The greatest value."""
+    """The largest value to try."""
     log: bool = False
-    """Draw evenly over the orders of magnitude."""
+    """Whether to draw values on a logarithmic scale."""
     choices: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
-    """The values to choose from, in place of `low` and `high`. A bare list means the same."""
+    """The values to choose from, instead of `low` and `high`. You can also write just the list."""
 
     @model_validator(mode="before")
     @classmethod
@@ -45,12 +45,12 @@ class SweepSettings(Section):
     """The `sweep` section."""
 
     ranges: Annotated[dict[str, Range], Field(min_length=1)]
-    """By the path of a key, such as `hyperparameters.learning_rate`."""
+    """The values to try, listed by the path of a key, such as `hyperparameters.learning_rate`."""
     trials: Positive = 20
-    """How many runs, including those before a resume."""
+    """The number of training runs, including those before a resume."""
     parallel: Annotated[Positive, Field(le=256)] = 1
-    """How many at once."""
+    """The number of trials that run at the same time."""
     prune: bool = True
-    """End a trial that is below the median of the earlier ones at the same step."""
+    """Whether to stop a trial whose score is below the median of earlier trials at that step."""
     behavior: str | None = None
-    """Whose score counts. By default the first by name."""
+    """The behavior whose score is used. The default is the first in alphabetical order."""
