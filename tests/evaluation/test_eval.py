@@ -199,6 +199,14 @@ def test_without_teams_two_models_are_compared(evaluate):
     assert "wins" not in found
 
 
+@pytest.mark.parametrize(("actions", "leader"), [((1, 0.25), "first"), ((0.25, 1), "second")])
+def test_the_model_that_is_ahead_is_said_to_lead(capsys, actions, leader):
+    first, second = map(constant_model, ["a.onnx", "b.onnx"], actions)
+    flags = "--against", str(second), "--episodes", "5", "--env", f"{HERE}:even"
+    assert main(["eval", str(first), *flags]) == 0
+    assert f"The {leader} leads by 3.000" in capsys.readouterr().out
+
+
 def test_other_behaviors_play_by_the_models_of_the_same_run(evaluate):
     Path("run").mkdir()
     for name, action in [("A", 0.25), ("A-best", 1), ("B", 0.5)]:
