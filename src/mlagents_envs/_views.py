@@ -4,15 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from mlagents_envs.base_env import (
-    ActionSpec,
-    BehaviorSpec,
-    DecisionSteps,
-    DimensionProperty,
-    ObservationSpec,
-    ObservationType,
-    TerminalSteps,
-)
+from mlagents_envs import base_env
+from mlagents_envs.base_env import BehaviorSpec, DecisionSteps, DimensionProperty, TerminalSteps
 from tiltyard.core import specs
 from tiltyard.core.steps import Report, Steps
 from tiltyard.wire.messages import GOAL_SIGNAL, Message
@@ -22,15 +15,17 @@ def behavior_spec(name: str, spec: specs.BehaviorSpec, request: Message) -> Beha
     """Images keep the order that the game declares, which scripts of its time expect."""
     entry = next(each for each in request.unity_output.rl_output.agent_infos if each.key == name)
     sensors = [
-        ObservationSpec(
+        base_env.ObservationSpec(
             tuple(given.shape),
             tuple(map(DimensionProperty, given.dimension_properties or [0] * len(given.shape))),
-            ObservationType(given.observation_type == GOAL_SIGNAL),
+            base_env.ObservationType(given.observation_type == GOAL_SIGNAL),
             given.name,
         )
         for given in entry.value.value[0].observations
     ]
-    return BehaviorSpec(sensors, ActionSpec(spec.actions.continuous, spec.actions.branches))
+    return BehaviorSpec(
+        sensors, base_env.ActionSpec(spec.actions.continuous, spec.actions.branches)
+    )
 
 
 def steps(name: str, spec: BehaviorSpec, report: Report) -> tuple[DecisionSteps, TerminalSteps]:

@@ -13,10 +13,10 @@ from mlagents_envs._connection import Connected
 from mlagents_envs.exception import _translated
 from tiltyard.core.errors import listing
 from tiltyard.core.games import GameQuit
-from tiltyard.envs.unity.protocols import old_codec
+from tiltyard.envs.legacy import Codec, old_codec
 from tiltyard.envs.unity.session import Session
 from tiltyard.wire.legacy import api2
-from tiltyard.wire.legacy.brains import BrainActions, Codec
+from tiltyard.wire.legacy.brains import BrainActions
 from unityagents.brain import BrainInfo, BrainParameters, _info
 from unityagents.curriculum import Curriculum
 from unityagents.exception import UnityActionException, UnityEnvironmentException

@@ -1,15 +1,8 @@
 """The same classes as those of `mlagents_envs`."""
 
-from mlagents_envs.exception import (
-    UnityActionException,
-    UnityEnvironmentException,
-    UnityException,
-    UnityTimeOutException,
-)
+from mlagents_envs import exception
 
-__all__ = [
-    "UnityActionException",
-    "UnityEnvironmentException",
-    "UnityException",
-    "UnityTimeOutException",
-]
+UnityActionException = exception.UnityActionException
+UnityEnvironmentException = exception.UnityEnvironmentException
+UnityException = exception.UnityException
+UnityTimeOutException = exception.UnityTimeOutException

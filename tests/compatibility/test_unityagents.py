@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tiltyard
-from tiltyard.envs.unity.player import is_old_build
+from tiltyard.envs.legacy import is_old_build
 from tiltyard.wire.legacy import api2
 from unityagents import UnityActionException, UnityEnvironment, UnityEnvironmentException
 

@@ -8,7 +8,7 @@ import pytest
 import tiltyard
 from tiltyard.config.load import load
 from tiltyard.envs import schemes
-from tiltyard.envs.schemes.base import PythonScheme
+from tiltyard.envs.schemes import PythonScheme
 from tiltyard.envs.sources import open_games
 from tiltyard.game import Agent, Behavior
 from tiltyard.game.driven import DrivenGame

@@ -4,10 +4,10 @@ import threading
 
 import grpc
 
-from tiltyard.wire import messages
+from tiltyard.wire import messages, schema
 from tiltyard.wire.framing import frames
 
-TYPED = messages.classes(raw=False)
+TYPED = schema.build(messages.SCHEMA)
 METHOD = "/communicator_objects.UnityToExternalProto/Exchange"
 
 

@@ -15,9 +15,9 @@ from tiltyard import TiltyardError
 from tiltyard.cli.main import main, mlagents_learn
 from tiltyard.config.load import dump, load
 from tiltyard.game.driven import DrivenGame
-from tiltyard.games import CONFIGS
 from tiltyard.learn.idle_learner import MOST_UPDATES
 from tiltyard.nets.models import Actor
+from tiltyard.training.launch import launch_options
 
 from support import SHARED, needs_shared, scalars, small, small_auto, snapshot
 from support.games import duels, raids
@@ -109,7 +109,7 @@ def test_it_is_the_default_except_for_mlagents_learn_and_built_in_games(env):
     assert mlagents_learn(["--env", env, "--max-steps", "20", "--run-id", "theirs"]) == 0
     assert (trainer_of("ours"), trainer_of("theirs")) == ("auto", "ppo")
     for flags, trainer in [({}, "ppo"), ({"trainer": "auto"}, "auto")]:
-        options = load(None, {"env": "ball"} | flags, CONFIGS, "auto")
+        options = launch_options(None, {"env": "ball"} | flags, "auto")
         assert options.behaviors["Ball"].trainer_type == trainer
 
 

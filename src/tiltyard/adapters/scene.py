@@ -8,13 +8,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tiltyard.config.load import load
 from tiltyard.core.errors import ConfigError, GameError
 from tiltyard.core.games import GameQuit
-from tiltyard.core.specs import ActionSpec, BehaviorSpec
-from tiltyard.core.steps import Actions, Bools, Observations, Report, Steps
+from tiltyard.core.specs import BehaviorSpec
+from tiltyard.core.steps import Actions, Bools, Observations, Report, Steps, idle_actions
 from tiltyard.envs.sources import open_games
 from tiltyard.training.curriculum import Curriculum
 
@@ -76,7 +74,7 @@ class Scene:
         self._initial = None
         actions = {}
         for key, steps in self._decisions.items():
-            actions[key] = _idle_actions(self.specs[key].actions, steps.action_mask)
+            actions[key] = idle_actions(self.specs[key].actions, steps.action_mask)
             for row, number in enumerate(steps.agent.tolist()):
                 if action := chosen.get(Agent(key, number)):
                     actions[key].continuous[row], actions[key].discrete[row] = action
@@ -145,10 +143,3 @@ class Scene:
             return record._replace(reward=0.0)
         self._running[agent] = record._replace(reward=0.0)
         return record
-
-
-def _idle_actions(spec: ActionSpec, action_mask: Bools) -> Actions:
-    discrete = np.zeros((len(action_mask), len(spec.branches)), np.int32)
-    for branch, (start, end) in enumerate(spec.spans):
-        discrete[:, branch] = action_mask[:, start:end].argmax(1)
-    return Actions(np.zeros((len(action_mask), spec.continuous), np.float32), discrete)

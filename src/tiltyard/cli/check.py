@@ -11,8 +11,6 @@ from typing import Any
 from tiltyard.cli import flags
 from tiltyard.core.errors import TiltyardError
 
-SUMMARY = "describe a file or a run, and check that it can be used"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(

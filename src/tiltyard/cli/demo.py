@@ -12,8 +12,6 @@ from tiltyard.core.errors import ConfigError
 if TYPE_CHECKING:
     from tiltyard.demos import Demo
 
-SUMMARY = "show, trim, merge or convert demonstrations"
-
 _ACTIONS = {
     "show": "list the episodes",
     "trim": "keep only some episodes",

@@ -6,8 +6,6 @@ from pathlib import Path
 
 from tiltyard.cli import outputs
 
-SUMMARY = "turn a checkpoint of Tiltyard or ML-Agents into an ONNX model"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkpoint", type=Path, help="a .safetensors or .pt file")

@@ -2,8 +2,6 @@
 
 import argparse
 
-SUMMARY = "list the built-in games"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """This command has no arguments."""

@@ -10,8 +10,6 @@ from tiltyard.cli import flags
 from tiltyard.core.constants import EDITOR_PORT
 from tiltyard.core.errors import GameError, listing
 
-SUMMARY = "run a Python game as a player, for any ML-Agents trainer"
-
 _IDLE_RATE = 50  # steps a second without a trainer, as in Unity's fixed update
 
 log = logging.getLogger(__name__)
@@ -52,7 +50,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
 def _play(arguments: argparse.Namespace) -> None:
     from tiltyard.core import user_code
-    from tiltyard.game import Academy, loading
+    from tiltyard.game import Academy, driven
     from tiltyard.games import GAMES
     from tiltyard.metrics import console
 
@@ -67,7 +65,7 @@ def _play(arguments: argparse.Namespace) -> None:
         with Academy(port=port, seed=arguments.seed) as academy, user_code.blaming():
             if academy.connected:
                 log.info("Connected to the trainer on port %d, with seed %d.", port, academy.seed)
-            loading.build(make, academy)
+            driven.run_make(make, academy)
             full_speed = academy.connected or arguments.steps is not None
             academy.run(rate=None if full_speed else _IDLE_RATE, steps=arguments.steps)
             log.info("Ended after %d steps.", academy.total_step_count)

@@ -6,46 +6,33 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from functools import partial
+from importlib import import_module
 from typing import Any, NoReturn
 
-from tiltyard.cli import (
-    check,
-    demo,
-    evaluate,
-    export,
-    games,
-    host,
-    new,
-    play,
-    record,
-    report,
-    schema,
-    sweep,
-    train,
-    upgrade,
-)
+from tiltyard.cli import train
 from tiltyard.core.errors import TiltyardError, nearest
 from tiltyard.core.output import PrintableStream, printable, use_utf8
 from tiltyard.core.version import __version__
 
+# Each has a module of its name in this package. The text is its summary in `--help`.
 _COMMANDS = {
-    "train": train,
-    "eval": evaluate,
-    "play": play,
-    "record": record,
-    "report": report,
-    "sweep": sweep,
-    "games": games,
-    "new": new,
-    "host": host,
-    "check": check,
-    "export": export,
-    "demo": demo,
-    "upgrade": upgrade,
-    "schema": schema,
+    "train": "train the agents of a game, and export their models",
+    "eval": "measure the mean return of a model, or play two against each other",
+    "play": "watch a model play, in a window or as a video",
+    "record": "record a demonstration, from the keyboard or a Python game's heuristic",
+    "report": "write an HTML page that compares runs of Tiltyard or ML-Agents",
+    "sweep": "search for the best settings, within the ranges that a configuration gives",
+    "games": "list the built-in games",
+    "new": "write a small game and its configuration, to start from",
+    "host": "run a Python game as a player, for any ML-Agents trainer",
+    "check": "describe a file or a run, and check that it can be used",
+    "export": "turn a checkpoint of Tiltyard or ML-Agents into an ONNX model",
+    "demo": "show, trim, merge or convert demonstrations",
+    "upgrade": "convert a configuration of an older ML-Agents to the current format",
+    "schema": "write the JSON Schema of the configuration, for auto-completion in a text editor",
 }
 # These print only their log. They leave standard output as it is, for the live view and the game.
-_LOGGING_COMMANDS = (train, play, record, sweep, host)
+_LOGGING_COMMANDS = ("train", "play", "record", "sweep", "host")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -77,21 +64,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="tiltyard", description="Train game agents.")
     parser.add_argument("--version", action="version", version=f"tiltyard {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, command in _COMMANDS.items():
-        summary = command.SUMMARY
-        command.add_arguments(commands.add_parser(name, help=summary, description=summary))
+    for name, summary in _COMMANDS.items():
+        module = import_module(f"tiltyard.cli.{name}")
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(execute=module.execute)
+        module.add_arguments(command)
     arguments = parser.parse_args(argv)
-    command = _COMMANDS[arguments.command]
-    if command in _LOGGING_COMMANDS:
-        return _execute(command.execute, arguments)
+    if arguments.command in _LOGGING_COMMANDS:
+        return _execute(arguments.execute, arguments)
     with redirect_stdout(PrintableStream(sys.stdout)):
-        return _execute(command.execute, arguments)
+        return _execute(arguments.execute, arguments)
 
 
 def mlagents_learn(argv: Sequence[str] | None = None) -> int:
     """The `mlagents-learn` command: `tiltyard train`, with PPO if no trainer is named."""
     use_utf8()
-    parser = _Parser(prog="mlagents-learn", description=f"Tiltyard {__version__}: {train.SUMMARY}")
+    description = f"Tiltyard {__version__}: {_COMMANDS['train']}"
+    parser = _Parser(prog="mlagents-learn", description=description)
     train.add_arguments(parser)
     return _execute(partial(train.execute, default_trainer="ppo"), parser.parse_args(argv))
 
@@ -99,9 +88,8 @@ def mlagents_learn(argv: Sequence[str] | None = None) -> int:
 def mlagents_run_experiment(argv: Sequence[str] | None = None) -> int:
     """The `mlagents-run-experiment` command: `mlagents-learn` with a file and no flags."""
     use_utf8()
-    parser = _Parser(
-        prog="mlagents-run-experiment", description="Train with every option in one file."
-    )
+    description = "Train with every option in one file."
+    parser = _Parser(prog="mlagents-run-experiment", description=description)
     parser.add_argument("file", help="a YAML or JSON configuration")
     return mlagents_learn(["--", parser.parse_args(argv).file])
 

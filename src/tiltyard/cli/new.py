@@ -6,8 +6,6 @@ from pathlib import Path
 
 from tiltyard.core.errors import ConfigError
 
-SUMMARY = "write a small game and its configuration, to start from"
-
 _TEMPLATE = Path(__file__).with_name("template")
 
 

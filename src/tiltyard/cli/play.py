@@ -5,8 +5,6 @@ from pathlib import Path
 
 from tiltyard.cli import flags, outputs, playing
 
-SUMMARY = "watch a model play, in a window or as a video"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument

@@ -8,8 +8,6 @@ from pathlib import Path
 from tiltyard.cli import flags, outputs, playing
 from tiltyard.core.errors import ConfigError
 
-SUMMARY = "record a demonstration, from the keyboard or a Python game's heuristic"
-
 # The limits if the user gives none, and there is no window in which to press Escape.
 _DEFAULT_EPISODES = 20
 _DEFAULT_STEPS = 100_000

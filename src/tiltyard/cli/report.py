@@ -4,9 +4,8 @@ import argparse
 from pathlib import Path
 
 from tiltyard.cli import outputs
+from tiltyard.core import files
 from tiltyard.core.errors import require
-
-SUMMARY = "write an HTML page that compares runs of Tiltyard or ML-Agents"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     require("matplotlib", "view", "A report")
     require("jinja2", "view", "A report")
-    from tiltyard.core import files
     from tiltyard.metrics import console, history
     from tiltyard.tools.report import page
 

@@ -5,8 +5,6 @@ import json
 
 from tiltyard.cli import outputs
 
-SUMMARY = "write the JSON Schema of the configuration, for auto-completion in a text editor"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--markdown", action="store_true", help="write tables of all keys instead")

@@ -6,8 +6,6 @@ from tiltyard.cli import flags
 from tiltyard.config.flags import FLAGS
 from tiltyard.core.errors import require
 
-SUMMARY = "search for the best settings, within the ranges that a configuration gives"
-
 _TRAIN_FLAGS = [
     name
     for name, flag in FLAGS.items()

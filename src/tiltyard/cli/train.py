@@ -5,8 +5,6 @@ import argparse
 from tiltyard.cli import flags
 from tiltyard.config.flags import FLAGS
 
-SUMMARY = "train the agents of a game, and export their models"
-
 _GROUPS = {
     "env_settings": "the game",
     "checkpoint_settings": "the run",

@@ -6,8 +6,6 @@ from pathlib import Path
 
 from tiltyard.cli import flags, outputs
 
-SUMMARY = "convert a configuration of an older ML-Agents to the current format"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", type=Path, help="the old file, which is not changed")

@@ -3,27 +3,11 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    ConfigDict,
-    Field,
-    SerializeAsAny,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
+from tiltyard.config import section
 from tiltyard.config.own import OwnCode
-from tiltyard.config.section import (
-    Count,
-    Fraction,
-    NonNegative,
-    Number,
-    Positive,
-    Section,
-    Whole,
-    merge,
-    ours,
-)
+from tiltyard.config.section import Count, Fraction, NonNegative, Number, Positive, Section, Whole
 from tiltyard.config.trainers import TRAINERS, AutoSettings, Hyperparameters, TrainerType, Traits
 from tiltyard.core.errors import ConfigError
 
@@ -59,7 +43,7 @@ class NetworkSettings(Section):
     """With `hyper`, the weights of the last dense layer are computed from the goal signals."""
     deterministic: bool = False
     """Whether agents always take the most likely action."""
-    encoders: dict[str, OwnCode] = ours({})
+    encoders: dict[str, OwnCode] = section.ours({})
     """Your own encoders, listed by sensor name. In a name, `*` matches any text."""
 
     @property
@@ -105,7 +89,7 @@ class RNDSettings(LearnedSignal):
 class DemoSettings(Section):
     demo_path: str
     """The path of a `.demo` file, or of a folder with such files."""
-    demo_order: DemoOrder = ours("auto")
+    demo_order: DemoOrder = section.ours("auto")
     """Whether a file stores an action with the next record (`recorder`) or with its own."""
 
 
@@ -117,15 +101,14 @@ class GAILSettings(DemoSettings, LearnedSignal):
 
 
 class OwnSignalSettings(OwnCode, LearnedSignal):
-    pass
+    """A reward signal whose class is in the user's code."""
 
 
 def _is_off(signal: RewardSignal | None) -> bool:
     return signal is None
 
 
-class RewardSignals(Section):
-    model_config = ConfigDict(extra="allow")
+class RewardSignals(Section, extra="allow"):
     __pydantic_extra__: dict[str, OwnSignalSettings] = Field(init=False)
 
     extrinsic: RewardSignal | None = Field(default=None, exclude_if=_is_off)
@@ -215,13 +198,13 @@ class BehaviorSettings(Section):
     """With this section, each team plays against earlier versions of the policy."""
     behavioral_cloning: CloningSettings | None = None
     """With this section, the agent also learns to copy the actions in demonstrations."""
-    stop_at_reward: Number | None = ours(None)
+    stop_at_reward: Number | None = section.ours(None)
     """Training ends when the score reaches this value."""
-    stop_on_plateau: Positive | None = ours(None)
+    stop_on_plateau: Positive | None = section.ours(None)
     """Training ends after this number of steps without a better score."""
     framework: str | None = Field(default=None, exclude=True)
     """This key is accepted in old files. It has no effect."""
-    unsupported_trainer: str | None = ours(None)
+    unsupported_trainer: str | None = section.ours(None)
     """The trainer of an old file, such as `imitation`. Such a behavior cannot be trained."""
 
     @model_validator(mode="before")
@@ -231,7 +214,7 @@ class BehaviorSettings(Section):
         if not traits or not traits.defaults:
             return data
         given = {key: value for key, value in data.items() if value is not None}
-        return merge(traits.defaults, given)
+        return section.merge(traits.defaults, given)
 
     @field_validator("hyperparameters", mode="before")
     @classmethod
@@ -252,7 +235,7 @@ class BehaviorSettings(Section):
         return self
 
     def check_trainer(self, name: str) -> None:
-        """Raise `ConfigError` if the trainer is not supported. Call it when the behavior appears."""
+        """Raise `ConfigError` if its trainer is unsupported. Call it when the behavior appears."""
         if self.unsupported_trainer:
             raise ConfigError(
                 f"The game has the behavior '{name}', whose trainer is not supported: "
@@ -277,7 +260,7 @@ class BehaviorSettings(Section):
     def demos(self) -> dict[str, DemoSettings]:
         """The sections that learn from demonstrations, by name."""
         users = {"gail": self.reward_signals.gail, "behavioral_cloning": self.behavioral_cloning}
-        return {name: section for name, section in users.items() if section}
+        return {name: user for name, user in users.items() if user}
 
     @property
     def steps_between_checkpoints(self) -> int:

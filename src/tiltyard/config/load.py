@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from tiltyard.config import document, record
 from tiltyard.config.document import Tree
 from tiltyard.config.flags import FLAGS, spelling
-from tiltyard.config.legacy import old_flags, upgrade
+from tiltyard.config.legacy import upgrade
 from tiltyard.config.overrides import DEFAULT_TRAINER, flag_sections, with_behavior_flags
 from tiltyard.config.run import RunOptions
 from tiltyard.config.section import merge
@@ -26,18 +26,13 @@ _MAX_ERRORS = 5
 
 
 def load(
-    config: Config,
-    flags: Mapping[str, Any],
-    game_configs: Mapping[str, Path] | None = None,
-    default_trainer: str = DEFAULT_TRAINER,
+    config: Config, flags: Mapping[str, Any], game_configs: Mapping[str, Path] | None = None
 ) -> RunOptions:
     """Read and check a configuration. A flag overrides the file, and None means not given.
 
     `game_configs` holds the built-in games' own files, which apply if no behavior is configured.
-    `default_trainer` is the trainer when there is no configuration at all.
     """
-    trainer = default_trainer if config is None else DEFAULT_TRAINER
-    return resolve(read_config(config), flags, game_configs, trainer)
+    return resolve(read_config(config), flags, game_configs)
 
 
 def read_config(config: Config) -> Tree:
@@ -57,7 +52,7 @@ def resolve(
     game_configs: Mapping[str, Path] | None = None,
     default_trainer: str = DEFAULT_TRAINER,
 ) -> RunOptions:
-    """Apply the flags to what `read_config` gave. The other arguments are as for `load`."""
+    """Apply the flags to what `read_config` gave. `default_trainer` is for a run with no file."""
     flags = {name: value for name, value in flags.items() if value is not None}
     overrides = flag_sections(flags)
     from_file = validate(tree, "Settings")
@@ -67,7 +62,7 @@ def resolve(
         tree = document.read(game_config) | given
     elif default_trainer != DEFAULT_TRAINER:
         flags = {"trainer": default_trainer} | flags
-    tree = old_flags.apply(with_behavior_flags(tree, flags), flags)
+    tree = upgrade.with_old_flags(with_behavior_flags(tree, flags), flags)
     warnings: list[str] = []
     options = validate(merge(tree, overrides), "Settings", warnings)
     for warning in dict.fromkeys(warnings):
@@ -77,7 +72,7 @@ def resolve(
 
 def upgraded(path: Path, flags: Mapping[str, Any]) -> Tree:
     """Read and check a file in today's form, without adding the defaults to it."""
-    tree = old_flags.apply(upgrade.modernise(document.read(path)), flags)
+    tree = upgrade.with_old_flags(upgrade.modernise(document.read(path)), flags)
     validate(tree, str(path))
     return {key: value for key, value in tree.items() if value is not None}
 

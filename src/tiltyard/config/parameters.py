@@ -94,9 +94,9 @@ class CompletionCriteria(Section):
     behavior: str
     """The name of the behavior whose results decide when the lesson ends."""
     measure: Literal["reward", "progress", "group_reward", "elo"] = "reward"
-    """The value that is compared with `threshold`. `progress` is the step / `max_steps`."""
+    """What is compared with `threshold`: a mean return, the rating, or the step / `max_steps`."""
     min_lesson_length: Count = 0
-    """The number of episodes needed since any lesson ended. The mean covers the largest of these."""
+    """The number of episodes that must end after the last change of any lesson."""
     signal_smoothing: bool = True
     """Whether a reward measure is smoothed: 0.25 of the previous value plus 0.75 of the new one."""
     threshold: float = 0.0

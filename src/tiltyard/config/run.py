@@ -8,19 +8,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from tiltyard.config import section
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.parameters import ParameterSettings, SamplerSettings
-from tiltyard.config.section import (
-    INT32_MAX,
-    Count,
-    Int32,
-    NonNegative,
-    Positive,
-    Section,
-    Whole,
-    merge,
-    ours,
-)
+from tiltyard.config.section import INT32_MAX, Count, Int32, NonNegative, Positive, Section, Whole
 from tiltyard.config.sweep import SweepSettings
 from tiltyard.config.trainers import TRAINERS
 from tiltyard.core.errors import ConfigError, listing, nearest
@@ -57,10 +48,10 @@ class EnvSettings(Section):
     max_lifetime_restarts: Limit = 10
     restarts_rate_limit_n: Limit = 1
     restarts_rate_limit_period_s: Count = 60
-    wait_for_play: bool = ours(False)
-    image_order: ImageOrder = ours("auto")
-    ray_address: str | None = ours(None)
-    ray_cpus: Annotated[float, Field(ge=0, le=4096)] | None = ours(None)
+    wait_for_play: bool = section.ours(False)
+    image_order: ImageOrder = section.ours("auto")
+    ray_address: str | None = section.ours(None)
+    ray_cpus: Annotated[float, Field(ge=0, le=4096)] | None = section.ours(None)
 
     @field_validator("ray_address")
     @classmethod
@@ -100,8 +91,8 @@ class CheckpointSettings(Section):
     train_model: bool = False
     inference: bool = False
     results_dir: str = "results"
-    checkpoint_seconds: NonNegative = ours(300.0)
-    stop_after: Duration | None = ours(None)
+    checkpoint_seconds: NonNegative = section.ours(300.0)
+    stop_after: Duration | None = section.ours(None)
 
     @property
     def write_path(self) -> str:
@@ -156,9 +147,9 @@ class RunOptions(Section):
     """This section chooses the device for learning."""
     debug: bool = False
     """Whether to show tracebacks, more messages and the player's output."""
-    evaluation: EvaluationSettings | None = ours(None)
+    evaluation: EvaluationSettings | None = section.ours(None)
     """With this section, the model is scored during training, in a separate game."""
-    sweep: SweepSettings | None = ours(None)
+    sweep: SweepSettings | None = section.ours(None)
     """The settings of `tiltyard sweep`. Other commands ignore them."""
 
     @field_validator("behaviors", mode="before")
@@ -237,4 +228,4 @@ def _inherit(defaults: BehaviorSettings | None, own: Any) -> Any:
         base["hyperparameters"] = defaults.hyperparameters.model_dump(
             include=shared, exclude_unset=True
         )
-    return merge(base, own)
+    return section.merge(base, own)

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tiltyard.core.specs import BehaviorSpec
+from tiltyard.core.specs import ActionSpec, BehaviorSpec
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.integer[Any]]
@@ -81,6 +81,15 @@ class Actions(NamedTuple):
 
     continuous: NDArray[np.floating[Any]]  # [n, continuous] within [-1, 1]
     discrete: Ints  # [n, branches]
+
+
+def idle_actions(spec: ActionSpec, action_mask: Bools) -> Actions:
+    """Zeros, and the first unmasked choice of each branch. The mask is [..., choices]."""
+    rows = action_mask.shape[:-1]
+    discrete = np.zeros((*rows, len(spec.branches)), np.int32)
+    for branch, (start, end) in enumerate(spec.spans):
+        discrete[..., branch] = action_mask[..., start:end].argmax(-1)
+    return Actions(np.zeros((*rows, spec.continuous), np.float32), discrete)
 
 
 class Demonstration(NamedTuple):

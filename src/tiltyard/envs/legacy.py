@@ -18,11 +18,12 @@ from tiltyard.game.services import Parameters
 from tiltyard.wire import channels, http2, requests
 from tiltyard.wire.framing import frames
 from tiltyard.wire.legacy import api2, api4
-from tiltyard.wire.legacy.brains import Brain, BrainActions, BrainState, Codec
+from tiltyard.wire.legacy.brains import Brain, BrainActions, BrainState
 
 log = logging.getLogger(__name__)
 
 Transport = http2.Connection | api2.Connection
+Codec = api2.Api2 | api4.Api4
 CANNOT_LOAD = (
     "%s can train, but loading the exported model in Unity needs com.unity.ml-agents 2.0 or later."
 )
@@ -58,7 +59,7 @@ def is_old_build(executable: Path) -> bool | None:
 class PortFlags:
     """Chooses the flags that tell a player its port.
 
-    Old builds decode `--port`. A new game may use that flag for something else, so it is given only
+    Old builds read `--port`. A new game may use that flag for something else, so it is given only
     to a build that is known to be old, or to a script that has failed without it.
     """
 
@@ -98,9 +99,7 @@ class BrainProtocol:
         self._specs = {name: _spec(brain) for name, brain in self._brains.items()}
         for name, spec in self._specs.items():
             limits.check_spec(name, spec)
-        self._last_obs: dict[
-            tuple[str, int], Observations
-        ] = {}  # by agent: what it last decided on
+        self._last_obs: dict[tuple[str, int], Observations] = {}  # of each agent's last decision
         self._global_done = False  # the whole scene has ended its episode
         self._after_reset = False
 
@@ -126,7 +125,9 @@ class BrainProtocol:
         by_brain = {}
         for name, brain in self._brains.items():
             rows = np.hstack(actions[name]) if name in actions else np.zeros((0, 1))
-            by_brain[name] = BrainActions.only(rows, brain)
+            n = len(rows)
+            memories = np.zeros((n, brain.memory_size))
+            by_brain[name] = BrainActions(rows, memories, values=[0.0] * n, texts=[""] * n)
         return self._codec.step(by_brain)
 
     def read(self, request: bytes) -> Report:
@@ -149,11 +150,8 @@ class BrainProtocol:
         if not self._global_done:
             report.decisions[name] = steps
         keys = [(name, agent) for agent in state.agents]
-        ended = [
-            i
-            for i in range(n)
-            if (state.done[i] or self._global_done) and keys[i] in self._last_obs
-        ]
+        done = np.array(state.done) | self._global_done
+        ended = [i for i in range(n) if done[i] and keys[i] in self._last_obs]
         if ended:  # the final observation is lost, and the one before it is the nearest
             last = tuple(map(np.array, zip(*(self._last_obs[keys[i]] for i in ended), strict=True)))
             truncated = np.array(state.max_reached) | ~np.array(state.done)

@@ -8,8 +8,7 @@ from typing import Any
 
 from tiltyard.core.games import LocalGame
 from tiltyard.core.steps import Actions, Report
-from tiltyard.game.driven import DrivenGame
-from tiltyard.game.loading import Make
+from tiltyard.game.driven import DrivenGame, Make
 
 
 class PythonGame:
@@ -22,9 +21,8 @@ class PythonGame:
         offered = {"seed": seed, "worker_id": copy}
         first = parameters[0] if parameters else None
         if first and (first.name in offered or first.default not in (None, first.empty)):
-            given = partial(
-                make, **{p.name: offered[p.name] for p in parameters if p.name in offered}
-            )
+            keywords = {p.name: offered[p.name] for p in parameters if p.name in offered}
+            given = partial(make, **keywords)
             make = lambda: given()  # noqa: E731 - with no parameters, so that it gets no Academy
         self.driven = DrivenGame(make, seed, num_areas, timeout)
         self._game: LocalGame = self.driven

@@ -9,7 +9,6 @@ from tiltyard.core.errors import ConfigError
 from tiltyard.core.games import Games
 from tiltyard.envs import schemes
 from tiltyard.envs.local import LocalGames
-from tiltyard.envs.schemes.base import PythonScheme
 from tiltyard.envs.unity.unity_games import UnityGames
 from tiltyard.envs.workers import Workers
 from tiltyard.wire.channels import SideChannel
@@ -37,13 +36,13 @@ def open_games(
     if not name and env.num_envs > 1:
         raise ConfigError("The Editor is one game. For --num-envs, build a player and give --env.")
     scheme = schemes.parse(name)
-    if not isinstance(scheme, PythonScheme):
+    if not isinstance(scheme, schemes.PythonScheme):
         return UnityGames(scheme.executable(), options, host, log_folder, side_channels, first)
     if env.env_args:
         log.warning("--env-args is for players, and '%s' is not one.", name)
     if apart or (env.num_envs > 1 and not scheme.vectorized):
         return Workers(name, env, side_channels, first)
-    return LocalGames(scheme.open_game(env, env.seed % 2**31), side_channels)
+    return LocalGames(scheme.open_game(env, env.seed % 2**31, copy=0, render=False), side_channels)
 
 
 def check_for_a_cluster(options: RunOptions, host: str | None) -> None:
@@ -53,8 +52,3 @@ def check_for_a_cluster(options: RunOptions, host: str | None) -> None:
     if host:
         raise ConfigError("--host does not go with --ray-address: each game is served on its node.")
     schemes.parse(options.env_settings.env_path).executable()
-
-
-def is_python(name: str) -> bool:
-    """Whether this value of `--env` names a game that runs in Python."""
-    return isinstance(schemes.parse(name), PythonScheme)

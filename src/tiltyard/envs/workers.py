@@ -28,7 +28,6 @@ from tiltyard.envs.commands import CommandQueue
 from tiltyard.envs.local import execute
 from tiltyard.envs.process_guard import ProcessGuard, kill_process_tree
 from tiltyard.envs.restarts import RestartBudget
-from tiltyard.envs.schemes.base import PythonScheme
 from tiltyard.envs.waiting import ready_pipes
 from tiltyard.wire.channels import SideChannel
 
@@ -155,7 +154,7 @@ class Workers:
         self.send(game, {})
 
 
-def _work(pipe: Any, scheme: PythonScheme, env: EnvSettings, copy: int) -> None:
+def _work(pipe: Any, scheme: schemes.PythonScheme, env: EnvSettings, copy: int) -> None:
     """The subprocess's loop. It ends when the pipe closes, as it does if the trainer is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the trainer, which saves first
     with contextlib.suppress(RuntimeError):  # there is no stderr to tell of a crash
@@ -165,9 +164,10 @@ def _work(pipe: Any, scheme: PythonScheme, env: EnvSettings, copy: int) -> None:
     logger = logging.getLogger("tiltyard")
     logger.addHandler(QueueHandler(warnings))
     logger.propagate = False
+    seed = (env.seed + copy) % 2**31
     with contextlib.suppress(EOFError, OSError):
         try:
-            with contextlib.closing(scheme.open_game(env, (env.seed + copy) % 2**31, copy)) as game:
+            with contextlib.closing(scheme.open_game(env, seed, copy, render=False)) as game:
                 while True:
                     report = execute(game, pipe.recv())
                     report.specs = {k: spec for k, spec in report.specs.items() if k not in sent}

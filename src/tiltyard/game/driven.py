@@ -1,7 +1,8 @@
 """A Python game that a trainer in the same process steps, with nothing serialised."""
 
+import inspect
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tiltyard.core.errors import GameError
@@ -9,9 +10,23 @@ from tiltyard.core.games import GameQuit
 from tiltyard.core.steps import Actions, Command, Report
 from tiltyard.core.user_code import blaming
 from tiltyard.game.academy import Academy
-from tiltyard.game.loading import Make, build
 
 _POLL_S = 0.1  # after this long without a decision, the trainer gets a turn to notice Ctrl-C
+
+
+Make = Callable[..., Any]
+
+
+def run_make(make: Make, academy: Academy) -> Any:
+    """Let `make` add its agents to `academy`, which is also made the default Academy."""
+    Academy._default = academy
+    made = make(academy) if inspect.signature(make).parameters else make()
+    if isinstance(made, Academy) and made is not academy:
+        raise GameError(
+            "`make` built an Academy of its own, which no trainer would see. "
+            "Write `def make(academy):` and add the agents to that one."
+        )
+    return made
 
 
 class DrivenGame:
@@ -50,7 +65,7 @@ class DrivenGame:
             self.academy = Academy()
             self.academy._in_process = True
             self.academy._start_training(self._seed, self._num_areas, messages)
-            self.made = build(self._make, self.academy)
+            self.made = run_make(self._make, self.academy)
         return self.made
 
     def play_to_a_record(self) -> Report:

@@ -159,7 +159,7 @@ def _lesson(lesson: Lesson) -> str:
 
 
 def _configuration(options: RunOptions) -> Facts:
-    from tiltyard.envs import sources
+    from tiltyard.envs import schemes
     from tiltyard.envs.unity.player import find_player
     from tiltyard.training import demos
 
@@ -182,7 +182,7 @@ def _configuration(options: RunOptions) -> Facts:
             "behavioral_cloning": bool(each.behavioral_cloning),
         }
     game = options.env_settings.env_path
-    if game and not (sources.is_python(game) or find_player(game)):
+    if game and isinstance(schemes.parse(game), schemes.Build) and not find_player(game):
         log.warning("There is no player at %s.", game)
     return {
         "kind": "configuration",

@@ -4,11 +4,9 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import ActionSpec
-from tiltyard.core.steps import Actions, Bools
+from tiltyard.core.steps import Actions, Bools, idle_actions
 
 # The default keys: a pair for each continuous action, and a row for each discrete branch.
 _AXIS_KEYS = [("left", "right"), ("down", "up"), ("a", "d"), ("s", "w"), ("q", "e")]
@@ -40,15 +38,6 @@ def parse(text: str) -> Binding:
         )
     key, axis, amount, branch, choice = match.groups()
     return Binding(key, axis is not None, int(axis or branch), float(amount or choice))
-
-
-def idle_actions(spec: ActionSpec, action_mask: Bools) -> Actions:
-    """Zeros, and the first unmasked choice of each branch. The mask is [..., choices]."""
-    rows = action_mask.shape[:-1]
-    discrete = np.zeros((*rows, len(spec.branches)), np.int32)
-    for branch, (start, end) in enumerate(spec.spans):
-        discrete[..., branch] = action_mask[..., start:end].argmax(-1)
-    return Actions(np.zeros((*rows, spec.continuous), np.float32), discrete)
 
 
 class Keyboard:

@@ -19,8 +19,8 @@ from tiltyard.core.errors import ConfigError, GameError, listing
 from tiltyard.core.games import GameQuit
 from tiltyard.core.interrupts import Interrupts
 from tiltyard.core.specs import BehaviorSpec, behavior_name
-from tiltyard.core.steps import Actions, Bools, Report, Steps
-from tiltyard.tools.keyboard import Binding, Keyboard, idle_actions
+from tiltyard.core.steps import Actions, Bools, Report, Steps, idle_actions
+from tiltyard.tools.keyboard import Binding, Keyboard
 from tiltyard.tools.viewer import Stage
 from tiltyard.tools.window import Window
 from tiltyard.wire.demo import DemoWriter

@@ -18,7 +18,6 @@ from tiltyard.envs import schemes, sources
 from tiltyard.envs.foreign import ForeignGame
 from tiltyard.envs.local import LocalGames
 from tiltyard.envs.python import PythonGame
-from tiltyard.envs.schemes.base import PythonScheme
 from tiltyard.game import Academy
 
 Picture = NDArray[np.uint8]  # [height, width, 3]
@@ -50,8 +49,8 @@ class Stage:
         scheme = schemes.parse(env.env_path)
         self._game: LocalGame | None = None
         self.games: Games
-        if isinstance(scheme, PythonScheme):
-            self._game = scheme.open_game(env, env.seed % 2**31, render=bool(on_step))
+        if isinstance(scheme, schemes.PythonScheme):
+            self._game = scheme.open_game(env, env.seed % 2**31, copy=0, render=bool(on_step))
             self.games = LocalGames(self._game)
         else:
             options = options.model_copy(update={"env_settings": env})

@@ -8,11 +8,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from tiltyard.checkpoints.run_state import CurriculumState
-from tiltyard.config.parameters import (
-    CompletionCriteria,
-    ParameterSettings,
-    sampler,
-)
+from tiltyard.config.parameters import CompletionCriteria, ParameterSettings, sampler
 from tiltyard.core.steps import Sampler
 from tiltyard.metrics.returns import MeanReturn
 

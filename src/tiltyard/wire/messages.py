@@ -143,9 +143,9 @@ CAPABILITIES = {field.split()[1]: True for field in SCHEMA["UnityRLCapabilities"
 
 
 @cache
-def classes(*, raw: bool = True) -> SimpleNamespace:
-    """Return the message classes as attributes. `schema.build` explains `raw`."""
-    return schema.build(SCHEMA, raw=raw)
+def classes() -> SimpleNamespace:
+    """Return the message classes as attributes. Their lists of floats and bools are bytes."""
+    return schema.build(SCHEMA, raw=True)
 
 
 def envelope(status: int = OK, **content: object) -> Message:

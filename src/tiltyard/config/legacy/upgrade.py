@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from tiltyard.config import document
 from tiltyard.config.behavior import (
@@ -70,9 +70,9 @@ def modernise(tree: Tree) -> Tree:
                 "--curriculum, beside the trainer's configuration."
             )
         case "curriculum":
-            return with_parameters({}, _curricula_of_a_file(tree))
+            return _with_parameters({}, _curricula_of_a_file(tree))
         case "samplers":
-            return with_parameters({}, samplers(tree))
+            return _with_parameters({}, _samplers(tree))
         case "flat":
             return _from_flat(tree)
     for key, section in tree.items():
@@ -82,14 +82,32 @@ def modernise(tree: Tree) -> Tree:
     return _from_inline(tree)
 
 
-def with_parameters(tree: Tree, parameters: Tree) -> Tree:
+def with_old_flags(tree: Tree, flags: Mapping[str, Any]) -> Tree:
+    """Apply `--curriculum`, `--lesson`, `--sampler` and `--cpu`, from releases up to 0.16.
+
+    A sampler replaces a curriculum of the same name.
+    """
+    lesson = str(flags.get("lesson", 0))
+    if not lesson.isdecimal() or ("lesson" in flags and "curriculum" not in flags):
+        raise ConfigError("--lesson takes the number of a lesson of --curriculum, from 0.")
+    parameters: Tree = {}
+    if "curriculum" in flags:
+        parameters |= _read_curricula(Path(flags["curriculum"]), int(lesson))
+    if "sampler" in flags:
+        parameters |= _samplers(document.read(Path(flags["sampler"])))
+    if flags.get("cpu"):
+        tree = tree | {"torch_settings": {"device": "cpu"}}
+    return _with_parameters(tree, parameters)
+
+
+def _with_parameters(tree: Tree, parameters: Tree) -> Tree:
     """Add to the `environment_parameters` of `tree`."""
     if not parameters:
         return tree
     return tree | {"environment_parameters": _section(tree, "environment_parameters") | parameters}
 
 
-def read_curricula(path: Path, first_lesson: int = 0) -> Tree:
+def _read_curricula(path: Path, first_lesson: int = 0) -> Tree:
     """Read `--curriculum` as environment parameters.
 
     It is a file with a section for each behavior. Up to 0.13 it was a JSON file that is named after
@@ -152,7 +170,7 @@ def _curricula(by_behavior: Tree, first_lesson: int = 0) -> Tree:
     return parameters
 
 
-def samplers(by_parameter: Tree) -> Tree:
+def _samplers(by_parameter: Tree) -> Tree:
     """Turn the content of an old sampler file into environment parameters."""
     parameters = {}
     for name in without(by_parameter, [_RESAMPLING]):
@@ -181,7 +199,7 @@ def _from_inline(tree: Tree) -> Tree:
             names = ", ".join(sorted(given.keys() & removed))
             log.warning("%s: ignoring %s, which this section no longer has.", where(section), names)
             result[section] = without(given, removed)
-    return with_parameters(result, _curricula(curricula) | samplers(randomization))
+    return _with_parameters(result, _curricula(curricula) | _samplers(randomization))
 
 
 def _from_flat(tree: Tree) -> Tree:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from tiltyard.core.errors import GameError
 from tiltyard.envs import proxy
-from tiltyard.envs.legacy import is_old_build as is_old_build
 from tiltyard.envs.process_guard import ProcessGuard
 from tiltyard.envs.processes import ChildProcess, read_tail
 

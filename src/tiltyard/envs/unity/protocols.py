@@ -7,7 +7,6 @@ from tiltyard.core.games import GameQuit
 from tiltyard.core.specs import ImageOrder
 from tiltyard.core.steps import Actions, Report
 from tiltyard.envs import legacy
-from tiltyard.envs.legacy import old_codec as old_codec
 from tiltyard.wire import messages, replies, requests
 
 log = logging.getLogger(__name__)
@@ -75,5 +74,5 @@ ProtocolAdapter = CurrentProtocol | legacy.BrainProtocol
 
 def of_greeting(request: bytes, image_order: ImageOrder = "auto") -> ProtocolAdapter:
     """The adapter for the protocol in which a game has sent its first request."""
-    codec = old_codec(request)
+    codec = legacy.old_codec(request)
     return legacy.BrainProtocol(codec) if codec else CurrentProtocol(request, image_order)

@@ -20,14 +20,7 @@ from tiltyard.envs.commands import CommandQueue
 from tiltyard.learn.policy import Policy, Weights
 from tiltyard.training.acting import Played
 from tiltyard.training.context import Context
-from tiltyard.training.ray import lag, worker
-from tiltyard.training.ray.messages import (
-    PolicyWeights,
-    Role,
-    RolloutBatch,
-    RolloutRequest,
-    Version,
-)
+from tiltyard.training.ray import lag, messages, worker
 from tiltyard.training.trainer import Trainer
 from tiltyard.wire.channels import SideChannel
 
@@ -64,7 +57,7 @@ class RayCollector:
         self._generations: dict[WorkerSlot, int] = {}
         self._restarts = Counter[int]()  # of its workers, by game
         self._void: list[Report] = []  # for games whose episodes under way will never end
-        self._taken: tuple[WorkerSlot, RolloutBatch] | None = None
+        self._taken: tuple[WorkerSlot, messages.RolloutBatch] | None = None
         self._quit = False
 
     def receive(self) -> list[Report]:
@@ -107,7 +100,7 @@ class RayCollector:
     def account(self) -> str | None:
         return self._lags.account()
 
-    def _take(self, slot: WorkerSlot, batch: RolloutBatch) -> list[Report]:
+    def _take(self, slot: WorkerSlot, batch: messages.RolloutBatch) -> list[Report]:
         for level, text in batch.logs:
             log.log(level, "On %s: %s", self._cluster.name(slot.node or ""), text)
         self._commands.switchboard.incoming(batch.messages)
@@ -134,21 +127,21 @@ class RayCollector:
 
     def _send_requests(self, slot: WorkerSlot) -> None:
         # The worker passes one copy on to all its games.
-        messages = max(map(self._commands.take_messages, slot.games), key=len)
+        frames = max(map(self._commands.take_messages, slot.games), key=len)
         if slot not in self._generations:
             self._generations[slot] = next(self._numbers)
-        version = Version(self._generations[slot], self._lesson)
+        version = messages.Version(self._generations[slot], self._lesson)
         roles = {key: self._role(key, trainer) for key, trainer in self._trainers.items()}
         objects = sorted({role.object_id for role in roles.values()})
         restarts = _RESTARTS_IN_A_WORKER * self._restarts_of(slot)
         parameters = {name: each.for_copy(0, restarts) for name, each in self._parameters.items()}
         while slot.pending < AHEAD:
-            request = RolloutRequest(version, parameters, roles, messages)
+            request = messages.RolloutRequest(version, parameters, roles, frames)
             self._cluster.request(slot.worker, request, objects)
             slot.pending += 1
-            messages = b""
+            frames = b""
 
-    def _role(self, key: str, trainer: Trainer) -> Role:
+    def _role(self, key: str, trainer: Trainer) -> messages.Role:
         policy = trainer.policy_for(key)
         selector = trainer.selector
         weights = policy.weights
@@ -157,12 +150,14 @@ class RayCollector:
             if sent:
                 self._cluster.drop(object_id)
             leaves = list(map(np.asarray, jax.tree.leaves(weights.actor)))
-            packed = PolicyWeights(trainer.spec, trainer.settings, leaves, weights.scalings)
+            packed = messages.PolicyWeights(
+                trainer.spec, trainer.settings, leaves, weights.scalings
+            )
             object_id = self._cluster.put(pickle.dumps(packed, pickle.HIGHEST_PROTOCOL))
             self._objects[policy] = weights, object_id
         share = selector.ez_greedy.share(trainer.step) if selector.ez_greedy else 0.0
         quota = lag.quota(trainer, len(self._pool.slots))
-        return Role(object_id, policy is selector.own, trainer.updates, share, quota)
+        return messages.Role(object_id, policy is selector.own, trainer.updates, share, quota)
 
 
 def open_collector(

@@ -13,14 +13,7 @@ import numpy as np
 from tiltyard.core.errors import GameError
 from tiltyard.core.limits import MESSAGE_BYTES
 from tiltyard.wire.http2 import ProtocolError
-from tiltyard.wire.legacy.brains import (
-    Academy,
-    Brain,
-    BrainActions,
-    BrainState,
-    Camera,
-    read_images,
-)
+from tiltyard.wire.legacy.brains import Academy, Brain, BrainActions, BrainState, Camera
 
 VERSION = "API-2"
 OPENING = b"{"
@@ -109,7 +102,7 @@ class Connection:
 
 
 class Api2:
-    """The `Codec` of API-2."""
+    """Decodes the requests and encodes the replies of API-2."""
 
     def __init__(self, request: bytes) -> None:
         try:
@@ -147,6 +140,7 @@ class Api2:
         return b"STEP " + json.dumps(content).encode()
 
     def read(self, request: bytes) -> tuple[bool, dict[str, BrainState]]:
+        """Return whether the scene needs a reset, and the step of each brain."""
         frames = _frames(request)
         states = {}
         try:
@@ -192,7 +186,7 @@ def _state(brain: Brain, given: Mapping[str, Any], frames: Iterator[bytes]) -> B
     return BrainState(
         agents=np.array(given["agents"], np.int64).reshape(n).tolist(),
         vectors=rows("states", 1 if brain.discrete_state else brain.state_size),
-        images=[read_images([next(frames) for _ in range(n)], camera) for camera in brain.cameras],
+        images=[camera.read_images([next(frames) for _ in range(n)]) for camera in brain.cameras],
         texts=[""] * n,
         memories=rows("memories"),
         rewards=rows("rewards", 1)[:, 0].tolist(),

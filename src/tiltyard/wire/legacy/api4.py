@@ -11,14 +11,7 @@ from numpy.typing import NDArray
 from tiltyard.core.errors import GameError
 from tiltyard.core.games import GameQuit
 from tiltyard.wire import messages, schema
-from tiltyard.wire.legacy.brains import (
-    Academy,
-    Brain,
-    BrainActions,
-    BrainState,
-    Camera,
-    read_images,
-)
+from tiltyard.wire.legacy.brains import Academy, Brain, BrainActions, BrainState, Camera
 from tiltyard.wire.messages import Message
 
 VERSION = "API-4"
@@ -81,7 +74,7 @@ def classes() -> SimpleNamespace:
 
 
 class Api4:
-    """The `Codec` of API-4."""
+    """Decodes the requests and encodes the replies of API-4."""
 
     def __init__(self, request: bytes) -> None:
         hello = _parse(request).output.hello
@@ -118,6 +111,7 @@ class Api4:
         return _reply(command={"kind": messages.STEP, "brains": brains})
 
     def read(self, request: bytes) -> tuple[bool, dict[str, BrainState]]:
+        """Return whether the scene needs a reset, and the step of each brain."""
         state = _parse(request).output.state
         try:
             states = {
@@ -136,7 +130,7 @@ def _state(brain: Brain, agents: Message) -> BrainState:
         agents=[agent.id for agent in agents],
         vectors=_padded([agent.vector for agent in agents]),
         images=[
-            read_images([agent.images[i] for agent in agents], camera)
+            camera.read_images([agent.images[i] for agent in agents])
             for i, camera in enumerate(brain.cameras)
         ],
         texts=[agent.text for agent in agents],

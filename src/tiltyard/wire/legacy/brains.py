@@ -1,8 +1,8 @@
 """What the two protocols of 2017 and 2018 have in common. A behavior was then called a brain."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,23 @@ class Camera(NamedTuple):
     width: int
     height: int
     grey: bool
+
+    def read_images(self, pngs: Sequence[bytes]) -> NDArray[np.uint8]:
+        """Decode the PNG files of n agents to [n, height, width, 3]."""
+        shape = len(pngs), self.height, self.width, 3
+        if min(shape) < 0 or math.prod(max(side, 1) for side in shape) > limits.STEP_BYTES:
+            raise GameError(
+                f"The game's images, of the shape {shape}, are beyond the limit of 2 GiB."
+            )
+        result = np.zeros(shape, np.uint8)
+        try:
+            for row, png in zip(result, pngs, strict=True):
+                row[:] = images.read_png(png, "camera", self.width, self.height).transpose(1, 2, 0)
+        except ValueError as error:
+            raise GameError(
+                f"The game sent no {self.width}x{self.height} PNG for its camera."
+            ) from error
+        return result
 
 
 class Brain(NamedTuple):
@@ -70,41 +87,3 @@ class BrainActions(NamedTuple):
     memories: NDArray[Any]  # [n, any]
     values: Sequence[float]
     texts: Sequence[str]
-
-    @classmethod
-    def only(cls, actions: NDArray[Any], brain: Brain) -> "BrainActions":
-        """Return the actions with empty memories, values and texts."""
-        n = len(actions)
-        return cls(actions, np.zeros((n, brain.memory_size)), [0.0] * n, [""] * n)
-
-
-class Codec(Protocol):
-    """Encodes and decodes one of the two protocols. It is made from the game's first message."""
-
-    academy: Academy
-
-    def welcome(self, seed: int) -> bytes | None:
-        """Encode the answer to the first message, or return None if the protocol has none."""
-
-    def reset(self, training: bool, parameters: Mapping[str, float]) -> bytes: ...
-
-    def step(self, by_brain: Mapping[str, BrainActions]) -> bytes: ...
-
-    def read(self, request: bytes) -> tuple[bool, dict[str, BrainState]]:
-        """Return whether the scene needs a reset, and each brain's step. May raise `GameQuit`."""
-
-
-def read_images(pngs: Sequence[bytes], camera: Camera) -> NDArray[np.uint8]:
-    """Decode the PNG files of n agents to [n, height, width, 3]."""
-    shape = len(pngs), camera.height, camera.width, 3
-    if min(shape) < 0 or math.prod(max(side, 1) for side in shape) > limits.STEP_BYTES:
-        raise GameError(f"The game's images, of the shape {shape}, are beyond the limit of 2 GiB.")
-    result = np.zeros(shape, np.uint8)
-    try:
-        for row, png in zip(result, pngs, strict=True):
-            row[:] = images.read_png(png, "camera", camera.width, camera.height).transpose(1, 2, 0)
-    except ValueError as error:
-        raise GameError(
-            f"The game sent no {camera.width}x{camera.height} PNG for its camera."
-        ) from error
-    return result

@@ -10,8 +10,6 @@ from typing import Any
 
 from tiltyard.cli import flags, playing
 
-SUMMARY = "measure the mean return of a model, or play two against each other"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
