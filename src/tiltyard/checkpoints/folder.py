@@ -82,7 +82,7 @@ class RunFolder:
         return _best(self.behavior(name))[1]
 
     def replays(self, name: str) -> list[Path]:
-        """The newer first."""
+        """The paths of the two replay files, the newer one first."""
         return [self.behavior(name) / file for file in _REPLAYS]
 
     def resume_points(self) -> list[Path]:
@@ -236,7 +236,7 @@ def has_checkpoints(run: Path) -> bool:
 
 
 def checkpoints(folder: Path, suffix: str = SUFFIX) -> list[Path]:
-    """Those in a behavior's folder, oldest first."""
+    """The checkpoints in a behavior's folder, oldest first."""
     pattern = re.compile(rf"{re.escape(folder.name)}-([0-9]+){re.escape(suffix)}")
     matches = [(pattern.fullmatch(path.name), path) for path in folder.glob(f"*{suffix}")]
     return [path for _, path in sorted((int(match[1]), path) for match, path in matches if match)]
@@ -271,7 +271,7 @@ def _clear(folder: Path, launch: str) -> None:
 
 
 def _remove_unfinished(folder: Path) -> None:
-    """What a kill has left half written, and no later save would replace."""
+    """Remove the files that a kill has left half written, which no later save would replace."""
     for suffix in (SUFFIX, ".onnx"):
         for path in checkpoints(folder, suffix + files.PARTIAL):
             files.remove(path)

@@ -29,7 +29,7 @@ def commit(staging: Path) -> None:
 
 
 def finish(logs: Path, clear: Clear) -> None:
-    """Each step can be repeated."""
+    """Move each committed save into the run's folder. After a kill, this can be repeated."""
     for staging in committed(logs):
         cleared = staging.with_suffix(_CLEARED)
         if staging != cleared:
@@ -43,7 +43,7 @@ def finish(logs: Path, clear: Clear) -> None:
 
 
 def discard_unfinished(logs: Path) -> None:
-    """With the statistics of that launch, which would hide the earlier run's in TensorBoard."""
+    """Remove incomplete saves, and their statistics, which would hide the earlier run's."""
     for staging in logs.glob(f"{_PREFIX}*{_WRITING}"):
         for events in logs.parent.glob(f"*/events.out.tfevents.*.{_launch(staging)}.*"):
             files.remove(events)

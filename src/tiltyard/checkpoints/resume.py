@@ -51,7 +51,7 @@ class ResumeLoader:
 
 
 def _newest_whole(newest_first: list[Path], damaged: list[Path]) -> Checkpoint:
-    """Adds those that it passes over to `damaged`."""
+    """Read the newest checkpoint that is not damaged. The damaged ones are added to `damaged`."""
     *newer, oldest = newest_first
     for path in newer:
         try:

@@ -19,7 +19,7 @@ _MOST_WAITING = 8
 
 
 class Saver:
-    """A save that fails, as on a full disk, ends the run only if it is a behavior's last."""
+    """Writes saves in order. A failed save is an error only if it is a behavior's last."""
 
     def __init__(self, folder: RunFolder, serial: int, hurried: threading.Event) -> None:
         self._folder = folder

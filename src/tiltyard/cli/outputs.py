@@ -12,9 +12,14 @@ from tiltyard.core.errors import ConfigError
 
 def add_arguments(parser: argparse.ArgumentParser, help: str, required: bool = True) -> None:
     """Adds `--output`, `--force` and `--debug`."""
+    add_output(parser, help, required)
+    flags.add_debug(parser)
+
+
+def add_output(parser: argparse.ArgumentParser, help: str, required: bool) -> None:
+    """Adds `--output` and `--force`."""
     parser.add_argument("--output", "-o", type=Path, required=required, metavar="FILE", help=help)
     add_force(parser)
-    flags.add_debug(parser)
 
 
 def add_force(parser: argparse.ArgumentParser) -> None:

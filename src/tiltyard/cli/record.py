@@ -16,14 +16,8 @@ _DEFAULT_STEPS = 100_000
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("env", nargs="?", metavar="GAME", help="the game, as for --env (default: the Editor)")
-    add(
-        "--output",
-        "-o",
-        type=Path,
-        metavar="FILE",
-        help="the .demo file to write (default: a new file in the folder Demonstrations)",
-    )
-    outputs.add_force(parser)
+    output_help = "the .demo file to write (default: a new file in the folder Demonstrations)"
+    outputs.add_output(parser, output_help, required=False)
     add(
         "--keyboard",
         nargs="*",

@@ -81,9 +81,8 @@ class RayCluster:
         worker = next(self._ids)
         self._placed[worker] = False
         excluded = tuple(self._excluded)
-        self._relay.send(
-            messages.StartWorker(worker, pickle.dumps(factory), cpus, restarts, excluded)
-        )
+        start = messages.StartWorker(worker, pickle.dumps(factory), cpus, restarts, excluded)
+        self._relay.send(start)
         self.locate(worker)
         return worker
 

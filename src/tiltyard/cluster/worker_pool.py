@@ -30,7 +30,7 @@ class WorkerSlot:
     node: str | None = None  # None while Ray looks for room
     pending: int = 1  # requests that it has not answered yet
     replied_at: float = math.inf  # when it last replied, once it has started
-    replied_event: int = 0  # the number of that reply among slots events
+    replied_event: int = 0  # the number of that reply among the pool's events
 
 
 class Reply(NamedTuple):
@@ -134,9 +134,8 @@ class WorkerPool:
     def _start_worker(self, games: range, earlier_losses: int = 0) -> None:
         cpus = 1 if self._env.ray_cpus is None else self._env.ray_cpus
         limit = self._env.max_lifetime_restarts
-        worker = self._cluster.start_worker(
-            self._factory(games), cpus, limit if limit < 0 else limit - earlier_losses
-        )
+        restarts = limit if limit < 0 else limit - earlier_losses
+        worker = self._cluster.start_worker(self._factory(games), cpus, restarts)
         self._slots[worker] = WorkerSlot(games, worker, earlier_losses)
 
     def _stop_worker(self, slot: WorkerSlot, gracefully: bool = True) -> None:
@@ -179,9 +178,8 @@ class WorkerPool:
         timeout = self._env.timeout_wait
         for slot in [each for each in self.slots if now - each.replied_at > timeout]:
             # Its reply may be among the events that have arrived but are not yet polled.
-            may_be_queued = not idle and self._events - slot.replied_event <= AHEAD * len(
-                self._slots
-            )
+            events_since = self._events - slot.replied_event
+            may_be_queued = not idle and events_since <= AHEAD * len(self._slots)
             if slot.node and slot is not replying and not may_be_queued:
                 self._replace(slot, f"no word from {self._cluster.name(slot.node)} for {timeout} s")
         if now > self._warn_at:

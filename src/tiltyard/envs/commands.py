@@ -26,7 +26,7 @@ class CommandQueue:
     def __init__(
         self, games: int, side_channels: Sequence[channels.SideChannel], first: int = 0
     ) -> None:
-        self.switchboard = channels.ChannelRouter(side_channels)
+        self.router = channels.ChannelRouter(side_channels)
         self._first = first
         self._pending = [_Pending() for _ in range(games)]
         self._parameters: Mapping[str, Sampler] = {}
@@ -50,16 +50,15 @@ class CommandQueue:
         messages = self.take_messages(game)
         if pending.needs_parameters:
             copy = self._first + game
-            messages = (
-                channels.parameter_frames(self._parameters, copy, pending.restarts) + messages
-            )
+            parameters = channels.parameter_frames(self._parameters, copy, pending.restarts)
+            messages = parameters + messages
         command = Command(actions, pending.reset, messages)
         pending.reset = pending.needs_parameters = False
         return command
 
     def take_messages(self, game: int) -> bytes:
         """The frames from the user's side channels that this game has not been sent yet."""
-        if outgoing := self.switchboard.outgoing():
+        if outgoing := self.router.outgoing():
             for pending in self._pending:
                 pending.messages += outgoing
         messages = self._pending[game].messages
@@ -69,5 +68,5 @@ class CommandQueue:
     def route(self, report: Report) -> Report:
         """Deliver a report's messages to the side channels, and fill in its statistics."""
         if report.messages:
-            report.stats = self.switchboard.incoming(report.messages)
+            report.stats = self.router.incoming(report.messages)
         return report

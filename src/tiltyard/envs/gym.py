@@ -45,6 +45,5 @@ class GymGame(ForeignGame):
 
     def _report(self, deciding: Sequence[Row], ended: Sequence[Row]) -> Report:
         terminals = {self._key: self._adapter.steps(ended)} if ended else {}
-        return Report(
-            {self._key: self._adapter.spec}, {self._key: self._adapter.steps(deciding)}, terminals
-        )
+        decisions = {self._key: self._adapter.steps(deciding)}
+        return Report({self._key: self._adapter.spec}, decisions, terminals)

@@ -48,12 +48,10 @@ class PettingZooGame(ForeignGame):
         self._deciding: dict[str, list[tuple[int, Any]]] = {}  # by key: copy and agent
 
     def reset(self) -> Report:
-        self._episodes = [
-            self._play(
-                env, None if self._seed is None else self._seed + i, partial(self._record, i)
-            )
-            for i, env in enumerate(self.envs)
-        ]
+        self._episodes = []
+        for copy, env in enumerate(self.envs):
+            seed = None if self._seed is None else self._seed + copy
+            self._episodes.append(self._play(env, seed, partial(self._record, copy)))
         self._seed = None  # later resets go on with the same generators
         with blaming():
             return self._report([next(play) for play in self._episodes])
@@ -64,9 +62,8 @@ class PettingZooGame(ForeignGame):
             for (copy, agent), continuous, discrete in zip(agents, *actions[key], strict=True):
                 chosen[copy][agent] = self._adapters[key].action(continuous, discrete)
         with blaming():
-            return self._report(
-                [play.send(each) for play, each in zip(self._episodes, chosen, strict=True)]
-            )
+            records = [play.send(each) for play, each in zip(self._episodes, chosen, strict=True)]
+            return self._report(records)
 
     def _record(
         self,
@@ -93,20 +90,16 @@ class PettingZooGame(ForeignGame):
                 else:
                     deciding[key].append(record.row)
                     self._deciding[key].append((copy, record.agent))
-        decisions, terminals = (
-            {k: self._adapters[k].steps(v) for k, v in rows.items()} for rows in (deciding, ended)
-        )
-        return Report(
-            {key: each.spec for key, each in self._adapters.items()}, decisions, terminals
-        )
+        specs = {key: adapter.spec for key, adapter in self._adapters.items()}
+        decisions = {key: self._adapters[key].steps(rows) for key, rows in deciding.items()}
+        terminals = {key: self._adapters[key].steps(rows) for key, rows in ended.items()}
+        return Report(specs, decisions, terminals)
 
     def _add_agent(self, agent: Any, env: Any) -> str:
         adapter = SpaceAdapter(env.observation_space(agent), env.action_space(agent))
         name = re.sub(r"[_-]?\d+$", "", str(agent)) or "agent"
-        if any(
-            key.startswith(f"{name}?") and other.spec != adapter.spec
-            for key, other in self._adapters.items()
-        ):
+        namesakes = [each for key, each in self._adapters.items() if key.startswith(f"{name}?")]
+        if any(each.spec != adapter.spec for each in namesakes):
             name = str(agent)
         self._keys[agent] = key = f"{name}?team={len(self._keys)}"
         self._adapters[key] = adapter

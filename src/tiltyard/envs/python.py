@@ -37,7 +37,7 @@ class PythonGame:
         self._built = True
         made = self.driven.build()
         if not _is_base_env(made):
-            return self.driven.play_to_a_record()
+            return self.driven.first_report()
         from tiltyard.envs.base_env import BaseEnvGame
 
         self.driven.close()

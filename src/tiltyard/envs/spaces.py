@@ -77,13 +77,9 @@ class SpaceAdapter:
         """The rows of n agents, stacked into columns."""
         agent, obs, reward, interrupted, action_mask = zip(*records, strict=True)
         columns = tuple(map(np.array, zip(*obs, strict=True)))
-        steps = Steps.plain(
-            self.spec,
-            np.array(agent, np.int32),
-            columns,
-            np.array(reward, np.float32),
-            np.array(interrupted, bool),
-        )
+        ids = np.array(agent, np.int32)
+        rewards = np.array(reward, np.float32)
+        steps = Steps.plain(self.spec, ids, columns, rewards, np.array(interrupted, bool))
         return steps._replace(action_mask=np.array(action_mask))
 
     def _action_mask(self, obs: Any, info: Any) -> Bools:
@@ -125,11 +121,8 @@ def _mask(space: Any, given: Any) -> Bools:
     if entries is not None and entries.size == choices:
         action_mask: Bools = entries != 0
         return action_mask
-    if (
-        entries is not None
-        and isinstance(space, spaces.MultiBinary)
-        and 2 * entries.size == choices
-    ):
+    is_binary = isinstance(space, spaces.MultiBinary)
+    if entries is not None and is_binary and 2 * entries.size == choices:
         return np.stack([entries != 1, entries != 0], axis=1).ravel()  # 2 leaves the bit free
     if isinstance(given, list | tuple) and len(given) == len(_parts(space)):
         return _mask(space, dict(zip(_parts(space), given, strict=True)))
@@ -187,9 +180,8 @@ def _sensor(path: _KeyPath, space: Space) -> ObservationSpec:
         a, b, c = space.shape
         shape = (c, a, b) if _channels_last(space.shape) else (a, b, c)
         if min(shape[1:]) >= _SMALLEST_IMAGE:
-            return ObservationSpec(
-                shape, name, as_bytes=space.dtype == np.uint8 and space.high.max() == 255
-            )
+            as_bytes = space.dtype == np.uint8 and space.high.max() == 255
+            return ObservationSpec(shape, name, as_bytes=as_bytes)
     return ObservationSpec((spaces.flatdim(space),), name)
 
 

@@ -35,7 +35,7 @@ Candidates = Mapping[str, tuple[Weights, BehaviorSpec]]
 
 
 class AsyncEvaluator:
-    """It draws no random number of training's, and its games stay open between evaluations."""
+    """Plays models in games that stay open. It uses none of training's random generators."""
 
     def __init__(self, options: RunOptions, settings: EvaluationSettings, logs: Path) -> None:
         env, self._settings, self._logs = options.env_settings, settings, logs

@@ -63,7 +63,7 @@ class Academy:
         self._in_process = False  # whether a trainer in this process steps the Academy
         self._num_areas = 1
         self._time_scale = 1.0
-        self._stepper = AgentRegistry()
+        self._registry = AgentRegistry()
         self._warnings = UsageWarnings(self.parameters)
         self._recorders: list[DemoRecorder] = []
         self._side_channels = channels.ChannelRouter()
@@ -191,8 +191,8 @@ class Academy:
             self._warnings.check_parameters(self._total_step_count, closing=True)
             for recorder in self._recorders:
                 recorder.close()
-            for impl in self._stepper.members:
-                self._stepper.remove(impl)
+            for impl in self._registry.members:
+                self._registry.remove(impl)
         finally:
             self._disconnect(notify=True)
             self._policies.training = False
@@ -213,11 +213,11 @@ class Academy:
             if not self._started:
                 self._reset()
             self.on_pre_step._fire(self._step_count)
-            for impl in self._stepper.members:
+            for impl in self._registry.members:
                 impl.begin_step(self._step_count)
             self._step_count += 1
             self._total_step_count += 1
-            for impl in self._stepper:
+            for impl in self._registry:
                 if impl.wants_decision:
                     impl.send_observations()
             self._policies.decide_locally()
@@ -239,13 +239,13 @@ class Academy:
                     self._reset()
                     return
             self._policies.set_actions(command.actions if command else {})
-            for impl in self._stepper:
+            for impl in self._registry:
                 impl.act()
             self.on_post_step._fire()
             self._warnings.check_parameters(self._total_step_count)
 
     def _reset(self) -> None:
-        for impl in self._stepper:
+        for impl in self._registry:
             impl.drop_episode()
             if self._started:  # what was requested before the first step still stands
                 impl.wants_decision = impl.wants_action = False
@@ -256,7 +256,7 @@ class Academy:
         self._started = False
         self.on_reset._fire()
         self._started = True
-        for impl in self._stepper:
+        for impl in self._registry:
             impl.begin_episode()
 
     @contextmanager
@@ -272,12 +272,12 @@ class Academy:
             raise
         finally:
             self._in_step = False
-            self._stepper.current = None
+            self._registry.current = None
 
     def _check_idle(self) -> None:
         self._check_open()
         if self._in_step:
-            who = self._stepper.current.label if self._stepper.current else "An event handler"
+            who = self._registry.current.label if self._registry.current else "An event handler"
             raise AgentError(
                 f"{who} steps or resets the Academy from inside a step. Do that only from the "
                 "game's main loop; for another decision, call request_decision()."
@@ -330,7 +330,7 @@ class Academy:
         self._time_scale = 1.0
         self._policies.training = False
         self._policies.reset()
-        for impl in self._stepper:
+        for impl in self._registry:
             impl.select_policy()
 
     def _disconnect(self, *, notify: bool) -> None:

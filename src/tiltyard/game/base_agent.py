@@ -162,7 +162,7 @@ class BaseAgentImpl(ABC):
             return
         self.added_to = academy
         academy._check_open()
-        registry = academy._stepper
+        registry = academy._registry
         self.id = registry.next_id
         registry.next_id += self.size
         self.agent.initialize()
@@ -177,7 +177,7 @@ class BaseAgentImpl(ABC):
         if self.enabled:
             self.leave_policy()
             self.wants_decision = self.wants_action = False
-            self.academy._stepper.remove(self)
+            self.academy._registry.remove(self)
 
     def select_policy(self) -> None:
         self.policy = self.academy._policies.select(self.label, self.behavior, self.spec)
@@ -236,10 +236,6 @@ class BaseAgentImpl(ABC):
 
     def count_discarded_rewards(self, cause: DiscardCause, count: int = 1) -> None:
         """Count rewards that the trainer will never see. This matters only during training."""
-        if (
-            count
-            and self.added_to
-            and self.added_to.connected
-            and self.behavior.policy == "default"
-        ):
-            self.added_to._warnings.discard_rewards(self.behavior.name, cause, count)
+        academy = self.added_to
+        if count and academy and academy.connected and self.behavior.policy == "default":
+            academy._warnings.discard_rewards(self.behavior.name, cause, count)

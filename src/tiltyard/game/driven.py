@@ -68,7 +68,7 @@ class DrivenGame:
             self.made = run_make(self._make, self.academy)
         return self.made
 
-    def play_to_a_record(self) -> Report:
+    def first_report(self) -> Report:
         """After `build`, step until there is something to report."""
         assert self.academy
         with blaming():
@@ -77,7 +77,7 @@ class DrivenGame:
     def _advance(self, actions: Mapping[str, Actions], *, reset: bool) -> Report:
         if self.academy is None:
             self.build()
-            return self.play_to_a_record()
+            return self.first_report()
         messages, self._messages = self._messages, b""
         with blaming():
             if self._awaits_actions or reset:

@@ -34,7 +34,7 @@ class AgentGroup:
             raise AgentError(f"{impl.label} is in another group. Remove it from that one first.")
         if self._agents and self._agents[0].academy is not agent.academy:
             raise AgentError(f"{impl.label} is in another Academy than the rest of its group.")
-        self._id = self._id or next(agent.academy._stepper.group_ids)
+        self._id = self._id or next(agent.academy._registry.group_ids)
         self._agents.append(agent)
         impl.group = self
 

@@ -27,7 +27,7 @@ def remedies(
     env: EnvSettings,
     trained: Sequence[BehaviorSettings],
 ) -> list[str]:
-    """For the largest part of the time, the likeliest first. `agents` decide in one exchange."""
+    """Ways to shorten the longest phase, best first. `agents` is the mean count in one step."""
     game, acting, learning = seconds["game"], seconds["acting"], seconds["learning"]
     more_agents = f"put more agents in the scene, as only {agents:.3g} decide at a time"
     if learning > max(game, acting):

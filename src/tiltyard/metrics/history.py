@@ -45,7 +45,7 @@ class History:
 
 
 def find_runs(paths: Sequence[Path]) -> list[Path]:
-    """Each is a run, or a folder of them."""
+    """The run folders in `paths`. Each path is a run, or a folder of runs."""
     runs: list[Path] = []
     for path in map(Path.expanduser, paths):
         found = _runs_in(path, depth=2)
@@ -71,7 +71,7 @@ def read(folder: Path) -> History:
 
 
 def curves(folder: Path) -> Curves:
-    """Of one behavior. What was logged after the checkpoint that a run resumed from is dropped."""
+    """One behavior's curves, without what was logged after a checkpoint that was resumed from."""
     found = defaultdict[str, Curve](dict)
     for path in sorted(folder.glob(_EVENTS), key=_first_time):
         for event in _events(path):

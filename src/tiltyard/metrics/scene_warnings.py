@@ -76,7 +76,10 @@ class _Rewards:
 
 
 class SceneWarnings:
-    """Each is named once. `fresh` is an untrained start, and `varied` a game with parameters."""
+    """Gives each warning once for one behavior.
+
+    `fresh` means that it started untrained, and `varied` that the game has environment parameters.
+    """
 
     def __init__(
         self, name: str, spec: BehaviorSpec, settings: BehaviorSettings, fresh: bool, varied: bool
@@ -132,9 +135,8 @@ class SceneWarnings:
         findings = [*self._of_the_scene(), *self._of_the_sensors(), *self._of_the_policy()]
         for kind, facts in findings:
             if kind not in self._said:
-                log.warning(
-                    "'%s' %s", self._name, _MESSAGES[kind].format(steps=self._steps, **facts)
-                )
+                message = _MESSAGES[kind].format(steps=self._steps, **facts)
+                log.warning("'%s' %s", self._name, message)
         self._said.update(kind for kind, _ in findings)
         self._clock = 0
         self._extremes, self._actions, self._log_probs, self._returns = {}, [], [], []

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class TensorBoardWriter:
-    """What cannot be written is left out. It must not cost the run."""
+    """Writes one behavior's event files. If a write fails, it warns and the run goes on."""
 
     def __init__(self, folder: Path, launch: str, first_step: int, settings: str) -> None:
         self._folder, self._launch, self._failing = folder, launch, False

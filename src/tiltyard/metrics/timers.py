@@ -44,14 +44,12 @@ class Timers:
         for tag, pair in {"Step": (step, step), **figures}.items():
             name = f"{behavior}.{tag}".replace("/", ".").replace(" ", "")
             for key, value in zip((f"{name}.mean", f"{name}.sum"), pair, strict=True):
-                old = self._gauges.get(key, {"min": value, "max": value, "count": 0})
-                low, high = min(old["min"], value), max(old["max"], value)
-                self._gauges[key] = {
-                    "value": value,
-                    "min": low,
-                    "max": high,
-                    "count": old["count"] + 1,
-                }
+                first = {"value": value, "min": value, "max": value, "count": 0}
+                gauge = self._gauges.setdefault(key, first)
+                gauge["value"] = value
+                gauge["min"] = min(gauge["min"], value)
+                gauge["max"] = max(gauge["max"], value)
+                gauge["count"] += 1
 
     def as_json(self) -> bytes:
         seconds = self.seconds()

@@ -17,7 +17,7 @@ from tiltyard.core.games import GameQuit
 from tiltyard.evaluation.model_ref import ModelRef, assign_role
 from tiltyard.evaluation.rollout import EvalRollout
 from tiltyard.tools.video import Video
-from tiltyard.tools.viewer import NOTHING_TO_SHOW, Picture, Stage
+from tiltyard.tools.viewer import NOTHING_TO_SHOW, Picture, Viewer
 from tiltyard.tools.window import Window
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def play(
         models = [ModelRef(model, options, scratch / "model")]
         display = stack.enter_context(closing(_Display(options, scratch, video, fps)))
         rollout = EvalRollout(
-            display.stage.games,
+            display.viewer.games,
             samplers(options.final_parameters, seed),
             partial(assign_role, models=models),
             options.evaluation.model_copy(update=endless),
@@ -55,7 +55,7 @@ def play(
         )
         with suppress(KeyboardInterrupt, GameQuit):
             while not display.is_over(seconds):
-                display.stage.see(rollout.step())
+                display.viewer.see(rollout.step())
         if video:
             video.write()
     for (_, name), episodes in rollout.episodes.items():
@@ -71,8 +71,8 @@ class _Display:
     def __init__(
         self, options: RunOptions, logs: Path, video: Video | None, fps: float | None
     ) -> None:
-        self.stage = Stage(options, logs, self._on_step)
-        self._fps = fps or self.stage.rate
+        self.viewer = Viewer(options, logs, self._on_step)
+        self._fps = fps or self.viewer.rate
         self._video = video
         self._window: Window | None = None
         self._start_time = math.inf  # until the first step
@@ -85,7 +85,7 @@ class _Display:
         return time.monotonic() - self._start_time >= seconds
 
     def close(self) -> None:
-        self.stage.games.close()
+        self.viewer.games.close()
         if self._window:
             self._window.close()
 
@@ -93,12 +93,12 @@ class _Display:
         self._start_time = min(self._start_time, time.monotonic())
         if self._video:
             self._video.add(self._picture(), self._fps)
-        elif not self.stage.is_unity:  # Unity has its own window, and keeps its own time
+        elif not self.viewer.is_unity:  # Unity has its own window, and keeps its own time
             self._window = self._window or Window("Tiltyard")
             self._window.show(self._picture(), self._fps)
 
     def _picture(self) -> Picture:
-        picture = self.stage.picture(own_window=not (self._window and self._window.is_ours))
+        picture = self.viewer.picture(own_window=not (self._window and self._window.is_ours))
         if picture is None:
-            raise GameError(_NO_CAMERA if self.stage.is_unity else NOTHING_TO_SHOW)
+            raise GameError(_NO_CAMERA if self.viewer.is_unity else NOTHING_TO_SHOW)
         return picture

@@ -21,7 +21,7 @@ from tiltyard.core.interrupts import Interrupts
 from tiltyard.core.specs import BehaviorSpec, behavior_name
 from tiltyard.core.steps import Actions, Bools, Report, Steps, idle_actions
 from tiltyard.tools.keyboard import Binding, Keyboard
-from tiltyard.tools.viewer import Stage
+from tiltyard.tools.viewer import Viewer
 from tiltyard.tools.window import Window
 from tiltyard.wire.demo import DemoWriter
 
@@ -119,9 +119,9 @@ class _Recorder:
         self._settings = settings
         self._file = file
         self._stop = stop
-        self._stage = Stage(options, logs, self._show if settings.window else None)
+        self._viewer = Viewer(options, logs, self._show if settings.window else None)
         parameters = samplers(options.final_parameters, options.env_settings.seed)
-        self._stage.games.configure(parameters, reset=True)
+        self._viewer.games.configure(parameters, reset=True)
         self._window: Window | None = None
         self._keyboard: Keyboard | None = None
         self._reports_without_behavior = 0
@@ -134,18 +134,18 @@ class _Recorder:
         while file.episodes < self._settings.max_episodes and file.steps < self._settings.max_steps:
             if self._stop.is_set():
                 return
-            reports = self._stage.games.receive()
+            reports = self._viewer.games.receive()
             for report in reports:
                 if report.decisions and not self._key:
                     self._choose_behavior(report)
-            self._stage.see(reports)
+            self._viewer.see(reports)
             for report in reports:
                 actions = {key: self._heuristic_actions(key, report) for key in report.decisions}
                 self._record(report, actions)
-                self._stage.games.send(report.game, actions)
+                self._viewer.games.send(report.game, actions)
 
     def close(self) -> None:
-        self._stage.games.close()
+        self._viewer.games.close()
         if self._window:
             self._window.close()
 
@@ -160,7 +160,7 @@ class _Recorder:
         elif self._settings.bindings is not None:
             self._keyboard = Keyboard(self._settings.bindings, report.specs[self._key].actions)
             log.info("%s", self._instructions.replace("\n", " "))
-        elif not self._stage.academy:
+        elif not self._viewer.academy:
             raise GameError(
                 "Only a Python game's heuristic can be called from here. Use --keyboard, or in "
                 "Unity add a Demonstration Recorder to the agent."
@@ -194,11 +194,11 @@ class _Recorder:
     def _heuristic_actions(self, key: str, report: Report) -> Actions:
         decisions = report.decisions[key]
         actions = idle_actions(report.specs[key].actions, decisions.action_mask)
-        academy = self._stage.academy
+        academy = self._viewer.academy
         if not academy:
             return actions
         rows = {agent: row for row, agent in enumerate(decisions.agent.tolist())}
-        for member in academy._stepper.members:
+        for member in academy._registry.members:
             if member.id in rows and (member.has_heuristic or not self._keyboard):
                 if not member.has_heuristic and key == self._key:
                     raise GameError(
@@ -230,10 +230,10 @@ class _Recorder:
             for binding in self._settings.bindings or ():
                 if not self._window.has_key(binding.key):
                     raise ConfigError(f"There is no key '{binding.key}'. Try a, 1, left or space.")
-        stage = self._stage
+        viewer = self._viewer
         # Unity keeps its own time while it runs.
-        fps = self._settings.fps or (None if stage.is_unity and not paused else stage.rate)
-        picture = stage.picture(own_window=not self._window.is_ours)
+        fps = self._settings.fps or (None if viewer.is_unity and not paused else viewer.rate)
+        picture = viewer.picture(own_window=not self._window.is_ours)
         self._window.show(picture, fps, self._instructions)
         if self._window.closed or self._stop.is_set():
             raise GameQuit

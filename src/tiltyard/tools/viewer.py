@@ -38,7 +38,7 @@ _USUAL_RATE = 20  # steps a second
 _SMALLEST_SIDE = 256  # pixels
 
 
-class Stage:
+class Viewer:
     """Opens one copy of a game for a person to watch.
 
     `on_step` is called for each step of the game, even those in which no agent decides.

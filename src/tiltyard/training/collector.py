@@ -22,7 +22,7 @@ class Collector(Protocol):
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
         """Send environment parameters to all games."""
 
-    def account(self) -> str | None:
+    def summary(self) -> str | None:
         """A line for the log at the end of the run."""
 
 
@@ -46,5 +46,5 @@ class LocalCollector:
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
         self._games.configure(parameters, reset)
 
-    def account(self) -> None:
+    def summary(self) -> None:
         return None

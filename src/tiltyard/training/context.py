@@ -16,7 +16,7 @@ from tiltyard.training.curriculum import Curriculum
 
 
 class Context:
-    """Making it restores the `RunState` of a resumed run, and `run_state` takes the next."""
+    """The shared parts of a run. For a resumed run, they are restored from its `RunState`."""
 
     def __init__(
         self,

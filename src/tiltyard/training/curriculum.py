@@ -1,4 +1,4 @@
-"""The environment parameters of the moment, and the lessons that change them."""
+"""The current environment parameters, and the lessons that change them."""
 
 import logging
 from collections import deque
@@ -66,9 +66,8 @@ class Curriculum:
     @property
     def state(self) -> CurriculumState:
         episodes = {name: [(a, b) for a, b in window] for name, window in self._windows.items()}
-        return CurriculumState(
-            dict(self.lessons), {k: v for k, v in self._smoothed.items() if v}, episodes
-        )
+        smoothed = {name: value for name, value in self._smoothed.items() if value}
+        return CurriculumState(dict(self.lessons), smoothed, episodes)
 
     def restore(self, earlier: CurriculumState) -> None:
         """What was measured before a resume, unless that was in other lessons."""
@@ -93,23 +92,17 @@ class Curriculum:
     def waiting(self) -> Iterator[tuple[str, CompletionCriteria]]:
         """The present lessons that have another after them: a description, and the criteria."""
         for name, plan in self._plans.items():
-            lesson = plan[self.lessons[name]]
-            if lesson.completion_criteria and lesson is not plan[-1]:
-                yield f"Lesson '{lesson.name}' of '{name}'", lesson.completion_criteria
+            if criteria := self._criteria(name):
+                yield f"Lesson '{plan[self.lessons[name]].name}' of '{name}'", criteria
 
     def advance(
         self, progress: Mapping[str, float], ratings: Mapping[str, float], estimate: Estimator
     ) -> Change | None:
         """Move each parameter on by at most one lesson. The arguments are by behavior."""
         resets = []
-        for name, plan in self._plans.items():
-            criteria = plan[self.lessons[name]].completion_criteria
-            is_last = self.lessons[name] == len(plan) - 1
-            if (
-                criteria
-                and not is_last
-                and self._is_met(name, criteria, progress, ratings, estimate)
-            ):
+        for name in self._plans:
+            criteria = self._criteria(name)
+            if criteria and self._is_met(name, criteria, progress, ratings, estimate):
                 self.lessons[name] += 1
                 resets.append(criteria.require_reset)
                 self._announce(name)
@@ -119,6 +112,12 @@ class Curriculum:
             window.clear()
         self._smoothed.clear()
         return Change(reset=any(resets))
+
+    def _criteria(self, name: str) -> CompletionCriteria | None:
+        """What ends the parameter's current lesson. The last lesson never ends."""
+        plan = self._plans[name]
+        number = self.lessons[name]
+        return plan[number].completion_criteria if number < len(plan) - 1 else None
 
     def _is_met(
         self,

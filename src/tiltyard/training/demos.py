@@ -43,7 +43,7 @@ def find(demo_path: str) -> list[Path]:
 
 
 def load(behavior: str, spec: BehaviorSpec, settings: BehaviorSettings) -> dict[str, Demonstration]:
-    """By section. GAIL and cloning often name the same files, which are then read once."""
+    """The demonstrations of each section. Files that GAIL and cloning both name are read once."""
     loaded: dict[tuple[str, str], Demonstration] = {}
     for section in settings.demos.values():
         key = section.demo_path, section.demo_order
@@ -82,10 +82,8 @@ def _fitted(
     ours, theirs = spec.actions, file.spec.actions
     same_sensors = [s.shape for s in file.spec.observations if s.size] == [s.shape for s in wanted]
     # A file describes the agent's own actions, and its records add those of other actuators.
-    own = (
-        theirs.continuous <= ours.continuous
-        and theirs.branches == ours.branches[: len(theirs.branches)]
-    )
+    same_branches = theirs.branches == ours.branches[: len(theirs.branches)]
+    own = same_branches and theirs.continuous <= ours.continuous
     if not (same_sensors and own and file.action_columns == ours.columns):
         raise ConfigError(
             f"{file.path} does not fit '{behavior}'. Record it again with this agent.\n"

@@ -44,7 +44,7 @@ def prepare(device: str | None) -> Any:
 
 
 def place(name: str, spec: BehaviorSpec, settings: BehaviorSettings, asked: Any) -> Devices:
-    """By the size of the work and not by timing it, so that a seed gives the same run again."""
+    """Choose devices by the size of the work. Timing it would keep a seed from repeating a run."""
     cpu, best = jax.devices("cpu")[0], jax.devices()[0]
     cost = _multiplications(spec, settings)
     batch_size = defaults.batch_size(spec, settings)
@@ -58,7 +58,7 @@ def place(name: str, spec: BehaviorSpec, settings: BehaviorSettings, asked: Any)
 
 
 def _multiplications(spec: BehaviorSpec, settings: BehaviorSettings) -> int:
-    """Roughly, for one agent's decision."""
+    """Roughly how many multiplications one agent's decision takes."""
     network = settings.network_settings
     units = network.hidden_units
     by_rank = {1: units, 2: 64 * units, 3: _BY_IMAGE_VALUE.get(network.vis_encode_type, units)}

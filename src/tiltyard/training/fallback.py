@@ -18,7 +18,7 @@ _FOR_CHANGING_OPPONENTS = {"learning_rate": 3e-4, "learning_rate_schedule": "con
 def choose_trainer(
     name: str, settings: BehaviorSettings, stored: Checkpoint | None, grouped: bool
 ) -> BehaviorSettings:
-    """`grouped` is whether its first agents came in groups."""
+    """The settings to train with. `grouped` is whether its first agents came in groups."""
     earlier = stored.settings if stored else None
     was_auto = bool(earlier and earlier.traits.self_tuning)
     if not settings.traits.self_tuning:

@@ -14,22 +14,21 @@ from tiltyard.games import CONFIGS
 
 log = logging.getLogger(__name__)
 
+_LOCATING_FLAGS = ("run_id", "results_dir", "resume")
 _MOST_DIFFERENCES = 20
 
 
-def launch_options(config: Config, flags: Mapping[str, Any], usual: str) -> RunOptions:
-    """`usual` is the trainer of a new run that has no configuration."""
+def launch_options(config: Config, flags: Mapping[str, Any], default_trainer: str) -> RunOptions:
+    """`default_trainer` is the trainer of a new run that has no configuration."""
     flags = {name: value for name, value in flags.items() if value is not None}
     given = read_config(config)
-    locating: dict[str, Any] = {
-        k: flags[k] for k in ("run_id", "results_dir", "resume") if k in flags
-    }
+    locating = {name: value for name, value in flags.items() if name in _LOCATING_FLAGS}
     run = with_flags(given, locating).checkpoint_settings
     starts_anew = "initialize_from" in flags and "resume" not in flags
     path = folder.configuration_of(Path(run.write_path)) if run.resume and not starts_anew else None
     # ML-Agents' own record may be of a start that failed, so a configuration replaces it.
     if not path or (config is not None and not record.is_ours(path)):
-        return resolve(given, flags, CONFIGS, usual if config is None else "ppo")
+        return resolve(given, flags, CONFIGS, default_trainer if config is None else "ppo")
     try:
         written = record.read(path)
         earlier = validate(written, str(path))

@@ -16,7 +16,7 @@ class Presence:
         self.exchanges = 0
 
     def see(self, keys: Iterable[str]) -> None:
-        """The teams that decided in one exchange."""
+        """Count one exchange with a game, in which these teams decided."""
         self.exchanges += 1
         for key in keys:
             gap = self.exchanges - self._last_seen.get(key, self.exchanges)
@@ -25,7 +25,7 @@ class Presence:
             self._last_seen[key] = self.exchanges
 
     def has_left(self, keys: Iterable[str]) -> bool:
-        """Whether all these teams have."""
+        """Whether all of these teams have left the scene."""
         return all(map(self._has_left, keys))
 
     def _has_left(self, key: str) -> bool:

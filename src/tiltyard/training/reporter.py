@@ -35,7 +35,7 @@ class Reporter:
         self._stuck_lessons: set[str] = set()
 
     def warn_if_late(self) -> None:
-        """Once, soon after play has begun."""
+        """Warn once, soon after play has begun, about missing behaviors and stuck lessons."""
         now = self._context.timers.elapsed
         if self._late_at is None and self._trainers:
             self._late_at = now + _LATE_S

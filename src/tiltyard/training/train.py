@@ -102,9 +102,8 @@ def _collector(
     from tiltyard.training.collector import LocalCollector
 
     repeatable = seeded and all(each.repeatable for each in context.options.configured)
-    return LocalCollector(
-        InTurns(source) if repeatable and source.count > 1 else source, context.timers
-    )
+    games = InTurns(source) if repeatable and source.count > 1 else source
+    return LocalCollector(games, context.timers)
 
 
 def _run_loop(
@@ -132,7 +131,7 @@ def _run_loop(
             loop.finish()
     behaviors = {name: loop.eval_schedule.result(each) for name, each in loop.trainers.items()}
     result = TrainResult(folder=context.folder.path, behaviors=behaviors, ended_by=ending)
-    loop.reporter.report_end(result, collector.account())
+    loop.reporter.report_end(result, collector.summary())
     return result
 
 

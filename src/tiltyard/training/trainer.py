@@ -49,9 +49,8 @@ class Trainer:
         self._skips = SkipCounter(name)
         varied = bool(context.options.environment_parameters)
         self._scene_warnings = SceneWarnings(name, spec, settings, parts.untrained, varied)
-        self._backlog_limit = (
-            min(learner.algorithm.backlog, _MOST_BACKLOG) if learner else _MOST_BACKLOG
-        )
+        backlog = learner.algorithm.backlog if learner else _MOST_BACKLOG
+        self._backlog_limit = min(backlog, _MOST_BACKLOG)
         if context.curriculum.watches(name) or self._self_play:
             self._backlog_limit = 0  # lessons and ratings need each episode at once
 
@@ -86,7 +85,7 @@ class Trainer:
 
     @property
     def has_played(self) -> bool:
-        """Until it has, it changes nothing in the run's folder."""
+        """Whether it has taken a step in this launch. Until then it writes no file."""
         return self.step > self.first_step and not self._was_done
 
     @property

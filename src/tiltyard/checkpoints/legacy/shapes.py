@@ -45,9 +45,8 @@ def infer(
         "memory": {"memory_size": 2 * memory[0]} if memory else None,
     }
     trainer = "sac" if sizes(rf"{_HEAD}continuous\.log_std\.bias") else "ppo"
-    settings = BehaviorSettings.model_validate(
-        {"trainer_type": trainer, "network_settings": network}
-    )
+    given = {"trainer_type": trainer, "network_settings": network}
+    settings = BehaviorSettings.model_validate(given)
     actions = ActionSpec(
         sum(sizes(rf"{_HEAD}continuous\.mean\.bias")), tuple(sizes(rf"{_HEAD}branches\.\d+\.bias"))
     )

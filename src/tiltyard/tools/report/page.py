@@ -116,9 +116,8 @@ def _section(behavior: str, groups: Sequence[Group]) -> Section:
         for tag in set().union(*seeds):
             lines[tag].append((group.colour, [curves[tag] for curves in seeds if tag in curves]))
     tags = sorted(sorted(lines), key=_rank)
-    section = Section(
-        behavior, shown, main_charts={}, other_charts={}, left_out=len(tags[_MAX_CHARTS:])
-    )
+    left_out = len(tags[_MAX_CHARTS:])
+    section = Section(behavior, shown, main_charts={}, other_charts={}, left_out=left_out)
     for tag in tags[:_MAX_CHARTS]:
         charts = section.main_charts if tag.startswith(_MAIN_TAGS) else section.other_charts
         charts[tag] = chart(lines[tag], stepped=tag.startswith(LESSON))

@@ -92,10 +92,8 @@ class RayTrial:
         """Ask the worker for changed files, unless a request is already pending."""
         if self.node and not self._pending:
             earlier = () if self._started else trial_files(self._folder)
-            request = TrialRequest(
-                {name: path.read_bytes() for name, path in earlier}, self._stopping
-            )
-            self._cluster.request(self._worker, request)
+            contents = {name: path.read_bytes() for name, path in earlier}
+            self._cluster.request(self._worker, TrialRequest(contents, self._stopping))
             self._pending = self._started = True
 
     def handle(self, event: Response | WorkerLost) -> None:

@@ -15,7 +15,7 @@ from tiltyard.cluster.ray_cluster import RayCluster
 from tiltyard.config.load import dump, load
 from tiltyard.config.run import RunOptions
 from tiltyard.config.sweep import SweepSettings
-from tiltyard.core import files, names
+from tiltyard.core import files
 from tiltyard.core.errors import ConfigError, GameError
 from tiltyard.core.interrupts import Interrupts
 from tiltyard.envs.process_guard import ProcessGuard
@@ -62,7 +62,7 @@ def sweep(options: RunOptions) -> None:
         )
     if not options.env_settings.env_path:
         raise ConfigError("A sweep starts the game many times, so it needs --env, not the Editor.")
-    folder = names.run_folder(Path(run.results_dir).expanduser(), run.run_id)
+    folder = Path(run.write_path)
     env = options.env_settings  # on a cluster a trial plays its games on its own node
     without_ray = env.model_copy(update={"ray_address": None, "ray_cpus": None})
     space = Space(options.model_copy(update={"env_settings": without_ray}), settings.ranges)
@@ -143,10 +143,8 @@ class _Sweep:
             for slot in range(wanted.parallel):
                 if slot in self._running:
                     self._poll(slot)
-                if (
-                    slot not in self._running
-                    and len(self._ended) + len(self._running) < wanted.trials
-                ):
+                begun = len(self._ended) + len(self._running)
+                if slot not in self._running and begun < wanted.trials:
                     self._start(slot)
             stop.wait(_POLL_S)
         if stop.is_set():
@@ -178,11 +176,11 @@ class _Sweep:
             return
         behavior = self._settings.behavior or min(options.behaviors, default="")
         folder = self._folder / _name(trial)
-        run = (
-            self._ray_trials.start(folder, tree, slot)
-            if self._ray_trials
-            else TrialRun(folder, tree, slot, self._guard)
-        )
+        run: TrialRun | RayTrial
+        if self._ray_trials:
+            run = self._ray_trials.start(folder, tree, slot)
+        else:
+            run = TrialRun(folder, tree, slot, self._guard)
         scores = Scores(folder, self._settings.behavior, options.evaluation is not None)
         steps = options.settings_for(behavior).max_steps
         self._running[slot] = _Running(trial, run, scores, steps)
@@ -200,22 +198,17 @@ class _Sweep:
             if known:
                 trial.report(known[-1], milestone)
         if status is None:
-            may_prune = (
-                self._settings.prune and not each.pruned and each.milestones < reached < _MILESTONES
-            )
-            if may_prune and trial.should_prune():
+            may_prune = self._settings.prune and not each.pruned
+            if may_prune and each.milestones < reached < _MILESTONES and trial.should_prune():
                 each.pruned = True
                 each.run.request_stop()
-            each.milestones = max(
-                reached, each.milestones
-            )  # a trial that resumes goes back a little
+            each.milestones = max(reached, each.milestones)  # a resumed trial goes back a little
             return
         del self._running[slot]
         if each.pruned:
             self._tell(trial, None, TrialState.PRUNED)
-            log.info(
-                "%s was pruned at step %d, at %.3f.", _name(trial), max(scores), final_score(scores)
-            )
+            score = final_score(scores)
+            log.info("%s was pruned at step %d, at %.3f.", _name(trial), max(scores), score)
         elif status or not scores:
             nothing = "Too few episodes of that behavior ended, so it has no score."
             self._fail(trial, f"{each.run.error if status else nothing} See {each.run.log}")

@@ -32,7 +32,7 @@ _RESTARTS_IN_A_WORKER = 16  # of each of its games, which the worker counts from
 class RayCollector:
     """A `Collector` whose games are played by Ray workers.
 
-    A worker gets a new request only when a batch of its is taken in, so a slow learner holds it
+    A worker gets a new request only when one of its batches is received, so a slow learner holds it
     back.
     """
 
@@ -56,15 +56,15 @@ class RayCollector:
         self._numbers = count()
         self._generations: dict[WorkerSlot, int] = {}
         self._restarts = Counter[int]()  # of its workers, by game
-        self._void: list[Report] = []  # for games whose episodes under way will never end
+        self._reset_reports: list[Report] = []  # for games whose episodes under way will never end
         self._taken: tuple[WorkerSlot, messages.RolloutBatch] | None = None
         self._quit = False
 
     def receive(self) -> list[Report]:
         if self._quit:
             raise GameQuit
-        if self._void:
-            return self._void
+        if self._reset_reports:
+            return self._reset_reports
         reply = self._pool.poll()
         if not reply:
             return []
@@ -76,7 +76,7 @@ class RayCollector:
     def answer(self, reports: Sequence[Report], trainers: Mapping[str, Trainer]) -> list[Played]:
         self._trainers = trainers
         if not self._taken:
-            self._void = []
+            self._reset_reports = []
             return [Played(report, {}) for report in reports]
         slot, batch = self._taken
         self._taken = None
@@ -85,7 +85,7 @@ class RayCollector:
         self._context.curriculum.counts_episodes = batch.version.lesson == self._lesson
         where = self._cluster.name(slot.node or "")
         for key in batch.roles:
-            self._lags.judge(batch, key, trainers[key], len(self._pool.slots), where)
+            self._lags.record(batch, key, trainers[key], len(self._pool.slots), where)
         for key, entropies in batch.entropies.items():
             trainers[key].summaries.entropies.append(entropies)
         return batch.played
@@ -97,13 +97,13 @@ class RayCollector:
             for slot in self._pool.slots:
                 self._reset_games(slot)
 
-    def account(self) -> str | None:
-        return self._lags.account()
+    def summary(self) -> str | None:
+        return self._lags.summary()
 
     def _take(self, slot: WorkerSlot, batch: messages.RolloutBatch) -> list[Report]:
         for level, text in batch.logs:
             log.log(level, "On %s: %s", self._cluster.name(slot.node or ""), text)
-        self._commands.switchboard.incoming(batch.messages)
+        self._commands.router.incoming(batch.messages)
         self._quit = batch.quit
         self._pool.note_reply(slot, playing=any(each.choices for each in batch.played))
         if batch.version.generation != self._generations.get(slot):
@@ -123,7 +123,7 @@ class RayCollector:
 
     def _reset_games(self, slot: WorkerSlot) -> None:
         if self._generations.pop(slot, None) is not None:
-            self._void += [Report({}, game=game, after_reset=True) for game in slot.games]
+            self._reset_reports += [Report({}, game=game, after_reset=True) for game in slot.games]
 
     def _send_requests(self, slot: WorkerSlot) -> None:
         # The worker passes one copy on to all its games.
@@ -169,14 +169,12 @@ def open_collector(
         str(i): each.network_settings.model_dump() for i, each in enumerate(options.configured)
     }
     results = Path(options.checkpoint_settings.results_dir).expanduser()
-    bundle = file_bundle.pack(
-        {"env_path": options.env_settings.env_path} | networks, results, cluster
-    )
+    named_files = {"env_path": options.env_settings.env_path} | networks
+    bundle = file_bundle.pack(named_files, results, cluster)
     logs = str(context.folder.logs.absolute())
     ids = [each.channel_id for each in side_channels]
-    return RayCollector(
-        cluster,
-        context,
-        side_channels,
-        lambda games: partial(worker.start, options, games, bundle, logs, ids),
-    )
+
+    def factory(games: range) -> JobFactory:
+        return partial(worker.start, options, games, bundle, logs, ids)
+
+    return RayCollector(cluster, context, side_channels, factory)

@@ -14,30 +14,33 @@ log = logging.getLogger(__name__)
 
 TAG = "Policy/Lag"
 _MOST_UPDATES = 4  # of lag, beyond what the steps on their way account for
-_LEAST_LEEWAY, _WITHOUT_LEARNING = 256, 4096
+_LEAST_PENDING, _WITHOUT_LEARNING = 256, 4096
 
 
 def quota(trainer: Trainer, workers: int) -> float:
-    """Decisions in a batch. All on their way make half a rollout, or a few updates' worth."""
+    """The decisions in one batch. All pending batches together hold half a rollout.
+
+    With a replay buffer they hold the steps of a few updates.
+    """
     if not trainer.learner:
-        leeway = _WITHOUT_LEARNING
+        pending = _WITHOUT_LEARNING
     elif trainer.settings.traits.replay_buffer:
-        leeway = max(4 * trainer.learner.algorithm.backlog, _LEAST_LEEWAY)
+        pending = max(4 * trainer.learner.algorithm.backlog, _LEAST_PENDING)
     else:
-        leeway = _rollout(trainer) // 2
-    return leeway / (AHEAD * workers)
+        pending = _rollout(trainer) // 2
+    return pending / (AHEAD * workers)
 
 
 class Lags:
-    """In updates, from handing weights to a worker to taking in what it played with them."""
+    """Counts the updates between sending weights to a worker and receiving its steps."""
 
     def __init__(self) -> None:
         self._total = self._decisions = self._most = self._late = self._late_batches = 0
 
-    def judge(
+    def record(
         self, batch: RolloutBatch, key: str, trainer: Trainer, workers: int, where: str
     ) -> None:
-        """PPO and POCA learn no action from a batch that is too late. A replay buffer takes any."""
+        """Count a batch's lag. If it is too late for PPO or POCA, mark its actions as ignored."""
         choices = [each.choices for each in batch.played if key in each.choices]
         if not (choices and batch.roles[key].learns and trainer.learner):
             return
@@ -65,7 +68,8 @@ class Lags:
                 lag,
             )
 
-    def account(self) -> str | None:
+    def summary(self) -> str | None:
+        """A line for the log at the end of the run."""
         if not self._decisions:
             return None
         late = f" Of all steps {self._late / self._decisions:.2%} came too late for the policy."

@@ -24,11 +24,7 @@ class _Behavior:
     step = 0
 
     def __init__(
-        self,
-        name: str,
-        weights: PolicyWeights,
-        names: Mapping[str, str],
-        rng: np.random.Generator,
+        self, name: str, weights: PolicyWeights, names: Mapping[str, str], rng: np.random.Generator
     ) -> None:
         self.spec = weights.spec
         self._rng = rng
