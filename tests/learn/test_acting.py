@@ -1,5 +1,6 @@
 """Acting in NumPy against its plain twin, the compiled actor."""
 
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Steps
 from tiltyard.learn.policy import Policy, Weights
 from tiltyard.nets import numpy_actor
+from tiltyard.nets.layers import SwishStack
 from tiltyard.nets.models import Actor
 from tiltyard.nets.normalizer import Scaling
 
@@ -63,3 +65,17 @@ def test_both_decide_alike(monkeypatch, trainer, actions):
 def test_numpy_is_only_for_small_dense_networks(sensor, network, rows):
     spec = BehaviorSpec((sensor,), ActionSpec(1))
     assert numpy_actor.most_rows(actor_of("ppo", spec, **network)) == rows
+
+
+def test_numpy_is_not_used_for_an_actor_with_a_layer_that_it_does_not_know():
+    class Doubling(SwishStack):
+        def __call__(self, x):
+            return 2 * super().__call__(x)
+
+    spec = BehaviorSpec(VECTORS, ActionSpec(1, (3,)))
+    actor = actor_of("ppo", spec)
+    changed = eqx.tree_at(
+        lambda a: a.body.stack, actor, Doubling(np.random.default_rng(0), 5, 16, 2)
+    )
+    assert numpy_actor.most_rows(actor, spec) > 0
+    assert numpy_actor.most_rows(changed, spec) == 0

@@ -82,6 +82,21 @@ def test_the_loss_clips_each_dimension_by_itself():
     assert total == pytest.approx(-gains / 8 + 0.5 * 5 - 0.01 * entropy)
 
 
+def test_the_approximate_kl_adds_up_the_dimensions_and_the_clip_fraction_counts_them():
+    _, losses = loss_at([2.0, 0.5, 1.0, 1.1])
+    # The sum of r - 1 - log r. The logarithms of 2 and 0.5 cancel.
+    assert losses["Policy/Approx KL"] == pytest.approx(1 - 0.5 + 0.1 - math.log(1.1), abs=1e-6)
+    assert losses["Policy/Clip Fraction"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [([1, 3], 1), ([11, 13], 1), ([7, 7], 0), ([1.5, 2.5], 0.75), ([3, 1], -3)],
+)
+def test_explained_variance(values, expected):
+    assert ppo.explained_variance(np.array(values), np.array([1.0, 3.0])) == expected
+
+
 @pytest.mark.parametrize("ratio", [3.1, 300.0, 1e60])
 def test_a_bad_choice_counts_at_most_three_times_however_much_likelier_it_has_become(ratio):
     ratios = [5.0, 1.0, ratio, 2.9]

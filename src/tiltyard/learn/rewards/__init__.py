@@ -1,1 +1,1 @@
-"""Reward signals that are state: curiosity, RND and GAIL."""
+"""Reward signals besides the game's own: curiosity, RND and GAIL."""
