@@ -64,7 +64,7 @@ def test_both_decide_alike(monkeypatch, trainer, actions):
 )
 def test_numpy_is_only_for_small_dense_networks(sensor, network, rows):
     spec = BehaviorSpec((sensor,), ActionSpec(1))
-    assert numpy_actor.most_rows(actor_of("ppo", spec, **network)) == rows
+    assert numpy_actor.most_rows(actor_of("ppo", spec, **network), spec) == rows
 
 
 def test_numpy_is_not_used_for_an_actor_with_a_layer_that_it_does_not_know():
