@@ -25,6 +25,7 @@ TAGS = {
     "Environment/Episode Length",
     *(f"Losses/{name} Loss" for name in ("Policy", "Value")),
     *(f"Policy/{name}" for name in ("Entropy", "Learning Rate", "Epsilon", "Beta")),
+    *(f"Policy/{name}" for name in ("Approx KL", "Clip Fraction", "Explained Variance")),
     *(f"Policy/Extrinsic {name}" for name in ("Reward", "Value Estimate")),
 }
 

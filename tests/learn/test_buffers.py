@@ -99,7 +99,7 @@ class Plain:
                 self.open[game, agent] = [tag]
             if kind != "decide":
                 if len(episode) > 1:
-                    self.episodes.append((sum(map(reward_of, episode[1:])), len(episode) - 1))
+                    self.episodes.append((sum(map(reward_of, episode)), len(episode) - 1))
                 del self.open[game, agent], self.whole[game, agent]
 
     def finish(self, tags, terminated):

@@ -38,7 +38,7 @@ def test_the_count_is_that_of_the_real_networks_but_for_biases(trainer):
     settings = BehaviorSettings(trainer_type=trainer, network_settings=network)
     algorithm = Updater(spec(VECTOR, GOAL, IMAGE, ENTITIES), settings, {}).algorithm
     counter = Counter(10**9, "")
-    algorithm.initial(counter)
+    algorithm.initial_state(counter)
     leaves = jax.tree.leaves(algorithm.initial_state(np.random.default_rng(0)).networks)
     matrices = sum(leaf.size for leaf in leaves if leaf.ndim > 1)
     assert matrices <= counter.weights <= sum(leaf.size for leaf in leaves)
@@ -66,7 +66,7 @@ def test_the_count_is_that_of_the_real_networks_but_for_biases(trainer):
 def test_what_does_not_fit_in_two_gigabytes_is_refused(monkeypatch, settings, sensor, named):
     memory_free(monkeypatch, 2 * 10**9)
     with pytest.raises(ConfigError, match=named):
-        Updater(spec(sensor), BehaviorSettings(**settings), {}).initial(NoDraws())
+        Updater(spec(sensor), BehaviorSettings(**settings), {}).initial_state(NoDraws())
 
 
 def test_an_actor_that_could_not_be_exported_is_refused_whatever_the_memory(monkeypatch):
@@ -81,4 +81,4 @@ def test_playing_needs_less_memory_than_learning(monkeypatch):
     settings = BehaviorSettings(network_settings={"hidden_units": 800})
     checkpoint.actor_weights(None, spec(), settings, np.random.default_rng(0))
     with pytest.raises(ConfigError, match="free memory"):
-        Updater(spec(), settings, {}).initial(NoDraws())
+        Updater(spec(), settings, {}).initial_state(NoDraws())

@@ -34,31 +34,31 @@ def steps(agents, reward=0.0, group=1, interrupted=False, tags=None):
 
 def test_the_dead_pass_their_future_to_survivors_and_newcomers_join():
     groups = Groups()
-    assert groups.see(SOURCE, 0, None, steps([7, 8])) == [([0, 1], False, 0), ([1, 0], False, 0)]
+    assert groups.add(SOURCE, 0, None, steps([7, 8])) == [([0, 1], False, 0), ([1, 0], False, 0)]
     # 7 dies with a reward of 5, 8 goes on with 2, and 9 joins.
-    terminated, survivor, newcomer = groups.see(SOURCE, 2, steps([7], 5), steps([8, 9], 2))
+    terminated, survivor, newcomer = groups.add(SOURCE, 2, steps([7], 5), steps([8, 9], 2))
     assert terminated == ([3], False, 2)
     assert (survivor, newcomer) == (([3, 4], False, 5), ([4, 3], False, 0))
     # Both die and start again within one report.
-    *ended, again, _ = groups.see(SOURCE, 5, steps([8, 9]), steps([8, 9]))
+    *ended, again, _ = groups.add(SOURCE, 5, steps([8, 9]), steps([8, 9]))
     assert ended == [([5], True, 0), ([6], True, 0)]
     assert again.members == [7, 8]
 
 
 def test_a_death_between_decisions_counts_its_own_last_observation():
     groups = Groups()
-    groups.see(SOURCE, 0, None, steps([7, 8]))
-    assert groups.see(SOURCE, 2, steps([7], 1, group=0), None) == [([2, 1], False, 0)]
-    assert groups.see(SOURCE, 3, None, steps([8])) == [([3], False, 1)]
+    groups.add(SOURCE, 0, None, steps([7, 8]))
+    assert groups.add(SOURCE, 2, steps([7], 1, group=0), None) == [([2, 1], False, 0)]
+    assert groups.add(SOURCE, 3, None, steps([8])) == [([3], False, 1)]
 
 
 def test_a_time_limit_keeps_everyone_and_other_groups_and_games_stay_apart():
     groups = Groups()
-    groups.see(SOURCE, 0, None, steps([7, 8]))
-    assert groups.see(SOURCE, 2, None, steps([5], group=2))[0].members == [2]
-    assert groups.see((1, "A"), 3, None, steps([7]))[0].members == [3]
-    assert [c.members for c in groups.see(SOURCE, 4, None, steps([1, 2], group=0))] == [[4], [5]]
-    ended = groups.see(SOURCE, 6, steps([7, 8], interrupted=True), None)
+    groups.add(SOURCE, 0, None, steps([7, 8]))
+    assert groups.add(SOURCE, 2, None, steps([5], group=2))[0].members == [2]
+    assert groups.add((1, "A"), 3, None, steps([7]))[0].members == [3]
+    assert [c.members for c in groups.add(SOURCE, 4, None, steps([1, 2], group=0))] == [[4], [5]]
+    ended = groups.add(SOURCE, 6, steps([7, 8], interrupted=True), None)
     assert ended == [([6, 7], False, 0), ([7, 6], False, 0)]
 
 

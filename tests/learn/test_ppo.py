@@ -160,9 +160,9 @@ def test_actor_and_critic_on_a_core_each_learn_what_they_do_together(local, monk
         result = tiltyard.train(small(600), env=env, seed=1, force=True).behaviors["Task"]
         return checkpoint.read(result.checkpoint).tensors
 
-    with mock.patch.object(ppo, "abreast", wraps=ppo.abreast) as abreast:
+    with mock.patch.object(ppo, "run_in_parallel", wraps=ppo.run_in_parallel) as parallel:
         apart = trained()
     monkeypatch.setattr(ppo, "is_on_the_cpu", lambda state: False)
-    assert abreast.call_count > 1
+    assert parallel.call_count > 1
     for name, tensor in trained().items():
         np.testing.assert_allclose(apart[name], tensor, atol=1e-4, err_msg=name)

@@ -91,7 +91,7 @@ def test_rnd_rewards_the_squared_error_and_leaves_its_target_alone():
 
 def between(policy, expert, weight, code=0):
     def seen(value):
-        return gail.Seen((np.float32([[value]]),), np.zeros((1, 0), np.float32))
+        return gail.Inputs((np.float32([[value]]),), np.zeros((1, 0), np.float32))
 
     return gail.Minibatch(seen(policy), seen(expert), seen(weight), np.zeros((3, 1, code)))
 
@@ -133,11 +133,11 @@ def test_gail_compares_actions_as_the_game_received_them_and_scales_by_the_demos
     network = {"network_settings": {"normalize": True}}
     signal, _ = made(gail.GAIL, "gail", demos, demo_path="", use_actions=True, **network)
     batch = signal.minibatches(table(), np.zeros((1, 50), int), RNG)
-    assert batch.policy.deed[0, 0].tolist() == [1.5 / 3, 0, 1, 0, 0, 0, 1, 1]  # and it was fatal
-    assert np.unique(batch.expert.deed[0], axis=0).tolist() == [
+    assert batch.policy.action[0, 0].tolist() == [1.5 / 3, 0, 1, 0, 0, 0, 1, 1]  # and it was fatal
+    assert np.unique(batch.expert.action[0], axis=0).tolist() == [
         [0.5, 0, 1, 0, 0, 0, 1, d] for d in (0, 1)
     ]
-    assert signal.initial(RNG).normalizers[0].mean == pytest.approx((1 + 2) / 2)
+    assert signal.initial_state(RNG).normalizers[0].mean == pytest.approx((1 + 2) / 2)
 
 
 @pytest.mark.parametrize(("trainer", "received"), [("ppo", 1.2 / 3), ("sac", math.tanh(1.2))])

@@ -115,7 +115,7 @@ def test_the_slow_copy_moves_by_tau():
 
 
 def test_a_saturated_action_has_a_finite_log_probability():
-    _, log_pi = sac.explore(
+    _, log_pi = sac.sample_squashed(
         Distribution(jnp.array([[30.0]]), jnp.zeros((1, 1)), ()), jnp.zeros((1, 1))
     )
     assert log_pi[0, 0] == pytest.approx(60 - math.log(4) - 0.5 * math.log(2 * math.pi))
@@ -148,8 +148,6 @@ def test_updates_come_at_their_rates_and_a_time_limit_keeps_the_future(
     signals = {"extrinsic": {"gamma": 0.5}, "rnd": {"gamma": 0.25}}
     config = small(3000, hyper, trainer_type="sac", reward_signals=signals)
     tiltyard.train(config, env=local(lambda seed: Game(seed, continuous=1)))
-    assert counts == pytest.approx(
-        {"gradient_step": 2000 / 2.5, "RND.gradient_step": 2000 / 50}, rel=0.07
-    )
+    assert counts == pytest.approx({"gradient_step": 2000 / 2.5, "RND.step": 2000 / 50}, rel=0.07)
     assert (seen[-1].discounts == [0.5 * interrupted, 0.25]).all()
     assert (seen[-1].next_obs[0][..., 1] == 0.25).all()  # the final observation, of age 1

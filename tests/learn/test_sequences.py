@@ -84,8 +84,8 @@ def test_a_critics_memory_runs_through_chunks_and_updates_but_not_past_an_episod
     table.next[:] = 2, 3, 4, NO_ROW, 6, 7, NO_ROW, 8, NO_ROW
     rows = np.flatnonzero(table.next != NO_ROW)
     found = estimate(
-        count_steps, table, rows, {0: np.float32([7]), 1: np.float32([50])}, 1, chunk=3
+        count_steps, table, rows, {0: np.float32([7]), 1: np.float32([50])}, 1, per_call=3
     )
     assert found.values.tolist() == (table.age + 1).tolist()
     assert found.memory[:, 0].tolist() == table.age.tolist()
-    assert found.carried == {0: 10, 1: 2}
+    assert found.last_memory == {0: 10, 1: 2}
