@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,10 @@ with Academy() as academy:
 
 def record_until(number):
     line = [*TILTYARD, "record", f"{HERE}:even", "--episodes", "10000000", "-o", "x.demo"]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as process:
+    hear_hangups = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # also under nohup
+    with subprocess.Popen(
+        line, stdout=subprocess.PIPE, text=True, preexec_fn=hear_hangups
+    ) as process:
         assert any("Episode 3 " in said for said in process.stdout)
         process.send_signal(number)
         process.stdout.close()  # as the terminal is gone
