@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-_PATIENCE = 5000  # exchanges of each game
+_LEAST_PATIENCE, _MOST_PATIENCE = 500, 5000  # exchanges with each game
 _GAPS = 3  # times its longest absence so far, if that is more
 
 
@@ -10,7 +10,7 @@ class Presence:
     """Counts in exchanges and not by the clock, so that a seed repeats a run."""
 
     def __init__(self, games: int) -> None:
-        self._patience = _PATIENCE * games
+        self._games = games
         self._last_seen: dict[str, int] = {}  # by key
         self._longest_gap: dict[str, int] = {}
         self.exchanges = 0
@@ -29,5 +29,7 @@ class Presence:
         return all(map(self._has_left, keys))
 
     def _has_left(self, key: str) -> bool:
-        absence = self.exchanges - self._last_seen.setdefault(key, self.exchanges)
-        return absence > max(self._patience, _GAPS * self._longest_gap.get(key, 0))
+        """Wait as long as the run had lasted when the team was last seen, within limits."""
+        last_seen = self._last_seen.setdefault(key, self.exchanges)
+        patience = min(max(last_seen, _LEAST_PATIENCE * self._games), _MOST_PATIENCE * self._games)
+        return self.exchanges - last_seen > max(patience, _GAPS * self._longest_gap.get(key, 0))
