@@ -176,6 +176,7 @@ def test_force_replaces_only_what_a_run_wrote(train):
             "of 'Ball'. It has 'Task'",
         ),
         (None, {"torch_device": "gpu0", "force": True}, "Unknown device"),
+        (None, {"eval_env": "gmae.py", "force": True}, "Evaluation cannot start"),
         ({"behaviors": {"Other": {}}}, {"force": True}, "has the behavior 'Task'"),
         (
             small(600, {"buffer_size": 10**12}, trainer_type="sac"),

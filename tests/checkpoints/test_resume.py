@@ -172,6 +172,15 @@ def test_the_lesson_is_the_checkpoints_unless_the_status_was_edited(run, capsys,
     assert f"'level' is in lesson '{lesson}'" in capsys.readouterr().out
 
 
+def test_a_checkpoint_that_lacks_a_generator_is_damaged(run):
+    stored = checkpoint.read(run().checkpoint)
+    del stored.header["progress"]["chance"]["sampling"]
+    described = {key: stored.header[key] for key in ("settings", "progress")}
+    checkpoint.write(stored.path, stored.tensors, stored.step, described)
+    with pytest.raises(TiltyardError, match="is damaged"):
+        checkpoint.read(stored.path)
+
+
 def test_steps_are_counted_past_2_to_the_31(run):
     first, start = checkpoint.read(run().checkpoint), 2**31 - 208
     described = {key: first.header[key] for key in ("settings", "progress")}

@@ -118,6 +118,9 @@ class EpisodeSample:
         rewards = dict(_rewards(source, decisions))
         new = dict.fromkeys(agent for agent in rewards if agent not in self._running)
         self._begin(list(new))
+        if new and decisions:  # as in training, a first decision brings no group reward
+            own = dict(zip(decisions.agent.tolist(), decisions.reward.tolist(), strict=True))
+            rewards |= {agent: own[agent[1]] for agent in new}
         for agent, reward in rewards.items():
             counted |= self._add_step(agent, reward, is_first=agent in new, done=False)
         return counted

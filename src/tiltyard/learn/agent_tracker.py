@@ -97,7 +97,9 @@ class AgentTracker:
         age[order] = self._age[slot[order]] + 1 + index - np.maximum.accumulate(index * first)
         previous[order] = np.where(first, NO_ROW, np.roll(order, 1))
         self._age[slot] = age  # of repeated indices the last one counts
-        for score, reward in zip(self._scores.T, (steps.reward, steps.group_reward), strict=True):
+        # A group reward at the first decision was earned by the others, in their episodes.
+        group_reward = steps.group_reward * ((age > 0) | ended)
+        for score, reward in zip(self._scores.T, (steps.reward, group_reward), strict=True):
             score += np.bincount(slot, reward, len(score))
         self._free += dict.fromkeys(slot[ended].tolist())
         self.flushed += len(slot)

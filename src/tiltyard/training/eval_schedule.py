@@ -134,6 +134,8 @@ class EvalSchedule:
             snapshots[name] = trainer.snapshot()
             models[name] = snapshots[name].weights, trainer.spec
         self._running = self._evaluator.submit(models), snapshots
+        if self._context.folder.replacing and not self._has_worked:
+            self._wait_for_results()  # at step 0, so that a wrong setup replaces no earlier run
 
     def _wait_for_results(self) -> None:
         if not self._running:
