@@ -46,14 +46,16 @@ def at_random(seed=0):
 
 
 class Model:
-    """An ONNX model as a policy, with sampled actions."""
+    """An ONNX model as a policy."""
 
-    def __init__(self, path):
-        self._path, self._runners = Path(path), {}
+    def __init__(self, path, deterministic=False):
+        self._path, self._deterministic, self._runners = Path(path), deterministic, {}
 
     def __call__(self, key, spec, steps, agents):
         if key not in self._runners:
-            self._runners[key] = ModelRunner(self._path, key, spec, deterministic=False, seed=0)
+            self._runners[key] = ModelRunner(
+                self._path, key, spec, deterministic=self._deterministic, seed=0
+            )
         return self._runners[key].decide(steps)
 
     def forget(self, key, steps):

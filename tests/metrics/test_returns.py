@@ -134,3 +134,12 @@ def test_training_counts_every_reward_as_eval_does(capsys, game):
     capsys.readouterr()
     main(["eval", "results/ppo", "--env", f"{HERE}:{game}", "--json"])
     assert json.loads(capsys.readouterr().out)["mean_return"] == 3
+
+
+def test_a_mates_reward_from_before_the_first_decision_does_not_count(capsys):
+    game = f"{HERE}:paid_in_turns"
+    (result,) = tiltyard.train(frozen(400), env=game).behaviors.values()
+    assert result.mean_reward == pytest.approx((1 + 2) / 2, abs=0.02)
+    capsys.readouterr()
+    main(["eval", "results/ppo", "--env", game, "--json"])
+    assert json.loads(capsys.readouterr().out)["mean_return"] == (1 + 2) / 2

@@ -33,6 +33,17 @@ def lottery(academy):
         academy.add(Lottery(max_step=50))
 
 
+class Mate(Ticket):
+    def on_action_received(self, actions):
+        self.group.add_reward(1)
+        self.end_episode()
+
+
+def paid_in_turns(academy):
+    """The second reward comes when the first agent's episode has already ended."""
+    AgentGroup([academy.add(Mate(max_step=0)) for _ in range(2)])
+
+
 def paid_as_a_group(academy):
     group = AgentGroup()
     for _ in range(4):
