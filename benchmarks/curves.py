@@ -1,6 +1,6 @@
 """Learning curves of Tiltyard and mlagents 1.1.0 on the built-in games, through `tiltyard host`.
 
-    python benchmarks/curves.py --shared ../shared --peer .peer --output docs/curves.png
+    python benchmarks/curves.py --shared ../shared --peer .peer --output curves.png
 
 Both get the same files from benchmarks/curves, named FEATURE-GAME.yaml. Each exports ten models on
 the way, and one scorer plays them all. Linux only, as probe.py is; the picture needs matplotlib.

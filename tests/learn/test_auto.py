@@ -95,7 +95,7 @@ class Crowd:
         )
 
 
-def test_detours_take_their_share_hold_their_action_and_respect_masks():
+def test_held_actions_take_their_share_and_respect_masks():
     crowd = Crowd(0.3)
     decisions = [crowd.decide() for _ in range(300)]
     action = np.array([decision.choices.action for decision in decisions])
@@ -108,7 +108,7 @@ def test_detours_take_their_share_hold_their_action_and_respect_masks():
 
 
 @pytest.mark.parametrize("how", ["episodes end", "the game is reset"])
-def test_a_detour_belongs_to_one_episode_of_one_game(how):
+def test_a_held_action_belongs_to_one_episode_of_one_game(how):
     crowd = Crowd(0.9)
     crowd.decide()
     crowd.share = 0

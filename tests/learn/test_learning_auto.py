@@ -147,7 +147,7 @@ class Hiker(Agent):
             self.end_episode()
 
 
-def test_detours_find_what_dithering_does_not(learned, monkeypatch):
+def test_held_actions_find_what_dithering_does_not(learned, monkeypatch):
     assert learned(many(Hiker), 8000, {"steps_per_update": 4}) > 0.9
     monkeypatch.setattr(algorithm, "RECIPE", algorithm.RECIPE._replace(ez_greedy=0.0))
     assert learned(many(Hiker), 8000, {"steps_per_update": 4}) < 0.1
