@@ -171,6 +171,7 @@ class Cues(ParallelEnv):
 
 
 @pytest.mark.parametrize("offer", ["parallel_env = Cues", "env = lambda: parallel_to_aec(Cues())"])
+@pytest.mark.lengthy
 def test_a_pettingzoo_environment_is_trained(offer):
     name = f"zoo_{offer[:3]}"
     Path(f"{name}.py").write_text(ZOO + offer)

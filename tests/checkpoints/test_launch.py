@@ -52,7 +52,7 @@ def resumed():
     behavior = {"keep_checkpoints": 0, "self_play": {}, "reward_signals": signals}
     config = {"behaviors": {"A": behavior}} | curriculum()
     flags = {"env": "Game", "num_envs": 4, "force": True, "stop_after": "1h", "seed": 5}
-    folder.RunFolder(load(config, flags | {"ray_address": "auto"})).begin("A")
+    folder.RunFolder(load(config, flags | {"ray_address": "auto"})).begin()
     return lambda config=None, **flags: launch_options(config, flags | {"resume": True}, "auto")
 
 

@@ -114,6 +114,7 @@ def test_stopping_makes_no_difference_to_a_single_bit(live, make, config):
 
 @pytest.mark.learning
 @pytest.mark.parametrize("trainer", ["ppo", "poca", "sac", "auto"])
+@pytest.mark.lengthy
 def test_the_reward_does_not_dip(local, trainer):
     env = local(lambda seed: Echo(seed, continuous=1, branches=1))
     steps = {"sac": 6000, "auto": 2000}.get(trainer, 12_000)

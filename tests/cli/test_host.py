@@ -106,6 +106,7 @@ def reports(**flags):
 @pytest.mark.parametrize(
     "name", ["ball", "grid", "food", "sorter", "escape", "soccer", "line-several"]
 )
+@pytest.mark.lengthy
 def test_in_process_in_a_worker_and_over_grpc_give_identical_steps(name):
     here = reports(env=name)
     assert sum(report.after_reset for report in here) == 2

@@ -140,6 +140,7 @@ def test_with_a_flag_stopping_play_saves_and_waits_for_it_again(editor, port, sa
     assert "Walk-76.onnx" in saved
 
 
+@pytest.mark.lengthy
 def test_time_spent_learning_is_not_held_against_the_game(editor, monkeypatch):
     """The game's next step is too large to arrive whole while the trainer is away."""
     update = PPO.update

@@ -61,10 +61,12 @@ def test_a_high_beta_keeps_the_policy_random(score):
 @pytest.mark.parametrize(
     "settings", [{"threaded": True}, {"hyperparameters": {"shared_critic": True}}]
 )
+@pytest.mark.lengthy
 def test_the_variants_learn_too(score, settings):
     assert score({"continuous": 1, "branches": 1}, 12000, **settings) > 0.9
 
 
+@pytest.mark.lengthy
 def test_ball_is_solved_by_its_own_configuration_and_not_by_chance(drive):
     balls = drive(ball.make, seed=7, num_areas=24).game
     trained = tiltyard.train(env="ball", seed=1)

@@ -53,6 +53,7 @@ class Endless:
     [({}, 0), ({"threaded": True}, 0), ({"trainer_type": "poca"}, 0), ({"network": MEMORY}, 1)],
     ids=["ppo", "threaded", "poca", "memory"],
 )
+@pytest.mark.lengthy
 def test_many_agents_learn_though_no_trajectory_reaches_its_horizon(local, settings, delay):
     def last_rewards():
         game = Endless(1, delay=delay)

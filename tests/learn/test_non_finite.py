@@ -68,6 +68,7 @@ class Flaky(Quiz):
     ],
     ids=["ppo with memory", "poca", "auto"],
 )
+@pytest.mark.lengthy
 def test_a_python_game_with_a_nan_now_and_then_is_learned(local, capsys, config):
     env = local(lambda seed: DrivenGame(many(Flaky, branches=1), seed))
     assert tiltyard.train(config, env=env, seed=1).behaviors["Quiz"].mean_reward > 0.85

@@ -99,6 +99,7 @@ def test_an_encoder_of_entities_is_laid_out_for_either_engine(release):
     assert model_facts.read(Path("m.onnx")).for_barracuda == bool(release)
 
 
+@pytest.mark.lengthy
 def test_the_example_trains_resumes_and_exports():
     for path in ROOT.glob("examples/own_parts.*"):
         shutil.copy(path, ".")
@@ -128,6 +129,7 @@ def test_a_signal_teaches_what_the_game_does_not_pay_for(train):
 
 
 @pytest.mark.learning
+@pytest.mark.lengthy
 def test_an_encoder_is_learned_through_by_auto_too(train):
     game, dense = many(Quiz, branches=1), {"use": "parts.py:Dense", "options": {"width": 4}}
     result = train(small_auto(800, network={"encoders": {"Vector*": dense}}), game)

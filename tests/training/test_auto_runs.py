@@ -139,7 +139,7 @@ def test_a_run_stays_with_the_trainer_that_began_it(train, capsys):
     train(small_auto(100), force=True)
     before = snapshot("results")
     with pytest.raises(TiltyardError, match="Add --trainer auto"):
-        train(small(200), resume=True)
+        train(small(200, trainer_type="ppo"), resume=True)
     assert snapshot("results") == before
 
 

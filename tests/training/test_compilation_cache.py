@@ -12,11 +12,11 @@ from tiltyard.training.compilation_cache import MAX_BYTES, CompilationCache
 
 PROGRAM = """\
 import sys, jax, numpy, platformdirs, pathlib
-from tiltyard.run import backend
+from tiltyard.training import devices
 platformdirs.user_cache_path = lambda *_, **__: pathlib.Path("cache")
 events = []
 jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
-backend.prepare(None)
+devices.prepare(None)
 print(jax.jit(lambda x: 2 * x)(numpy.int32(21)), events.count("/jax/compilation_cache/cache_hits"))
 """
 

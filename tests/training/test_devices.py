@@ -9,7 +9,7 @@ import pytest
 import tiltyard
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
-from tiltyard.learn.buffers import mirror
+from tiltyard.learn.buffers import mirror, replay
 from tiltyard.learn.buffers.table import Table
 from tiltyard.training import devices
 
@@ -58,7 +58,7 @@ def test_drawing_on_the_device_gives_the_same_model(local, monkeypatch, trainer)
     config = small_auto(400, {"buffer_size": 200}) if trainer == "auto" else config
     plain = tiltyard.train(config, env=env, seed=1, run_id="host").behaviors["Task"]
     monkeypatch.setattr(
-        mirror, "of", lambda _, device: made.append(mirror.Mirror(device)) or made[0]
+        replay, "mirror_of", lambda _, device: made.append(mirror.Mirror(device)) or made[0]
     )
     mirrored = tiltyard.train(config, env=env, seed=1, device="cpu").behaviors["Task"]
     assert made[0]._columns

@@ -82,6 +82,7 @@ def steps_saved(behavior):
     return [checkpoint.read(path).step for path in checkpoints(RUN / behavior)]
 
 
+@pytest.mark.lengthy
 def test_a_kill_at_every_stage_of_a_save_leaves_that_save_or_the_one_before(capsys):
     hyper = {"save_replay_buffer": True, "buffer_init_steps": 10**6, "buffer_size": 5000}
     config = small(100, hyper, trainer_type="sac", keep_checkpoints=1)
@@ -160,6 +161,7 @@ def test_a_second_trainer_is_refused_and_the_clock_saves_for_a_kill():
         for _ in range(4):
             exported = int(re.search(r"Ball-(\d+)", until(process, "Exported"))[1])
         process.suspend()
+        os.waitpid(process.pid, os.WUNTRACED)  # until all of its threads have stopped
         before = snapshot(RUN)
         for flag in ("resume", "force"):
             with pytest.raises(TiltyardError, match="Another trainer is using"):

@@ -115,21 +115,19 @@ class RunFolder:
                     f"The behaviors '{other}' and '{name}' would share a folder. Rename one."
                 )
 
-    def begin(self, behavior: str) -> None:
+    def begin(self) -> None:
         """Called when a behavior has taken a step. Nothing of an earlier run is removed here."""
-        if self.read_only:
+        if self.read_only or self.begun:
             return
-        if not self.begun:
-            replacement.discard_unfinished(self.logs)
-            if self.replacing:
-                files.write(self._staging / _CONFIGURATION, self._configuration())
-            else:
-                self._keep_earlier_records()
-                files.write(self.path / _CONFIGURATION, self._configuration())
-            for path in self.damaged:
-                files.move(path, path.with_name(path.name + _DAMAGED))
-            self.begun = True
-        _remove_unfinished(self.behavior(behavior))
+        replacement.discard_unfinished(self.logs)
+        if self.replacing:
+            files.write(self._staging / _CONFIGURATION, self._configuration())
+        else:
+            self._keep_earlier_records()
+            files.write(self.path / _CONFIGURATION, self._configuration())
+        for path in self.damaged:
+            files.move(path, path.with_name(path.name + _DAMAGED))
+        self.begun = True
 
     def replace_earlier_run(
         self, write_first_save: Callable[[Callable[[Path], Path]], None]
@@ -160,6 +158,7 @@ class RunFolder:
         for old in [*(regular[:-keep] if keep > 0 else []), *temporary.intersection(saved[:-2])]:
             with suppress(OSError):  # another program has it open; the next save tries again
                 _remove_checkpoint(old)
+        _remove_unfinished(self.behavior(name))
 
     def _check(self) -> None:
         run = self._run
@@ -274,7 +273,8 @@ def _remove_unfinished(folder: Path) -> None:
     """Remove the files that a kill has left half written, which no later save would replace."""
     for suffix in (SUFFIX, ".onnx"):
         for path in checkpoints(folder, suffix + files.PARTIAL):
-            files.remove(path)
+            with suppress(OSError):  # the next save tries again
+                files.remove(path)
 
 
 def _remove_checkpoint(path: Path) -> None:

@@ -52,6 +52,9 @@ class Status:
     def elo(self, behavior: str) -> float | None:
         return self._entries.get(behavior, _Entry()).elo
 
+    def lists(self, behavior: str, step: int) -> bool:
+        return any(each.steps == step for each in self._entries.get(behavior, _Entry()).checkpoints)
+
     def add_checkpoint(
         self,
         behavior: str,

@@ -50,14 +50,16 @@ class CheckpointStore:
 
     def restore(self, learner: Learner, stored: Checkpoint) -> None:
         """Give an untrained learner all that was saved with this checkpoint."""
-        replays = self.folder.replays(self.name)
-        if snapshots.restore(learner, stored, replays) == replays[0]:
+        last, previous = self.folder.replays(self.name)
+        replay = snapshots.restore(learner, stored, [last, previous])
+        if replay == last:
             self.replay_step = stored.step
         if stored.progress:
             self.interim = set(stored.progress.interim)
         if stored.header:
             self.newest = stored.path
-            self.incomplete = not self._has_models(stored.step)
+            finished = self._has_models(stored.step) and self.status.lists(self.name, stored.step)
+            self.incomplete = replay == previous or not finished
         if learner.self_play and not stored.count("self_play.snapshots"):
             # ML-Agents keeps the rating in its status file.
             learner.self_play.elo[...] = self.status.elo(self.name) or learner.self_play.elo

@@ -232,7 +232,7 @@ class Trainer:
         """Start to write in the run's folder, once there is a step to show for it."""
         if self.has_played and not self._has_begun:
             folder = self._context.folder
-            folder.begin(self.name)
+            folder.begin()
             self._has_begun = True
             events = None if folder.read_only else folder.behavior(self.name)
             self.summaries.open(events, folder.launch)
