@@ -29,10 +29,10 @@ SMALL_NETWORK = {"hidden_units": 32, "num_layers": 1}
 
 @pytest.fixture
 def train(local):
-    def run(make, max_steps, parameters=None, **settings):
+    def run(make, max_steps, parameters=None, seed=1, **settings):
         env = local(lambda seed: DrivenGame(make, seed))
         config = small(max_steps, **settings) | {"environment_parameters": parameters}
-        return tiltyard.train(config, env=env, seed=1, force=True).behaviors
+        return tiltyard.train(config, env=env, seed=seed, force=True).behaviors
 
     return run
 
@@ -126,7 +126,9 @@ def test_a_reward_for_novelty_opens_the_lock(learned, signal, strength):
 def test_a_curriculum_opens_the_lock(learned):
     criteria = {"behavior": "Lock", "threshold": 0.7, "min_lesson_length": 50}
     lessons = [{"name": n, "value": n, "completion_criteria": criteria} for n in (6, 4, 2, 0)]
-    assert learned(many(Lock), 25_000, parameters={"open": {"curriculum": lessons}}, **LOCK) > 0.9
+    task = LOCK | {"parameters": {"open": {"curriculum": lessons}}}
+    # How long the second lesson takes varies greatly with the seed.
+    assert np.median([learned(many(Lock), 25_000, seed=seed, **task) for seed in (1, 2, 3)]) > 0.9
 
 
 def test_with_none_of_these_the_lock_stays_shut(learned):

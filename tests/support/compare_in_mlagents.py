@@ -19,6 +19,12 @@ def meaning(path):
     return options
 
 
+def as_saved(options):
+    """What was meant for one launch is not saved."""
+    options["checkpoint_settings"].update(force=False, resume=False)
+    return options
+
+
 def differences(a, b, path):
     if isinstance(a, dict) and isinstance(b, dict):
         return [d for key in {*a, *b} for d in differences(a.get(key), b.get(key), f"{path}.{key}")]
@@ -27,5 +33,7 @@ def differences(a, b, path):
 
 register_trainer_plugins()
 paths = sys.argv[1:]
-pairs = zip(paths[::2], paths[1::2], strict=True)
-sys.exit("\n".join(d for a, b in pairs for d in differences(meaning(a), meaning(b), a)) or 0)
+found = []
+for original, ours in zip(paths[::2], paths[1::2], strict=True):
+    found += differences(as_saved(meaning(original)), meaning(ours), original)
+sys.exit("\n".join(found) or 0)
