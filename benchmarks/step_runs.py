@@ -13,7 +13,7 @@ from score_games import Model, score
 
 import tiltyard
 from tiltyard.config.section import merge
-from tiltyard.envs.gym import GymGame
+from tiltyard.envs.foreign.gym import GymGame
 from tiltyard.games import CONFIGS, GAMES
 
 TASKS = yaml.safe_load(Path(__file__).with_name("steps.yaml").read_text())["tasks"]
@@ -49,7 +49,7 @@ def add_options(parser: argparse.ArgumentParser, tasks: list[str]) -> None:
 def score_gym(env_id: str, policy: Model, episodes: int = GYM_EPISODES) -> float:
     """The mean return of the first episode of each copy."""
     returns, playing = np.zeros(episodes), np.ones(episodes, bool)
-    with contextlib.closing(GymGame(env_id, episodes, seed=1000)) as game:
+    with contextlib.closing(GymGame.registered(env_id, episodes, seed=1000)) as game:
         report = game.reset()
         while playing.any():
             ((key, steps),) = report.decisions.items()

@@ -4,6 +4,7 @@ import re
 import textwrap
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tiltyard.config.behavior import BehaviorSettings
@@ -25,6 +26,17 @@ def test_the_python_examples_run():
         exec(example, names)
     assert names["ball"].model.is_file()
     assert names["properties"].values == {"difficulty": 0.5}
+
+
+@pytest.mark.lengthy
+@pytest.mark.learning
+def test_the_ten_lines_of_the_readme_train_score_and_call_a_policy(capsys):
+    (example,) = blocks("../README.md", "python")
+    assert len(example.splitlines()) == 10
+    exec(example, {})
+    *_, score, action = capsys.readouterr().out.splitlines()
+    assert float(score) > 300  # by chance: 22
+    assert action in ("0", "1")
 
 
 def test_the_configuration_examples_load_and_mean_what_the_manual_says(caplog):

@@ -195,7 +195,7 @@ def split(result: BatchedStepResult) -> tuple[DecisionSteps, TerminalSteps]:
             "agent_id": np.asarray(result.agent_id)[rows],
         }
 
-    done = np.asarray(result.done, bool)
+    done = np.asarray(result.done, bool).ravel()
     masks = result.action_mask and [np.asarray(mask)[~done] for mask in result.action_mask]
     return (
         DecisionSteps(**columns(~done), action_mask=masks),

@@ -11,9 +11,8 @@ from tiltyard.core.steps import Report, Steps
 from tiltyard.wire.messages import GOAL_SIGNAL, Message
 
 
-def behavior_spec(name: str, spec: specs.BehaviorSpec, request: Message) -> BehaviorSpec:
-    """Images keep the order that the game declares, which scripts of its time expect."""
-    entry = next(each for each in request.unity_output.rl_output.agent_infos if each.key == name)
+def behavior_spec(spec: specs.BehaviorSpec, record: Message) -> BehaviorSpec:
+    """Images keep the order that the record declares, which scripts of its time expect."""
     sensors = [
         base_env.ObservationSpec(
             tuple(given.shape),
@@ -21,7 +20,7 @@ def behavior_spec(name: str, spec: specs.BehaviorSpec, request: Message) -> Beha
             base_env.ObservationType(given.observation_type == GOAL_SIGNAL),
             given.name,
         )
-        for given in entry.value.value[0].observations
+        for given in record.observations
     ]
     return BehaviorSpec(
         sensors, base_env.ActionSpec(spec.actions.continuous, spec.actions.branches)
@@ -41,8 +40,8 @@ def steps(name: str, spec: BehaviorSpec, report: Report) -> tuple[DecisionSteps,
     return decisions, terminals
 
 
-def _columns(name: str, spec: BehaviorSpec, steps: Steps) -> dict[str, Any]:
-    """Return copies of the columns, because a script may write to them."""
+def observations(spec: BehaviorSpec, steps: Steps) -> list[Any]:
+    """Return copies as floats, in the shapes of `spec`."""
     obs = []
     for sensor, column in zip(spec.observation_specs, steps.obs, strict=True):
         column = column / np.float32(255) if column.dtype == np.uint8 else column.copy()
@@ -50,6 +49,12 @@ def _columns(name: str, spec: BehaviorSpec, steps: Steps) -> dict[str, Any]:
             column.shape[1:] != sensor.shape or sensor.dimension_property == (2, 2, 1)
         )
         obs.append(column.transpose(0, 2, 3, 1) if channels_last else column)
+    return obs
+
+
+def _columns(name: str, spec: BehaviorSpec, steps: Steps) -> dict[str, Any]:
+    """Return copies of the columns, because a script may write to them."""
+    obs = observations(spec, steps)
     if not all(np.isfinite(column).all() for column in (*obs, steps.reward + steps.group_reward)):
         raise RuntimeError(f"An observation or a reward of '{name}' is NaN or infinite.")
     return {

@@ -114,7 +114,7 @@ class BaseEnv(ABC):
             actions = ActionTuple(chosen.continuous.copy(), chosen.discrete.copy())
         rows = actions.discrete if actions.discrete.shape[1] else actions.continuous
         if not self._defines("get_steps"):  # in 0.14 and 0.15, agents that are done have rows too
-            done = np.asarray(self.get_step_result(name).done, bool)
+            done = np.asarray(self.get_step_result(name).done, bool).ravel()
             padded = np.zeros((len(done), rows.shape[1]), rows.dtype)
             padded[~done] = rows
             rows = padded

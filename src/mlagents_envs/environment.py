@@ -75,8 +75,9 @@ class UnityEnvironment(Connected, BaseEnv):
             base_port = self.BASE_ENVIRONMENT_PORT if file_name else self.DEFAULT_EDITOR_PORT
         self._worker_id = worker_id
         self._timeout = timeout_wait
-        self._channels = SideChannelManager(side_channels)
-        self._specs: dict[str, BehaviorSpec] = {}
+        # Scripts read these two under the names that they have in ML-Agents.
+        self._side_channel_manager = SideChannelManager(side_channels)
+        self._env_specs: dict[str, BehaviorSpec] = {}
         self._steps: dict[str, tuple[DecisionSteps, TerminalSteps]] = {}
         self._actions: dict[str, ActionTuple] = {}
         self._joined: set[str] = set()  # behaviors read by `get_step_result` in this step
@@ -99,7 +100,7 @@ class UnityEnvironment(Connected, BaseEnv):
     @property
     def behavior_specs(self) -> Mapping[str, BehaviorSpec]:
         """Empty until the first reset, and growing as behaviors appear."""
-        return BehaviorMapping(self._specs)
+        return BehaviorMapping(self._env_specs)
 
     def reset(self) -> None:
         """Start new episodes, and wait until an agent asks for a decision."""
@@ -112,14 +113,14 @@ class UnityEnvironment(Connected, BaseEnv):
         actions = {}
         for name, (decisions, _) in self._steps.items():
             if n := len(decisions):
-                given = self._actions.get(name) or self._specs[name].action_spec.empty_action(n)
+                given = self._actions.get(name) or self._env_specs[name].action_spec.empty_action(n)
                 actions[name] = Actions(given.continuous, given.discrete)
         return self._exchange(replies.step(actions, self._outgoing_frames()))
 
     def get_steps(self, behavior_name: str) -> tuple[DecisionSteps, TerminalSteps]:
         if behavior_name not in self._steps:
             raise UnityActionException(
-                f"There is no behavior '{behavior_name}'. The game has {listing(self._specs)}."
+                f"There is no behavior '{behavior_name}'. The game has {listing(self._env_specs)}."
             )
         return self._steps[behavior_name]
 
@@ -131,12 +132,12 @@ class UnityEnvironment(Connected, BaseEnv):
         decisions, terminals = self.get_steps(behavior_name)
         if behavior_name in self._joined and np.ndim(action) and len(action) > len(decisions):
             action = action[len(terminals) :]  # in 0.14 and 0.15 those that are done have rows too
-        spec = self._specs[behavior_name].action_spec
+        spec = self._env_specs[behavior_name].action_spec
         self._actions[behavior_name] = spec._validate_action(action, len(decisions), behavior_name)
 
     def set_action_for_agent(self, behavior_name: str, agent_id: int, action: Any) -> None:
         decisions, terminals = self.get_steps(behavior_name)
-        spec = self._specs[behavior_name].action_spec
+        spec = self._env_specs[behavior_name].action_spec
         action = action if isinstance(action, ActionTuple) else np.atleast_2d(action)
         action = spec._validate_action(action, 1, behavior_name)
         row = decisions.agent_id_to_index.get(agent_id)
@@ -162,7 +163,7 @@ class UnityEnvironment(Connected, BaseEnv):
         )
 
     def _outgoing_frames(self) -> bytes:
-        return bytes(self._channels.generate_side_channel_messages())
+        return bytes(self._side_channel_manager.generate_side_channel_messages())
 
     def _exchange(self, reply: bytes) -> None:
         with _translated(self._worker_id):
@@ -177,9 +178,11 @@ class UnityEnvironment(Connected, BaseEnv):
         except GameError as error:
             raise UnityObservationException(str(error)) from error
         for name, spec in report.specs.items():
-            if name not in self._specs:
-                self._specs[name] = _views.behavior_spec(name, spec, request)
+            if name not in self._env_specs:
+                entries = request.unity_output.rl_output.agent_infos
+                record = next(each for each in entries if each.key == name).value.value[0]
+                self._env_specs[name] = _views.behavior_spec(spec, record)
                 logger.info("Connected new brain: %s", name)
-            self._steps[name] = _views.steps(name, self._specs[name], report)
+            self._steps[name] = _views.steps(name, self._env_specs[name], report)
         if report.messages:
-            self._channels.process_side_channel_message(report.messages)
+            self._side_channel_manager.process_side_channel_message(report.messages)

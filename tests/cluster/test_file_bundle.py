@@ -9,6 +9,9 @@ import pytest
 
 from tiltyard import TiltyardError
 from tiltyard.cluster import file_bundle, folder_transfer
+from tiltyard.config.run import EnvSettings
+from tiltyard.envs import objects, schemes
+from tiltyard.games import ball
 
 from support import posix_only
 
@@ -107,3 +110,18 @@ def test_a_folder_that_is_too_full_is_refused(cluster, monkeypatch):
     make("game.py", "a", "b")
     with pytest.raises(TiltyardError, match="more than 2 files"):
         travel(cluster, {"env_path": "game.py"})
+
+
+def test_a_game_that_is_an_object_travels_in_the_bundle(tmp_path):
+    def make(academy):
+        return ball.make(academy)
+
+    make.__module__ = "__main__"  # as in a notebook
+    cluster = FakeCluster(tmp_path)
+    with objects.named(make) as name:
+        bundle = file_bundle.pack({"env_path": name}, Path("results"), cluster)
+    with ExitStack() as stack:
+        names = bundle.unpack(cluster.download, False, stack)
+        game = schemes.parse(names[name]).open_game(EnvSettings(), 1, 0, render=False)
+        stack.callback(game.close)
+        assert list(game.reset().decisions) == ["Ball?team=0"]

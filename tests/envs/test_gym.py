@@ -8,8 +8,8 @@ import tiltyard
 from tiltyard import TiltyardError
 from tiltyard.core.specs import ActionSpec
 from tiltyard.core.steps import Actions
-from tiltyard.envs.gym import GymGame
-from tiltyard.envs.spaces import SpaceAdapter
+from tiltyard.envs.foreign.gym import GymGame
+from tiltyard.envs.foreign.spaces import SpaceAdapter
 
 from support import small
 from support.tasks import play
@@ -45,7 +45,7 @@ def spy(monkeypatch):
             "My/Spy-v0", lambda: Spy(*arguments), disable_env_checker=True
         )
         monkeypatch.setitem(gymnasium.registry, spec.id, spec)
-        game = GymGame(spec.id, copies=1, seed=0)
+        game = GymGame.registered(spec.id, copies=1, seed=0)
         game.reset()
         return game
 
@@ -165,4 +165,5 @@ def test_cartpole_is_learned():
     result = tiltyard.train(config, env="gym:CartPole-v1", num_envs=4, seed=1)
     onnxruntime.set_seed(0)
     session = onnxruntime.InferenceSession(result.behaviors["CartPole-v1"].model)
-    assert play(GymGame("CartPole-v1", 8, seed=50), session, episodes=2) > 195  # by chance: 22
+    game = GymGame.registered("CartPole-v1", 8, seed=50)
+    assert play(game, session, episodes=2) > 195  # by chance: 22

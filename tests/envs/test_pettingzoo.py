@@ -14,7 +14,7 @@ from pettingzoo.utils import parallel_to_aec
 import tiltyard
 from tiltyard.cli.main import main
 from tiltyard.core.steps import Actions
-from tiltyard.envs.pettingzoo import PettingZooGame
+from tiltyard.envs.foreign.pettingzoo import PettingZooGame
 
 from support import small
 from support.scenes import constant_model
@@ -116,7 +116,7 @@ def own(actions, rng):
     ids=["parallel", "in turns", "agents stay listed", "no final observation"],
 )
 def test_an_end_has_the_observation_from_before_the_reset(zoo, offer, final):
-    game, key = PettingZooGame(zoo(**offer), copies=1, seed=0), "player?team=0"
+    game, key = PettingZooGame.named(zoo(**offer), "", copies=1, seed=0), "player?team=0"
     game.reset()
     for _ in range(2):
         report = game.step({key: Actions(np.float32([[0.5]]), np.zeros((1, 0), np.int32))})

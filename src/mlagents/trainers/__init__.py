@@ -1,3 +1,3 @@
-"""The modules `stats` and `settings` of the ML-Agents trainer, for statistics plug-ins."""
+"""Starting a run, reading demonstrations, and the base of statistics plug-ins."""
 
 __version__ = "1.1.0"  # of the interface

@@ -6,6 +6,7 @@ The classes are built from `tiltyard.wire.messages.SCHEMA`. Each `*_pb2` module 
 import re
 import sys
 from types import ModuleType
+from typing import Any
 
 from tiltyard.wire import messages, schema
 
@@ -73,7 +74,20 @@ def _full_schema() -> schema.Schema:
     return full
 
 
+def _take_earlier_names(message: Any) -> None:
+    """The constructor also takes the names that fields had before they ended in `_deprecated`."""
+    construct, fields = message.__init__, message.DESCRIPTOR.fields_by_name
+    renamed = {name.removesuffix("_deprecated"): name for name in fields}
+
+    def with_earlier_names(self: Any, **values: Any) -> None:
+        construct(self, **{renamed.get(name, name): value for name, value in values.items()})
+
+    message.__init__ = with_earlier_names
+
+
 _CLASSES = schema.build(_full_schema(), _ENUMS)
+_take_earlier_names(_CLASSES.AgentActionProto)
+_take_earlier_names(_CLASSES.BrainParametersProto)
 _VALUES = {value: number for values in _ENUMS.values() for number, value in enumerate(values)}
 
 for _name in _MODULES.split():

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
+from mlagents_envs.envs._pettingzoo import AECEnv
 from mlagents_envs.envs.unity_pettingzoo_base_env import Record, UnityPettingzooBaseEnv
 
 
-class UnityAECEnv(UnityPettingzooBaseEnv):
-    """A game in turns. An agent that ends an episode and begins the next in one step has two."""
+class UnityAECEnv(UnityPettingzooBaseEnv, AECEnv):  # type: ignore[misc]
+    """A game in turns.
+
+    In the old style, an agent that ends an episode and begins the next in one step has two.
+    """
 
     @property
     def agent_selection(self) -> str | None:
@@ -27,29 +31,39 @@ class UnityAECEnv(UnityPettingzooBaseEnv):
         del self._waiting[0]
         if turn.done:
             self._set_next_turn(turn.agent)
-        if not self._waiting:
+        if self._todays_style:  # there `rewards` has only those of the latest turn
+            self.rewards = dict.fromkeys(self._live, 0.0)
+            self._cumulative_rewards = self.rewards | {r.agent: r.reward for r in self._waiting}
+        if not self._waiting and (self._live or not self._todays_style):
             self._advance()
 
-    def observe(self, agent_id: str) -> tuple[Any, float, bool, dict[str, Any]]:
-        return (
-            self._observations[agent_id],
-            self.rewards[agent_id],
-            self.dones[agent_id],
-            self.infos[agent_id],
-        )
+    def observe(self, agent: str) -> Any:
+        """In the old style: the observation, the reward, whether it is done, and the info."""
+        if self._todays_style:
+            return self._observations[agent]
+        return self._observations[agent], self.rewards[agent], self.dones[agent], self.infos[agent]
 
-    def last(self, observe: bool = True) -> tuple[Any, float, bool, dict[str, Any]]:
-        obs, reward, done, info = self.observe(self._waiting[0].agent)
-        return obs if observe else None, reward, done, info
+    def last(self, observe: bool = True) -> tuple[Any, ...]:
+        """The observation, the reward, the end of the episode and the info of this turn."""
+        turn = self._waiting[0]
+        agent = turn.agent
+        ends = [self.terminations[agent], self.truncations[agent]]
+        obs = turn.observation if observe else None
+        return obs, turn.reward, *(ends if self._todays_style else [turn.done]), turn.info
 
     def _set_records(self, records: list[Record]) -> None:
         super()._set_records(records)
         self._waiting = list(records)
+        if self._todays_style:  # PettingZoo steps the agents that are done first
+            self._waiting.sort(key=lambda record: not record.done)
+        self._cumulative_rewards = dict(self.rewards)
 
     def _set_next_turn(self, agent: str) -> None:
         turn = next((record for record in self._waiting if record.agent == agent), None)
         if turn is None:
             self._live.remove(agent)
+            if self._todays_style:
+                del self.dones[agent], self.infos[agent]
             return
         self._observations[agent] = turn.observation
         self.rewards[agent] = turn.reward

@@ -1,4 +1,4 @@
-"""One agent as an environment of Gym before 0.26: `step` returns four values."""
+"""One agent as an environment of Gym or Gymnasium."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlagents_envs.base_env import BaseEnv
-from mlagents_envs.envs._gym import action_space, gym
+from mlagents_envs.envs._gym import action_space, check_reset_keywords, gym, release
 from mlagents_envs.logging_util import get_logger
 
 logger = get_logger(__name__)
@@ -34,7 +34,8 @@ class ActionFlattener:
 class UnityToGymWrapper(gym.Env):  # type: ignore[misc]
     """A game with one agent. The observation is its first image, or else all its vectors joined.
 
-    With `allow_multiple_obs` it is a list: all images, and then those vectors.
+    With `allow_multiple_obs` it is a list: all images, and then those vectors. `step` returns
+    four values, as in ML-Agents, until `reset` is given a `seed` or `options`.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render.modes": ["rgb_array"]}  # noqa: RUF012
@@ -64,6 +65,8 @@ class UnityToGymWrapper(gym.Env):  # type: ignore[misc]
         if not (actions.is_discrete() or actions.is_continuous()):
             raise UnityGymException("This wrapper takes continuous or discrete actions, not both.")
         self.uint8_visual = uint8_visual
+        self._todays_style = False
+        self.render_mode = "rgb_array" if self._images else None
         self.reset()
 
         self.action_size = self.group_spec.action_size
@@ -80,11 +83,17 @@ class UnityToGymWrapper(gym.Env):  # type: ignore[misc]
             parts.append(gym.spaces.Box(-np.inf, np.inf, (size,), np.float32))
         self.observation_space = gym.spaces.Tuple(parts) if allow_multiple_obs else parts[0]
 
-    def reset(self) -> Any:
+    def reset(self, **keywords: Any) -> Any:
+        """`seed` does not reach the game, which takes one only when it starts."""
+        check_reset_keywords(keywords)
+        if keywords and release(gym) >= (0, 26):
+            self._todays_style = True
+            super().reset(**keywords)
         self._env.reset()
-        return self._outcome()[0]
+        observation, _, _, info = self._outcome()
+        return (observation, info) if self._todays_style else observation
 
-    def step(self, action: Any) -> GymStepResult:
+    def step(self, action: Any) -> Any:
         if self.game_over:
             raise UnityGymException("The episode has ended. Call reset before step.")
         if self._flattener:
@@ -93,10 +102,20 @@ class UnityToGymWrapper(gym.Env):  # type: ignore[misc]
         actions = self.group_spec.action_spec._validate_action(row, 1, self.name)
         self._env.set_actions(self.name, actions)
         self._env.step()
-        return self._outcome()
+        observation, reward, done, info = self._outcome()
+        if not self._todays_style:
+            return observation, reward, done, info
+        truncated = done and bool(info["step"].interrupted[0])
+        return observation, float(reward), done and not truncated, truncated, info
 
     def render(self, mode: str = "rgb_array") -> Any:
-        return self.visual_obs
+        """The first image. In today's style it is bytes of the shape (height, width, 3)."""
+        if not self._todays_style or self.visual_obs is None:
+            return self.visual_obs
+        image = self.visual_obs if self.uint8_visual else 255 * self.visual_obs
+        if not self.group_spec.observation_specs[self._images[0]].channels_last:
+            image = image.transpose(1, 2, 0)
+        return (image if image.shape[2] == 3 else image[..., [0, 0, 0]]).astype(np.uint8)
 
     def close(self) -> None:
         self._env.close()
@@ -117,5 +136,6 @@ class UnityToGymWrapper(gym.Env):  # type: ignore[misc]
         self.visual_obs = parts[0] if parts else None
         if self._vectors:
             parts.append(np.concatenate([steps.obs[i][0] for i in self._vectors]))
-        observation = parts if self._allow_multiple_obs else parts[0]
+        several = tuple(parts) if self._todays_style else parts
+        observation = several if self._allow_multiple_obs else parts[0]
         return observation, steps.reward[0], self.game_over, {"step": steps}

@@ -1,5 +1,6 @@
-"""Turns any game that `--env` can name into a Gymnasium or PettingZoo environment."""
+"""Turns any game into an environment for Gymnasium, PettingZoo or Stable-Baselines3."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tiltyard.core.errors import require
@@ -10,15 +11,20 @@ from tiltyard.adapters.gym import GymnasiumEnv, GymnasiumVectorEnv  # noqa: E402
 
 if TYPE_CHECKING:
     from tiltyard.adapters.pettingzoo import PettingZooEnv
+    from tiltyard.adapters.sb3 import SB3VecEnv as SB3VecEnv
 
-__all__ = ["GymnasiumEnv", "GymnasiumVectorEnv", "PettingZooEnv"]
+__all__ = ["GymnasiumEnv", "GymnasiumVectorEnv", "PettingZooEnv"]  # which the extra `gym` covers
+
+_OPTIONAL = {  # its module here, the library that it needs, and the extra with that library
+    "PettingZooEnv": ("pettingzoo", "pettingzoo", "gym"),
+    "SB3VecEnv": ("sb3", "stable_baselines3", "sb3"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    """Imports `PettingZooEnv` on first use, so that the others work without PettingZoo."""
-    if name != "PettingZooEnv":
+    """Imports an adapter on first use, so that the others work without its library."""
+    if name not in _OPTIONAL:
         raise AttributeError(f"module 'tiltyard.adapters' has no attribute '{name}'")
-    require("pettingzoo", "gym", name)
-    from tiltyard.adapters.pettingzoo import PettingZooEnv
-
-    return PettingZooEnv
+    module, library, extra = _OPTIONAL[name]
+    require(library, extra, name)
+    return getattr(import_module(f"{__name__}.{module}"), name)

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, utils
 
 from tiltyard.adapters.scene import Agent, Game, Record, Scene
+from tiltyard.adapters.screen import RENDER_MODES
 from tiltyard.adapters.spaces import Spaces
 from tiltyard.core.errors import ConfigError, listing
 from tiltyard.core.specs import BehaviorSpec, behavior_name
@@ -24,15 +25,20 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
     `environment_parameters`. `behavior` is needed if the game has several.
     """
 
+    metadata = {"render_modes": RENDER_MODES}  # noqa: RUF012 - `gymnasium.make` reads it here
+
     def __init__(
         self,
         env: Game = None,
         *,
         behavior: str | None = None,
         parameters: Mapping[str, Any] | None = None,
+        render_mode: str | None = None,
         **flags: Any,
     ) -> None:
-        self._scene = Scene(env, parameters, **flags)
+        self._scene = Scene(env, parameters, render_mode, **flags)
+        self.render_mode = render_mode
+        self.metadata = self._scene.screen.metadata
         self._behavior, spec = _choose_behavior(self._scene, behavior)
         self._spaces = Spaces(spec)
         self.observation_space = self._spaces.observation
@@ -78,6 +84,10 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         assert self._record, "Call reset first."
         return self._record.action_mask.copy()
 
+    def render(self) -> Any:
+        """With `render_mode="rgb_array"`, a picture of the game."""
+        return self._scene.screen.render()
+
     def close(self) -> None:
         self._scene.close()
 
@@ -98,10 +108,12 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
         behavior: str | None = None,
         agents: int | None = None,
         parameters: Mapping[str, Any] | None = None,
+        render_mode: str | None = None,
         **flags: Any,
     ) -> None:
-        self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
-        self._scene = Scene(env, parameters, **flags)
+        self._scene = Scene(env, parameters, render_mode, **flags)
+        self.render_mode = render_mode
+        self.metadata = self._scene.screen.metadata | {"autoreset_mode": AutoresetMode.SAME_STEP}
         self._behavior, self._spec = _choose_behavior(self._scene, behavior)
         self._spaces = Spaces(self._spec)
         first_decisions = self._scene.reset(seed=None)
@@ -139,6 +151,11 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
             if self._deciding[slot]
         }
         return self._advance(self._scene.step(chosen))
+
+    def render(self) -> Any:
+        """With `render_mode="rgb_array"`, the picture of the game, once for each slot."""
+        picture = self._scene.screen.render()
+        return None if picture is None else (picture,) * self.num_envs
 
     def close_extras(self, **kwargs: Any) -> None:
         """Gymnasium's `close` calls this."""

@@ -18,13 +18,20 @@ class PettingZooEnv(ParallelEnv):  # type: ignore[misc]
     are ignored.
     """
 
-    metadata = {"name": "tiltyard", "render_modes": [], "is_parallelizable": True}  # noqa: RUF012
-    render_mode = None
-
     def __init__(
-        self, env: Game = None, *, parameters: Mapping[str, Any] | None = None, **flags: Any
+        self,
+        env: Game = None,
+        *,
+        parameters: Mapping[str, Any] | None = None,
+        render_mode: str | None = None,
+        **flags: Any,
     ) -> None:
-        self._scene = Scene(env, parameters, **flags)
+        self._scene = Scene(env, parameters, render_mode, **flags)
+        self.render_mode = render_mode
+        self.metadata = self._scene.screen.metadata | {
+            "name": "tiltyard",
+            "is_parallelizable": True,
+        }
         self._spaces: dict[str, Spaces] = {}  # by the agent's name
         self.possible_agents: list[str] = []  # grows as they appear
         self.reset()
@@ -53,8 +60,9 @@ class PettingZooEnv(ParallelEnv):  # type: ignore[misc]
         }
         return self._advance(self._scene.step(chosen))
 
-    def render(self) -> None:
-        """Does nothing, because a player has a window of its own."""
+    def render(self) -> Any:
+        """With `render_mode="rgb_array"`, a picture of the game."""
+        return self._scene.screen.render()
 
     def close(self) -> None:
         self._scene.close()

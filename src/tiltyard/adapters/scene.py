@@ -1,6 +1,5 @@
 """What the adapters share: one game, stepped by the caller, with a record for each agent."""
 
-import os
 import tempfile
 import weakref
 from collections.abc import Mapping
@@ -8,15 +7,17 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tiltyard.adapters.screen import Screen
 from tiltyard.config.load import load
 from tiltyard.core.errors import ConfigError, GameError
 from tiltyard.core.games import GameQuit
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Actions, Bools, Observations, Report, Steps, idle_actions
-from tiltyard.envs.sources import open_games
+from tiltyard.envs import objects
+from tiltyard.tools.viewer import AT_NORMAL_SPEED
 from tiltyard.training.curriculum import Curriculum
 
-Game = str | os.PathLike[str] | None  # as for `--env`; None is the Editor
+Game = Any  # as `env` of `tiltyard.train`; None is the Editor
 
 
 class Agent(NamedTuple):
@@ -45,21 +46,29 @@ class Record(NamedTuple):
 class Scene:
     """A running game. Agents that are given no action take zeros and the first unmasked choice."""
 
-    def __init__(self, env: Game, parameters: Mapping[str, Any] | None, **flags: Any) -> None:
+    def __init__(
+        self,
+        env: Game,
+        parameters: Mapping[str, Any] | None,
+        render_mode: str | None,
+        **flags: Any,
+    ) -> None:
         if "num_envs" in flags:
             raise ConfigError(
                 "An adapter is one game. For more agents use num_areas, or several adapters."
             )
         self._config = {"environment_parameters": parameters}
         self._side_channels = flags.pop("side_channels", ())
-        self._flags = {"env": env, **flags}
+        self._env = env
+        self._flags = AT_NORMAL_SPEED | flags if render_mode == "human" else flags
+        self.screen = Screen(render_mode)
         self.specs: dict[str, BehaviorSpec] = {}
         self._initial: list[Record] | None = None  # the records of a reset, until the next step
         self._open()
 
     def reset(self, seed: int | None) -> list[Record]:
         """Returns the first decisions. A seed restarts the game, unless that is the Editor."""
-        if seed is not None and self._flags["env"] is not None:
+        if seed is not None and self._env is not None:
             self.close()
             self._flags["seed"] = seed % 2**31
             self._open()
@@ -85,11 +94,13 @@ class Scene:
         self._close()
 
     def _open(self) -> None:
-        options = load(self._config, self._flags).seeded()
         with ExitStack() as stack:
+            env = stack.enter_context(objects.named(self._env))
+            options = load(self._config, {"env": env, **self._flags}).seeded()
             logs = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-            self._games = open_games(options, None, Path(logs), self._side_channels)
+            self._games = self.screen.open_games(options, Path(logs), self._side_channels)
             stack.callback(self._games.close)
+            stack.callback(self.screen.close)
             parameters = options.environment_parameters or {}
             curriculum = Curriculum(parameters, options.env_settings.seed, {})
             self._games.configure(curriculum.parameters, reset=True)
@@ -111,6 +122,7 @@ class Scene:
                 reports = self._games.receive()
         except GameQuit:
             raise GameError("The game has quit.") from None
+        self.screen.see(reports)
         (report,) = reports
         records = []
         if report.after_reset:  # as after a crash, which truncates all episodes

@@ -1,4 +1,4 @@
-"""The entry points: `tiltyard`, `mlagents-learn` and `mlagents-run-experiment`."""
+"""The entry points: `tiltyard`, and the commands of ML-Agents."""
 
 import argparse
 import sys
@@ -9,7 +9,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any, NoReturn
 
-from tiltyard.cli import train
+from tiltyard.cli import hub, train
 from tiltyard.core.errors import TiltyardError, nearest
 from tiltyard.core.output import PrintableStream, printable, use_utf8
 from tiltyard.core.version import __version__
@@ -79,10 +79,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 def mlagents_learn(argv: Sequence[str] | None = None) -> int:
     """The `mlagents-learn` command: `tiltyard train`, with PPO if no trainer is named."""
     use_utf8()
+    arguments = mlagents_learn_parser().parse_args(argv)
+    return _execute(partial(train.execute, default_trainer="ppo"), arguments)
+
+
+def mlagents_learn_parser() -> argparse.ArgumentParser:
     description = f"Tiltyard {__version__}: {_COMMANDS['train']}"
     parser = _Parser(prog="mlagents-learn", description=description)
     train.add_arguments(parser)
-    return _execute(partial(train.execute, default_trainer="ppo"), parser.parse_args(argv))
+    return parser
 
 
 def mlagents_run_experiment(argv: Sequence[str] | None = None) -> int:
@@ -92,6 +97,22 @@ def mlagents_run_experiment(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="mlagents-run-experiment", description=description)
     parser.add_argument("file", help="a YAML or JSON configuration")
     return mlagents_learn(["--", parser.parse_args(argv).file])
+
+
+def mlagents_push_to_hf(argv: Sequence[str] | None = None) -> int:
+    use_utf8()
+    description = "Upload a run to the Hugging Face Hub, with a model card."
+    parser = _Parser(prog="mlagents-push-to-hf", description=description)
+    hub.add_push_arguments(parser)
+    return _execute(hub.push, parser.parse_args(argv))
+
+
+def mlagents_load_from_hf(argv: Sequence[str] | None = None) -> int:
+    use_utf8()
+    description = "Download a run from the Hugging Face Hub."
+    parser = _Parser(prog="mlagents-load-from-hf", description=description)
+    hub.add_load_arguments(parser)
+    return _execute(hub.load, parser.parse_args(argv))
 
 
 def _execute(command: Callable[[argparse.Namespace], None], arguments: argparse.Namespace) -> int:

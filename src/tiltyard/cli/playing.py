@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from tiltyard.config.run import RunOptions
 
 MODEL_HELP = "an .onnx file, a checkpoint, or a run's folder to use the newest models in it"
-_EVALUATION_FLAGS = {"episodes", "max_episode_steps", "deterministic"}
 
 
 def add_arguments(parser: argparse.ArgumentParser, *train_flags: str) -> None:
@@ -38,20 +37,8 @@ def options(arguments: argparse.Namespace, engine: Mapping[str, Any] | None = No
 
     `engine` holds default flags. They replace the file's settings, which are meant for training.
     """
-    from tiltyard.config.load import load
-    from tiltyard.config.parameters import SamplerSettings
-    from tiltyard.config.run import EvaluationSettings
+    from tiltyard.config.playing import EVALUATION_FLAGS, playing_options
 
-    given = {name: value for name, value in vars(arguments).items() if value is not None}
-    train_flags = {name: value for name, value in given.items() if name in FLAGS}
-    loaded = load(arguments.config, {**(engine or {}), **train_flags}).seeded()
-    evaluation = loaded.evaluation or EvaluationSettings()
-    env = loaded.env_settings
-    if evaluation.env_path and "env" not in given:
-        env_args = env.env_args if "env_args" in given else evaluation.env_args
-        env = env.model_copy(update={"env_path": evaluation.env_path, "env_args": env_args})
-    changes = {name: value for name, value in given.items() if name in _EVALUATION_FLAGS}
-    parameters = {name: SamplerSettings.model_validate(x) for name, x in arguments.parameter}
-    changes["environment_parameters"] = evaluation.environment_parameters | parameters
-    evaluation = evaluation.model_copy(update=changes)
-    return loaded.model_copy(update={"evaluation": evaluation, "env_settings": env})
+    names = EVALUATION_FLAGS | FLAGS.keys()
+    given = {name: x for name, x in vars(arguments).items() if name in names and x is not None}
+    return playing_options(arguments.config, {**(engine or {}), **given}, dict(arguments.parameter))

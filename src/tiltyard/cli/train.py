@@ -1,9 +1,13 @@
 """`tiltyard train`, which is also `mlagents-learn`: trains the agents of a game."""
 
 import argparse
+from typing import TYPE_CHECKING
 
 from tiltyard.cli import flags
 from tiltyard.config.flags import FLAGS
+
+if TYPE_CHECKING:
+    from tiltyard.config.run import RunOptions
 
 _GROUPS = {
     "env_settings": "the game",
@@ -30,10 +34,15 @@ def execute(arguments: argparse.Namespace, default_trainer: str = "auto") -> Non
     """Trains. `default_trainer` is used if there is no configuration."""
     from tiltyard.metrics import console
     from tiltyard.training import train
-    from tiltyard.training.launch import launch_options
 
     with console.messages() as terminal:
-        given = {name: getattr(arguments, name) for name in FLAGS}
-        options = launch_options(arguments.config, given, default_trainer)
+        options = options_of(arguments, default_trainer)
         arguments.debug = options.debug  # the file can ask for tracebacks too
         train.run(options, arguments.host, (), terminal)
+
+
+def options_of(arguments: argparse.Namespace, default_trainer: str) -> "RunOptions":
+    from tiltyard.training.launch import launch_options
+
+    given = {name: getattr(arguments, name) for name in FLAGS}
+    return launch_options(arguments.config, given, default_trainer)

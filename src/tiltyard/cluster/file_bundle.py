@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -12,7 +13,8 @@ from typing import Any, NamedTuple
 from tiltyard.cluster import folder_transfer
 from tiltyard.cluster.ray_cluster import Download, RayCluster
 from tiltyard.core.errors import ConfigError
-from tiltyard.envs import schemes
+from tiltyard.core.user_code import blaming
+from tiltyard.envs import objects, schemes
 from tiltyard.envs.dependencies import Dependency, absolute
 from tiltyard.envs.unity.player import is_hidden
 
@@ -43,6 +45,7 @@ class FileBundle:
     locations: dict[str, _Location] = field(default_factory=dict)  # by name
     imported: list[int] = field(default_factory=list)  # archives that hold modules
     working_location: _Location | None = None
+    games: dict[str, bytes] = field(default_factory=dict)  # by name: Python objects, pickled
 
     def unpack(self, download: Download, is_local: bool, in_use: ExitStack) -> dict[str, str]:
         """Get the files, and set this process's working folder and import path.
@@ -52,23 +55,31 @@ class FileBundle:
         if is_local:
             os.chdir(self.working_folder)
             sys.path += [each for each in self.import_path if each not in sys.path]
-            return {}
+            return self._name_games(in_use)
         folders = [folder_transfer.unpack(each, download, in_use) for each in self.archives]
         sys.path += [str(folders[index]) for index in self.imported]
         if working := self.working_location:
             folder = folders[working.archive] / working.path
             folder.mkdir(parents=True, exist_ok=True)
             os.chdir(folder)
-        return {
+        return self._name_games(in_use) | {
             name: f"{folders[archive] / path}{suffix}"
             for name, (archive, path, suffix) in self.locations.items()
         }
+
+    def _name_games(self, in_use: ExitStack) -> dict[str, str]:
+        with blaming():
+            games = {name: pickle.loads(pickled) for name, pickled in self.games.items()}
+        return {name: in_use.enter_context(objects.named(game)) for name, game in games.items()}
 
 
 def pack(settings: Any, results: Path, cluster: RayCluster) -> FileBundle:
     """Upload the files that a tree of settings names, leaving out the folder `results`."""
     here = Path.cwd()
     bundle = FileBundle(str(here), list(map(os.path.abspath, sys.path)))
+    for _, name in _names(settings):
+        if name.startswith(objects.PREFIX) and (game := objects.find(schemes.parse(name).name)):
+            bundle.games[name] = pickle.dumps(game)
     if cluster.address == "local":
         return bundle
     roots: list[Path] = []

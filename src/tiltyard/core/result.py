@@ -1,11 +1,27 @@
-"""What `tiltyard.train` returns."""
+"""What `tiltyard.train` returns, and what it gives to callbacks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-Ending = Literal["max_steps", "interrupted", "game_quit", "target_reward", "plateau", "time_limit"]
+from tiltyard.core.errors import TiltyardError, listing
+
+Ending = Literal[
+    "max_steps", "interrupted", "game_quit", "target_reward", "plateau", "time_limit", "callback"
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """What a callback is given: one behavior's statistics at one step."""
+
+    behavior: str
+    step: int
+    mean_reward: float | None
+    """None if too few episodes have ended, and in the summary of an evaluation."""
+    stats: Mapping[str, float]
+    """By TensorBoard's tag."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +43,10 @@ class BehaviorResult:
     best_score: float | None = None
     """The best model's evaluation, training reward or rating. None with too few episodes."""
     best_step: int | None = None
+    curve: Mapping[int, float] = field(default_factory=dict, repr=False)
+    """The learning curve: the mean reward by step, including the steps before a resume."""
+    curves: Mapping[str, Mapping[int, float]] = field(default_factory=dict, repr=False)
+    """All statistics in that form, by TensorBoard's tag."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,3 +56,20 @@ class TrainResult:
     folder: Path
     behaviors: Mapping[str, BehaviorResult]
     ended_by: Ending
+
+    @property
+    def model(self) -> Path | None:
+        """That of the run's only behavior."""
+        return self._only_behavior().model
+
+    @property
+    def curve(self) -> Mapping[int, float]:
+        """That of the run's only behavior."""
+        return self._only_behavior().curve
+
+    def _only_behavior(self) -> BehaviorResult:
+        if len(self.behaviors) != 1:
+            raise TiltyardError(
+                f"The run has the behaviors {listing(self.behaviors)}. Choose one from `behaviors`."
+            )
+        return next(iter(self.behaviors.values()))

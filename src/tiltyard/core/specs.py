@@ -9,6 +9,8 @@ from typing import Literal
 
 import numpy as np
 
+SPACES_KEY = "tiltyard.spaces"  # in the metadata of a model
+
 Release = tuple[int, ...] | None  # of the Unity package; an unknown one counts as the newest
 ImageOrder = Literal["auto", "hwc", "chw"]  # of the values of an uncompressed image
 
@@ -66,6 +68,8 @@ class BehaviorSpec:
     observations: tuple[ObservationSpec, ...]
     actions: ActionSpec
     release: Release = field(default=None, compare=False)
+    spaces: str | None = field(default=None, compare=False, repr=False)
+    """The spaces of a Gymnasium or PettingZoo agent as JSON, for the model's metadata."""
 
     @cached_property
     def row_bytes(self) -> int:

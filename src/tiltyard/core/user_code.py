@@ -67,9 +67,8 @@ def blaming(culprit: str = "The game") -> Iterator[None]:
     except (TiltyardError, GameQuit):
         raise
     except Exception as error:
-        ours = (
-            str(Path(__file__).parents[1] / layer) + os.sep for layer in ("core", "game", "nets")
-        )
+        layers = ("core", "envs", "game", "nets")
+        ours = (str(Path(__file__).parents[1] / layer) + os.sep for layer in layers)
         libraries = ("<", *ours, str(Path(inspect.__file__).parent))
         frames = traceback.extract_tb(error.__traceback__)
         own = [f for f in frames if not f.filename.startswith(libraries)]

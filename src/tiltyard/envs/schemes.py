@@ -10,6 +10,7 @@ from tiltyard.config.run import EnvSettings
 from tiltyard.core import user_code
 from tiltyard.core.errors import GameError, nearest, require
 from tiltyard.core.games import LocalGame
+from tiltyard.envs import objects
 from tiltyard.envs.dependencies import Dependency, absolute, module_dependency
 from tiltyard.envs.python import PythonGame
 from tiltyard.envs.unity.player import find_player
@@ -116,9 +117,9 @@ class Gym(PythonScheme):
 
     def open_game(self, env: EnvSettings, seed: int, copy: int, render: bool) -> LocalGame:
         require("gymnasium", "gym", f"'gym:{self.name}'")
-        from tiltyard.envs.gym import GymGame
+        from tiltyard.envs.foreign.gym import GymGame
 
-        return GymGame(self.name, env.num_envs, seed, render)
+        return GymGame.registered(self.name, env.num_envs, seed, render)
 
     def dependency(self) -> Dependency | None:
         module, _, env_id = self.name.partition(":")
@@ -126,24 +127,60 @@ class Gym(PythonScheme):
 
 
 class PettingZoo(PythonScheme):
-    """A module that has PettingZoo's `parallel_env` or `env`."""
+    """A module that has PettingZoo's `parallel_env` or `env`, or an id of its registry.
+
+    With `pettingzoo:MODULE:ID`, importing the module registers the id.
+    """
 
     prefix = "pettingzoo:"
     vectorized = True
     declares_teams = False
 
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._module, _, self._id = self.name.rpartition(":")
+        if not self._module and all(part.isidentifier() for part in self._id.split(".")):
+            self._module, self._id = self._id, ""
+
     def open_game(self, env: EnvSettings, seed: int, copy: int, render: bool) -> LocalGame:
         require("pettingzoo", "gym", f"'pettingzoo:{self.name}'")
-        from tiltyard.envs.pettingzoo import PettingZooGame
+        from tiltyard.envs.foreign.pettingzoo import PettingZooGame
 
-        return PettingZooGame(self.name, env.num_envs, seed, render)
+        return PettingZooGame.named(self._module, self._id, env.num_envs, seed, render)
 
     def dependency(self) -> Dependency | None:
-        return module_dependency(self.name)
+        return module_dependency(self._module) if self._module else None
+
+
+class Given(PythonScheme):
+    """An object that the program has given as `env`."""
+
+    prefix = objects.PREFIX
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._game = objects.find(self.name)
+        library = self._game and self._game.library
+        self.vectorized = library in ("gymnasium", "pettingzoo")
+        self.declares_teams = library != "pettingzoo"
+
+    def open_game(self, env: EnvSettings, seed: int, copy: int, render: bool) -> LocalGame:
+        if not self._game:
+            raise GameError(
+                f"The game is the Python object '{self.name}', which is not saved with a run. Give "
+                "it again, as `env` in Python or with --env."
+            )
+        return self._game.open_game(
+            seed, env.num_envs, env.num_areas, env.timeout_wait, copy, render
+        )
+
+    def dependency(self) -> Dependency | None:
+        module = self._game and self._game.module
+        return module_dependency(module) if module else None
 
 
 # `UserCode` follows those with a prefix, because `a:b` also names a function. `Build` matches all.
-SCHEMES: list[type[Scheme]] = [Editor, BuiltIn, Gym, PettingZoo, UserCode, Build]
+SCHEMES: list[type[Scheme]] = [Editor, BuiltIn, Gym, PettingZoo, Given, UserCode, Build]
 
 
 def parse(name: str | None) -> Scheme:

@@ -5,6 +5,7 @@ import faulthandler
 import logging
 import math
 import multiprocessing
+import pickle
 import signal
 import time
 import traceback
@@ -22,6 +23,7 @@ from tiltyard.core.errors import GameError, TiltyardError
 from tiltyard.core.games import GameQuit
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Actions, Report, Sampler
+from tiltyard.core.user_code import blaming
 from tiltyard.envs import schemes
 from tiltyard.envs.clock import TICK_S, Clock
 from tiltyard.envs.commands import CommandQueue
@@ -61,10 +63,11 @@ class Workers:
     def __init__(
         self, name: str, env: EnvSettings, side_channels: Sequence[SideChannel], first: int = 0
     ) -> None:
-        self._scheme = schemes.parse(name)
+        scheme = schemes.parse(name)
+        self._scheme = pickle.dumps(scheme)
         self._env = env
         self._first = first
-        self.count = 1 if self._scheme.vectorized else env.num_envs
+        self.count = 1 if scheme.vectorized else env.num_envs
         self._commands = CommandQueue(self.count, side_channels, first)
         self._budgets = [RestartBudget(env) for _ in range(self.count)]
         self._clock = Clock()
@@ -154,7 +157,7 @@ class Workers:
         self.send(game, {})
 
 
-def _work(pipe: Any, scheme: schemes.PythonScheme, env: EnvSettings, copy: int) -> None:
+def _work(pipe: Any, pickled: bytes, env: EnvSettings, copy: int) -> None:
     """The subprocess's loop. It ends when the pipe closes, as it does if the trainer is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the trainer, which saves first
     with contextlib.suppress(RuntimeError):  # there is no stderr to tell of a crash
@@ -167,6 +170,8 @@ def _work(pipe: Any, scheme: schemes.PythonScheme, env: EnvSettings, copy: int) 
     seed = (env.seed + copy) % 2**31
     with contextlib.suppress(EOFError, OSError):
         try:
+            with blaming():
+                scheme: schemes.PythonScheme = pickle.loads(pickled)
             with contextlib.closing(scheme.open_game(env, seed, copy, render=False)) as game:
                 while True:
                     report = execute(game, pipe.recv())

@@ -84,6 +84,12 @@ class Academy:
         return Academy._default
 
     @property
+    def _is_empty(self) -> bool:
+        """Whether it has no agent, and nothing that could add one later."""
+        events: list[Event[...]] = [self.on_reset, self.on_pre_step, self.on_post_step]
+        return not (self._registry.members or any(event._handlers for event in events))
+
+    @property
     def seed(self) -> int:
         """The seed of `rng`, and of the actions that models sample."""
         return self._seed

@@ -25,7 +25,6 @@ class _Terminal(logging.Handler):
     def __init__(self, console: Console) -> None:
         super().__init__()
         self._console = console
-        self.addFilter(lambda record: not hasattr(record, "summary"))  # the live view has these
 
     def emit(self, record: logging.LogRecord) -> None:
         line = Text(self.format(record), _STYLES.get(record.levelno, ""))
@@ -49,20 +48,26 @@ class _OnceForAllGames(logging.Filter):
 
 
 @contextmanager
-def messages(stream: TextIO | None = None) -> Iterator[Console | None]:
-    """Show the log, by default on standard output. Yields the console if that can be redrawn."""
+def messages(stream: TextIO | None = None, least: str = "INFO") -> Iterator[Console | None]:
+    """Show the log, by default on standard output.
+
+    Yields the console if it can show the live view: in a terminal, or in a notebook.
+    """
     console = Console()
     live = not stream and sys.stdout is not None and sys.stdout.isatty() and console.is_interactive
     handler = _Terminal(console) if live else _Lines(stream or sys.stdout)
+    has_view = live or (not stream and console.is_jupyter)
+    if has_view:
+        handler.addFilter(lambda record: not hasattr(record, "summary"))  # the view has these
     handler.setFormatter(PrintableFormatter("[%(levelname)s] %(message)s"))
     handler.addFilter(_OnceForAllGames())
     logger = logging.getLogger("tiltyard")
     level, propagate = logger.level, logger.propagate
     logger.addHandler(handler)
-    logger.setLevel(level or logging.INFO)  # a program that has set a level keeps it
+    logger.setLevel(level or least)  # a program that has set a level keeps it
     logger.propagate = False
     try:
-        yield console if live else None
+        yield console if has_view else None
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)

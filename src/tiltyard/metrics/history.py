@@ -58,7 +58,7 @@ def find_runs(paths: Sequence[Path]) -> list[Path]:
 def read(folder: Path) -> History:
     homes = sorted({path.parent for path in folder.glob(f"*/{_EVENTS}")})
     by_behavior = {home.name: curves(home) for home in homes}
-    for name, rewards in _checkpoint_rewards(folder / "run_logs/training_status.json"):
+    for name, rewards in checkpoint_rewards(folder):
         if rewards and not by_behavior.get(name):
             by_behavior[name] = {CHECKPOINT_REWARD: rewards}
     settings: dict[str, str] = {}
@@ -105,7 +105,9 @@ def _events(path: Path) -> Iterator[Any]:
             yield Event.FromString(file.read(length + 4)[:-4])
 
 
-def _checkpoint_rewards(path: Path) -> Iterator[tuple[str, Curve]]:
+def checkpoint_rewards(folder: Path) -> Iterator[tuple[str, Curve]]:
+    """For each behavior of a run, the mean reward at its checkpoints."""
+    path = folder / "run_logs/training_status.json"
     with suppress(*_MALFORMED):
         for name, entry in json.loads(path.read_bytes()).items():
             saves = [each for each in entry.get("checkpoints", ()) if each["reward"] is not None]

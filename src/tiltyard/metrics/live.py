@@ -8,7 +8,6 @@ from typing import Protocol
 
 import numpy as np
 from rich.console import Console, ConsoleOptions, RenderResult
-from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
@@ -23,14 +22,14 @@ _LEVELS, _ASCII_LEVELS = "▁▂▃▄▅▆▇█", "_.-=*#"
 
 
 @contextmanager
-def redrawing(live: Live) -> Iterator[None]:
+def redrawing(refresh: Callable[[], None], seconds: float = _REDRAW_S) -> Iterator[None]:
     """Rich's own thread is not joined, and one that ends while Python exits can abort it."""
     done = threading.Event()
 
     def redraw() -> None:
         with suppress(OSError):  # the terminal has been closed
-            while not done.wait(_REDRAW_S):
-                live.refresh()
+            while not done.wait(seconds):
+                refresh()
 
     thread = threading.Thread(target=redraw, name="tiltyard-view", daemon=True)
     thread.start()

@@ -60,6 +60,14 @@ class Trend:
         self.points: list[float] = []  # replaced, never changed: another thread reads it
         self.next_step = 0
         self._stride = 128
+        self._last_step = 0  # of the last point
+
+    @property
+    def curve(self) -> dict[int, float]:
+        """The points by step."""
+        points, stride = self.points, self._stride
+        first = self._last_step - stride * (len(points) - 1)
+        return {max(first + stride * index, 0): value for index, value in enumerate(points)}
 
     def add(self, step: int, value: float | None) -> None:
         if value is not None:
@@ -69,4 +77,5 @@ class Trend:
             while len(points) > 128:
                 points, self._stride = points[::-2][::-1], 2 * self._stride
             self.points = points
+            self._last_step = step
         self.next_step = step + self._stride

@@ -10,8 +10,10 @@ import yaml
 from numpy.typing import NDArray
 
 from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.core.result import Summary
 from tiltyard.core.steps import Aggregation, Floats, Ints
 from tiltyard.learn.update import SKIPPED, reward_tag
+from tiltyard.metrics.callbacks import Callbacks
 from tiltyard.metrics.plugins import PluginWriters
 from tiltyard.metrics.returns import EpisodeReturns
 from tiltyard.metrics.stats import ELO, GROUP_REWARD, LENGTH, LESSON, REWARD, Period, Trend
@@ -30,12 +32,14 @@ class Summaries:
         settings: BehaviorSettings,
         step: int,
         writers: PluginWriters,
+        callbacks: Callbacks,
         timers: Timers,
     ) -> None:
         self._name = name
         self._settings = settings
         self._first_step = step
         self._writers = writers
+        self._callbacks = callbacks
         self._timers = timers
         self._every = settings.summary_freq
         self.next_step = (step // self._every + 1) * self._every
@@ -143,3 +147,7 @@ class Summaries:
         if self._tensorboard:
             self._tensorboard.write(step, period)
         self._writers.write(self._name, period, step)
+        stats = {tag: tally.value for tag, tally in period.items()}
+        self._callbacks.add(
+            Summary(behavior=self._name, step=step, mean_reward=stats.get(REWARD), stats=stats)
+        )

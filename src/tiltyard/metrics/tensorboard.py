@@ -6,7 +6,8 @@ underscores, and the tags must be those of ML-Agents for runs of both to share a
 
 import logging
 import time
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from tensorboardX import summary
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
+from tensorboardX.record_writer import RecordWriter
 
 from tiltyard.core.steps import Aggregation
 from tiltyard.metrics.stats import Period
@@ -62,6 +64,16 @@ class TensorBoardWriter:
                 log.warning("Cannot write statistics to %s: %s.", self._folder, error.strerror)
             self._failing = True
             self.close()  # the file may end in half a record, which hides all after it
+
+
+def write_curves(path: Path, curves: Mapping[str, Mapping[int, float]]) -> None:
+    """An event file with these values, by tag and step, and nothing else."""
+    path.parent.mkdir(exist_ok=True)
+    with closing(RecordWriter(str(path.absolute()))) as writer:
+        for tag, curve in curves.items():
+            for step, value in curve.items():
+                values = Summary(value=[Summary.Value(tag=tag, simple_value=value)])
+                writer.write(Event(step=step, summary=values).SerializeToString())
 
 
 def _ends(samples: np.typing.NDArray[np.float64]) -> tuple[float, float]:

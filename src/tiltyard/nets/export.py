@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tiltyard.core import inference
 from tiltyard.core.errors import CheckpointError
-from tiltyard.core.specs import BehaviorSpec
+from tiltyard.core.specs import SPACES_KEY, BehaviorSpec
 from tiltyard.core.steps import Bools, Observations
 from tiltyard.nets.graph import FLOAT, Graph
 from tiltyard.nets.heads import Distribution, for_game
@@ -47,7 +47,10 @@ def build(actor: Actor, scalings: Scalings, spec: BehaviorSpec) -> onnx.ModelPro
     actor.head.onnx(graph, features)
     if memory:
         graph.output("recurrent_out", memory, ["batch", 1, size])
-    return graph.model()
+    model = graph.model()
+    if spec.spaces:
+        onnx.helper.set_model_props(model, {SPACES_KEY: spec.spaces})
+    return model
 
 
 def verify(model: onnx.ModelProto, actor: Actor, scalings: Scalings, spec: BehaviorSpec) -> None:

@@ -4,7 +4,8 @@ import logging
 import math
 import os
 import time
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -23,6 +24,7 @@ from tiltyard.tools.window import Window
 log = logging.getLogger(__name__)
 
 _VIDEO_SECONDS = 10.0
+_DRIVER = "SDL_VIDEODRIVER"
 _NO_LIMIT = 2**62
 _NO_CAMERA = (
     "A Unity player sends only what its agents' cameras see, and these have none. Leave out "
@@ -43,7 +45,7 @@ def play(
         video = None
         if file:
             video = stack.enter_context(closing(Video(file, scratch)))
-            os.environ["SDL_VIDEODRIVER"] = "dummy"  # for a game that opens a pygame window
+            stack.enter_context(_without_windows())
         models = [ModelRef(model, options, scratch / "model")]
         display = stack.enter_context(closing(_Display(options, scratch, video, fps)))
         rollout = EvalRollout(
@@ -65,6 +67,18 @@ def play(
         )
 
 
+@contextmanager
+def _without_windows() -> Iterator[None]:
+    """For a game that opens a pygame window."""
+    before = os.environ.get(_DRIVER)
+    os.environ[_DRIVER] = "dummy"
+    try:
+        yield
+    finally:
+        del os.environ[_DRIVER]
+        os.environ.update({_DRIVER: before} if before else {})
+
+
 class _Display:
     """Opens the game, and sends the picture of each step to the video or to a window."""
 
@@ -72,7 +86,7 @@ class _Display:
         self, options: RunOptions, logs: Path, video: Video | None, fps: float | None
     ) -> None:
         self.viewer = Viewer(options, logs, self._on_step)
-        self._fps = fps or self.viewer.rate
+        self._fps = fps
         self._video = video
         self._window: Window | None = None
         self._start_time = math.inf  # until the first step
@@ -91,11 +105,12 @@ class _Display:
 
     def _on_step(self) -> None:
         self._start_time = min(self._start_time, time.monotonic())
+        fps = self._fps or self.viewer.rate  # which is known once the game has been built
         if self._video:
-            self._video.add(self._picture(), self._fps)
+            self._video.add(self._picture(), fps)
         elif not self.viewer.is_unity:  # Unity has its own window, and keeps its own time
             self._window = self._window or Window("Tiltyard")
-            self._window.show(self._picture(), self._fps)
+            self._window.show(self._picture(), fps)
 
     def _picture(self) -> Picture:
         picture = self.viewer.picture(own_window=not (self._window and self._window.is_ours))

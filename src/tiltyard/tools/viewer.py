@@ -15,10 +15,11 @@ from tiltyard.core.errors import GameError
 from tiltyard.core.games import Games, LocalGame
 from tiltyard.core.steps import Report
 from tiltyard.envs import schemes, sources
-from tiltyard.envs.foreign import ForeignGame
+from tiltyard.envs.foreign.base import ForeignGame
 from tiltyard.envs.local import LocalGames
 from tiltyard.envs.python import PythonGame
 from tiltyard.game import Academy
+from tiltyard.wire.channels import SideChannel
 
 Picture = NDArray[np.uint8]  # [height, width, 3]
 
@@ -44,17 +45,23 @@ class Viewer:
     `on_step` is called for each step of the game, even those in which no agent decides.
     """
 
-    def __init__(self, options: RunOptions, logs: Path, on_step: Callable[[], None] | None) -> None:
+    def __init__(
+        self,
+        options: RunOptions,
+        logs: Path,
+        on_step: Callable[[], None] | None,
+        side_channels: Sequence[SideChannel] = (),
+    ) -> None:
         env = options.env_settings.model_copy(update={"num_envs": 1})
         scheme = schemes.parse(env.env_path)
         self._game: LocalGame | None = None
         self.games: Games
         if isinstance(scheme, schemes.PythonScheme):
             self._game = scheme.open_game(env, env.seed % 2**31, copy=0, render=bool(on_step))
-            self.games = LocalGames(self._game)
+            self.games = LocalGames(self._game, side_channels)
         else:
             options = options.model_copy(update={"env_settings": env})
-            self.games = sources.open_games(options, None, logs)
+            self.games = sources.open_games(options, None, logs, side_channels)
         self._on_step = on_step
         self._hooked = False
         self._camera: NDArray[Any] | None = None
@@ -72,9 +79,13 @@ class Viewer:
     @property
     def rate(self) -> float:
         """Steps a second."""
-        if isinstance(self._game, ForeignGame):
-            return float(self._game.envs[0].metadata.get("render_fps") or _USUAL_RATE)
-        return _USUAL_RATE
+        metadata = getattr(self._foreign_env, "metadata", {})
+        return float(metadata.get("render_fps") or _USUAL_RATE)
+
+    @property
+    def _foreign_env(self) -> Any:
+        game = self._game.game if isinstance(self._game, PythonGame) else self._game
+        return game.envs[0] if isinstance(game, ForeignGame) else None
 
     def see(self, reports: Sequence[Report]) -> None:
         """Keep the latest camera observation, and call `on_step` if the Academy does not."""
@@ -102,8 +113,11 @@ class Viewer:
         return None if drawn is None else _as_picture(np.asarray(drawn))
 
     def _drawn(self) -> Any:
-        if isinstance(self._game, ForeignGame):
-            return self._game.envs[0].render()
+        if hasattr(self._foreign_env, "render"):
+            env = self._foreign_env
+            if getattr(env, "render_mode", "") is None:  # its `make` could not be told to draw
+                env.unwrapped.render_mode = "rgb_array"
+            return env.render()
         made = self._game.driven.made if isinstance(self._game, PythonGame) else None
         first: Any = made[0] if isinstance(made, list | tuple) and made else made
         return first.draw() if hasattr(first, "draw") else None

@@ -10,6 +10,7 @@ from tiltyard.checkpoints.status import Status
 from tiltyard.config.run import RunOptions
 from tiltyard.core.interrupts import Interrupts
 from tiltyard.learn.self_play import League
+from tiltyard.metrics.callbacks import Callbacks
 from tiltyard.metrics.plugins import PluginWriters
 from tiltyard.metrics.timers import Timers
 from tiltyard.training.curriculum import Curriculum
@@ -25,11 +26,13 @@ class Context:
         status: Status,
         timers: Timers,
         interrupts: Interrupts,
+        callbacks: Callbacks,
     ) -> None:
         self.options = options
         self.folder = folder
         self.status = status
         self.timers = timers
+        self.callbacks = callbacks
         self.stop: threading.Event = interrupts.stop
         self.loader = ResumeLoader(folder, status)
         stored = self.loader.run_state

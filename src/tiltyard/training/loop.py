@@ -51,6 +51,8 @@ class Loop:
                 return "interrupted"
             if self._timers.elapsed > time_limit:
                 return "time_limit"
+            if not context.callbacks.call():
+                return "callback"
             try:
                 self._iterate()
             except Intermission:
@@ -59,7 +61,9 @@ class Loop:
             except GameQuit:
                 return "game_quit"
         self.reporter.warn_of_unfinished()
-        return self.eval_schedule.conclude()
+        ending = self.eval_schedule.conclude()
+        context.callbacks.call()
+        return ending
 
     def _iterate(self) -> None:
         # Collect: observe, act, and answer. The games step again while we learn.

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 _LATE_S = 10.0  # of play, after which a configured behavior that has not appeared is pointed out
 _ENDINGS = {
+    "callback": "A callback has stopped the run.",
     "game_quit": "The game has quit.",
     "interrupted": "Interrupted.",
     "time_limit": "The time is up.",

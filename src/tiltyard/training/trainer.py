@@ -63,7 +63,9 @@ class Trainer:
         self._final: Snapshot | None = None
         self._has_begun = False
 
-        self.summaries = Summaries(name, settings, self.step, context.writers, context.timers)
+        self.summaries = Summaries(
+            name, settings, self.step, context.writers, context.callbacks, context.timers
+        )
         progress = parts.resumed.progress if parts.resumed and learner else None
         if progress and progress.run.curriculum.lessons == context.curriculum.lessons:
             self.summaries.returns.restore(progress.episodes)

@@ -45,7 +45,7 @@ class DemoWriter:
         self._reward = 0.0
         brain = messages.classes().BrainParameters()
         records.describe(brain, key, spec.actions)
-        file.write(self._header() + _delimited(brain))
+        file.write(header(self._meta) + delimited(brain))
 
     def write(self, record: Steps, done: bool, previous: Actions) -> None:
         """Add a record of one row. As in Unity, it is stored with the action that led to it."""
@@ -53,7 +53,7 @@ class DemoWriter:
         records.write_record(pair.agent_info, self._spec, record, 0, done, records.WireFormat())
         pair.action_info.continuous_actions = previous.continuous.astype("<f4").tobytes()
         pair.action_info.discrete_actions.extend(previous.discrete.tolist())
-        self._file.write(_delimited(pair))
+        self._file.write(delimited(pair))
         self.steps += 1
         self._episodes += done
         self._reward += record.reward.item()
@@ -69,16 +69,17 @@ class DemoWriter:
         meta.number_steps = self.steps
         meta.number_episodes = self._episodes + 1  # Unity's count
         meta.mean_reward = self._reward / meta.number_episodes
-        header = self._header()
+        fitted = header(meta)
         self._file.write(meta.SerializeToString())  # Unity leaves this copy, and readers know it
         self._file.seek(0)
-        self._file.write(header)
+        self._file.write(fitted)
 
-    def _header(self) -> bytes:
-        """Shortens the name until it fits: a letter takes up to four bytes, and counts grow."""
-        while self._meta.ByteSize() >= HEADER_BYTES:
-            self._meta.demonstration_name = self._meta.demonstration_name[:-1]
-        return _delimited(self._meta).ljust(HEADER_BYTES, b"\0")
+
+def header(meta: Message) -> bytes:
+    """Shortens the name in `meta` until it fits. A letter takes up to four bytes."""
+    while meta.ByteSize() >= HEADER_BYTES and meta.demonstration_name:
+        meta.demonstration_name = meta.demonstration_name[:-1]
+    return delimited(meta).ljust(HEADER_BYTES, b"\0")
 
 
 def without_empty(paths: Sequence[Path]) -> list[Path]:
@@ -128,7 +129,7 @@ def read_message(kind: type[Message], data: io.BytesIO) -> Message | None:
         return None
 
 
-def _delimited(message: Message) -> bytes:
+def delimited(message: Message) -> bytes:
     data = io.BytesIO()
     proto.serialize_length_prefixed(message, data)
     return data.getvalue()

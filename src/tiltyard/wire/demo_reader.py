@@ -56,6 +56,11 @@ class DemoFile(NamedTuple):
         return max(len(_action_values(pair)) for pair in _parsed(self.pairs[:2]))
 
     @property
+    def stored_actions(self) -> Iterator[list[float]]:
+        """The action that is stored with each record: its continuous values, then the discrete."""
+        return map(_action_values, _parsed(self.pairs))
+
+    @property
     def all_actions(self) -> ActionSpec:
         """The actions with those of extra actuators, whose branches end at the largest choice."""
         own = self.spec.actions

@@ -5,6 +5,7 @@ import logging
 import selectors
 import socket
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -112,7 +113,7 @@ class Server:
         self._thread.join()
         for key in list(self._selector.get_map().values()):
             assert isinstance(key.fileobj, socket.socket)
-            key.fileobj.close()
+            _close(key.fileobj)
         self._selector.close()
 
     def _keep_alive(self) -> None:
@@ -202,4 +203,11 @@ class Server:
     def _drop(self, client: Client) -> None:
         client.open = False
         self._selector.unregister(client.socket)
-        client.socket.close()
+        _close(client.socket)
+
+
+def _close(end: socket.socket) -> None:
+    """A forked process has a copy of each socket, which would keep it open without the shutdown."""
+    with suppress(OSError):
+        end.shutdown(socket.SHUT_RDWR)
+    end.close()

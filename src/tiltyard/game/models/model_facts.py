@@ -8,7 +8,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from tiltyard.core.errors import AgentError
-from tiltyard.core.specs import ActionSpec, ObservationSpec
+from tiltyard.core.specs import SPACES_KEY, ActionSpec, ObservationSpec
 from tiltyard.game.models import model_file
 
 NOT_OBSERVATIONS = {"action_masks", "recurrent_in", "epsilon", "prev_action", "sequence_length"}
@@ -26,6 +26,7 @@ class Facts(NamedTuple):
     outputs: list[str]
     operators: set[str]
     for_barracuda: bool  # it takes entities in Barracuda's layout
+    spaces: str | None  # as in `BehaviorSpec`
 
 
 def read(path: Path, *, weights: bool = True) -> Facts:
@@ -86,6 +87,7 @@ def _describe(model: onnx.ModelProto) -> Facts:
         outputs=[output.name for output in graph.output],
         operators={node.op_type for node in graph.node},
         for_barracuda=bool(barracuda_inputs(model)),
+        spaces={each.key: each.value for each in model.metadata_props}.get(SPACES_KEY),
     )
 
 

@@ -1,5 +1,6 @@
 """Gymnasium's spaces as sensors and actions."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from tiltyard.core.errors import GameError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Bools, Steps
+from tiltyard.envs.foreign import space_metadata
 
 Space = spaces.Space[Any]
 _KeyPath = tuple[Any, ...]  # the keys and indices that lead to a part of a nested space
@@ -36,7 +38,9 @@ class SpaceAdapter:
         self._action_space = action_space
         parts = [_action_part(space) for _, space in _leaves(action_space)]
         actions = ActionSpec(sum(p.continuous for p in parts), sum((p.branches for p in parts), ()))
-        self.spec = BehaviorSpec(tuple(_sensor(*leaf) for leaf in self._leaves), actions)
+        sensors = tuple(_sensor(*leaf) for leaf in self._leaves)
+        described = space_metadata.describe(observation_space, action_space)
+        self.spec = BehaviorSpec(sensors, actions, spaces=described)
         self._convert = _converter(action_space, Counter())
         self._all_allowed = np.ones(actions.choices, bool)
         self._boxes = [isinstance(space, spaces.Box) for _, space in self._leaves]
@@ -52,6 +56,12 @@ class SpaceAdapter:
         converted: Iterable[Any] = self._convert(continuous, discrete)
         return converted
 
+    def batch_size(self, obs: Any) -> int | None:
+        """How many observations these are, if they have a batch axis as a vector's have."""
+        path, space = self._leaves[0]
+        shape = np.shape(_part(obs, path))
+        return shape[0] if shape and shape[1:] == space.shape else None
+
     def record(
         self, agent: int, obs: Any, reward: Any, info: Any, interrupted: bool = False
     ) -> Row:
@@ -59,15 +69,17 @@ class SpaceAdapter:
         columns: list[NDArray[Any]] = []
         sensors = self.spec.observations
         for (path, space), sensor, box in zip(self._leaves, sensors, self._boxes, strict=True):
-            value = obs
-            for key in path:
-                value = value[key]
-            if len(sensor.shape) == 1:
-                flat = value if box else spaces.flatten(space, value)
-                columns.append(np.array(flat, np.float32).ravel())
+            value = _part(obs, path)
+            if not box:
+                columns.append(_flattened(path, space, value))
+                continue
+            array = np.array(value, sensor.dtype)
+            if len(sensor.shape) == 1 and array.size == sensor.shape[0]:
+                columns.append(array.ravel())
+            elif array.shape == space.shape:
+                columns.append(array.transpose(2, 0, 1) if _channels_last(array.shape) else array)
             else:
-                image = np.array(value, sensor.dtype)
-                columns.append(image.transpose(2, 0, 1) if _channels_last(image.shape) else image)
+                raise _misfit(path, f"has the shape {array.shape}", space)
         reward = reward if isinstance(reward, float) else np.asarray(reward).item()
         unmasked = not info and isinstance(obs, np.ndarray)
         action_mask = self._all_allowed if unmasked else self._action_mask(obs, info)
@@ -92,6 +104,37 @@ class SpaceAdapter:
             if nested is not None:
                 return _mask(self._action_space, nested)
         return self._all_allowed
+
+
+def _part(obs: Any, path: _KeyPath) -> Any:
+    try:
+        for key in path:
+            obs = obs[key]
+    except (LookupError, TypeError) as error:
+        name = ".".join(map(str, path))
+        raise GameError(f"The observation needs the part '{name}', but has none.") from error
+    return obs
+
+
+def _flattened(path: _KeyPath, space: Any, value: Any) -> NDArray[np.float32]:
+    """One-hot values, or bits."""
+    array = np.asarray(value)
+    fits = array.size == math.prod(space.shape) and array.dtype.kind in "biuf"
+    if fits and not isinstance(space, spaces.MultiBinary):
+        array = array.reshape(space.shape).astype(np.int64)
+        sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        fits = bool(((array >= space.start) & (array < space.start + sizes)).all())
+    if not fits:
+        raise _misfit(path, f"is {value!r:.80}", space)
+    return np.array(spaces.flatten(space, array), np.float32).ravel()
+
+
+def _misfit(path: _KeyPath, problem: str, space: Space) -> GameError:
+    name = f" '{'.'.join(map(str, path))}'" if path else ""
+    return GameError(
+        f"The observation{name} {problem}. Expected one of the shape {space.shape}, in "
+        f"{space!s:.200}."
+    )
 
 
 def _nested_mask(container: Any) -> Any:
@@ -177,12 +220,12 @@ def _sensor(path: _KeyPath, space: Space) -> ObservationSpec:
             "MultiDiscrete and MultiBinary, and any Dict or Tuple of them."
         )
     if isinstance(space, spaces.Box) and len(space.shape) == 3:
-        a, b, c = space.shape
+        a, b, c = map(int, space.shape)
         shape = (c, a, b) if _channels_last(space.shape) else (a, b, c)
         if min(shape[1:]) >= _SMALLEST_IMAGE:
-            as_bytes = space.dtype == np.uint8 and space.high.max() == 255
+            as_bytes = bool(space.dtype == np.uint8 and space.high.max() == 255)
             return ObservationSpec(shape, name, as_bytes=as_bytes)
-    return ObservationSpec((spaces.flatdim(space),), name)
+    return ObservationSpec((int(spaces.flatdim(space)),), name)
 
 
 def _action_part(space: Space) -> ActionSpec:
@@ -191,7 +234,7 @@ def _action_part(space: Space) -> ActionSpec:
     if isinstance(space, spaces.MultiDiscrete):
         return ActionSpec(branches=tuple(space.nvec.ravel().tolist()))
     if isinstance(space, spaces.MultiBinary):
-        return ActionSpec(branches=(2,) * spaces.flatdim(space))
+        return ActionSpec(branches=(2,) * int(spaces.flatdim(space)))
     if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
         return ActionSpec(continuous=space.low.size)
     raise GameError(

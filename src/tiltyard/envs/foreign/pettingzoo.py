@@ -4,13 +4,15 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Generator, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+import pettingzoo
 
 from tiltyard.core.errors import GameError
 from tiltyard.core.steps import Actions, Report
 from tiltyard.core.user_code import blaming, import_module
-from tiltyard.envs.foreign import ForeignGame
-from tiltyard.envs.spaces import Row, SpaceAdapter
+from tiltyard.envs.foreign.base import ForeignGame
+from tiltyard.envs.foreign.spaces import Row, SpaceAdapter
 
 
 class _Record(NamedTuple):
@@ -31,21 +33,23 @@ class PettingZooGame(ForeignGame):
     PettingZoo does not say who co-operates, so evaluation goes by the rewards.
     """
 
-    def __init__(self, name: str, copies: int, seed: int, render: bool = False) -> None:
-        keywords: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
-        with blaming():
-            module = import_module(name)
-            parallel = getattr(module, "parallel_env", None)
-            make = parallel or getattr(module, "env", None)
-            if not make:
-                raise GameError(f"The module '{name}' has neither `parallel_env` nor `env`.")
-            self.envs = [make(**keywords) for _ in range(copies)]
-        self._play = _play_parallel if parallel else _play_aec
+    def __init__(self, envs: list[Any], seed: int) -> None:
+        self.envs = envs
+        self._play = _play_aec if hasattr(envs[0], "agent_iter") else _play_parallel
         self._seed: int | None = seed
         self._episodes: list[_Episodes] = []
         self._keys: dict[Any, str] = {}  # by agent
         self._adapters: dict[str, SpaceAdapter] = {}  # by key
         self._deciding: dict[str, list[tuple[int, Any]]] = {}  # by key: copy and agent
+
+    @classmethod
+    def named(cls, module: str, env_id: str, copies: int, seed: int, render: bool = False) -> Self:
+        """From the registry if there is an `env_id`, and otherwise from the module's function."""
+        keywords: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
+        with blaming():
+            imported = import_module(module) if module else None
+            make = _registered(env_id) if env_id else _function_of(imported, module)
+            return cls([make(**keywords) for _ in range(copies)], seed)
 
     def reset(self) -> Report:
         self._episodes = []
@@ -104,6 +108,29 @@ class PettingZooGame(ForeignGame):
         self._keys[agent] = key = f"{name}?team={len(self._keys)}"
         self._adapters[key] = adapter
         return key
+
+
+def _function_of(module: Any, name: str) -> Callable[..., Any]:
+    make: Callable[..., Any] | None = getattr(module, "parallel_env", getattr(module, "env", None))
+    if not make:
+        raise GameError(f"The module '{name}' has neither `parallel_env` nor `env`.")
+    return make
+
+
+def _registered(env_id: str) -> Callable[..., Any]:
+    if not hasattr(pettingzoo, "make"):
+        raise GameError(
+            f"PettingZoo {pettingzoo.__version__} has no registry in which to find '{env_id}'. "
+            "Upgrade it, or name a module, as in pettingzoo:pettingzoo.classic.tictactoe_v3."
+        )
+    from pettingzoo.env_registry.exceptions import PettingZooRegistryError
+
+    for kind in ("parallel", "aec"):
+        try:
+            return partial(pettingzoo.make, kind, pettingzoo.spec(kind, env_id))
+        except PettingZooRegistryError as error:
+            problem = error
+    raise GameError(f"PettingZoo cannot make '{env_id}': {problem}")
 
 
 def _play_parallel(env: Any, seed: int | None, make_record: _MakeRecord) -> _Episodes:

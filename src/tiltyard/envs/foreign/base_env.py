@@ -9,7 +9,7 @@ from tiltyard.core.errors import GameError
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Report, Steps
 from tiltyard.core.user_code import blaming
-from tiltyard.envs.foreign import ForeignGame
+from tiltyard.envs.foreign.base import ForeignGame
 
 
 class BaseEnvGame(ForeignGame):
@@ -17,6 +17,7 @@ class BaseEnvGame(ForeignGame):
 
     def __init__(self, env: Any) -> None:
         self._env = env
+        self.envs = [env]
         self._specs: dict[str, BehaviorSpec] = {}
         self._env_specs: dict[str, Any] = {}  # the same, as the environment gave them
 
@@ -32,9 +33,6 @@ class BaseEnvGame(ForeignGame):
             self._env.step()
             return self._report()
 
-    def close(self) -> None:
-        self._env.close()
-
     def _report(self) -> Report:
         report = Report(self._specs)
         for name, env_spec in self._env.behavior_specs.items():
@@ -49,28 +47,34 @@ class BaseEnvGame(ForeignGame):
         return report
 
     def _steps(self, name: str, given: Any) -> Steps:
-        """Copy the arrays, because an environment may reuse them."""
+        """Copy the arrays, because an environment may reuse them. Spare axes of 1 are dropped."""
         sensors = self._env_specs[name].observation_specs
         n = len(given.agent_id)
         obs = [np.array(column, np.float32) for column in given.obs]
         shapes = [column.shape for column in obs]
         wanted = [(n, *sensor.shape) for sensor in sensors]
-        if shapes != wanted:
+        if list(map(_squeezed, shapes)) != list(map(_squeezed, wanted)):
             raise GameError(f"The observations of '{name}' have the shapes {shapes}, not {wanted}.")
+        obs = [column.reshape(shape) for column, shape in zip(obs, wanted, strict=True)]
         unmasked = np.zeros((n, self._specs[name].actions.choices), bool)
         masks = getattr(given, "action_mask", None) or [unmasked]
+        masks = [np.reshape(mask, (n, np.shape(mask)[-1])) for mask in masks]
         return Steps(
-            agent=np.array(given.agent_id),
+            agent=np.array(given.agent_id).reshape(n),
             obs=tuple(
                 column.transpose(0, 3, 1, 2) if sensor.channels_last else column
                 for column, sensor in zip(obs, sensors, strict=True)
             ),
             reward=np.array(given.reward, np.float32).reshape(n),
             action_mask=np.hstack(masks) == 0,
-            interrupted=np.array(getattr(given, "interrupted", np.zeros(n)), bool),
-            group=np.array(given.group_id, np.int32),
-            group_reward=np.array(given.group_reward, np.float32),
+            interrupted=np.array(getattr(given, "interrupted", np.zeros(n)), bool).reshape(n),
+            group=np.array(given.group_id, np.int32).reshape(n),
+            group_reward=np.array(given.group_reward, np.float32).reshape(n),
         )
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
 
 
 def _spec(env_spec: Any) -> BehaviorSpec:

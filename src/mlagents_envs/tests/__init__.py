@@ -1,0 +1,1 @@
+"""The one helper of ML-Agents' tests that its test games import."""

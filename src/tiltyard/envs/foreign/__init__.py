@@ -1,0 +1,1 @@
+"""The environments of other libraries as games: Gymnasium, PettingZoo and ML-Agents."""

@@ -1,0 +1,1 @@
+"""Sharing a run on the Hugging Face Hub."""
