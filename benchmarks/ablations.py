@@ -1,8 +1,8 @@
-"""What `auto` loses without each of its parts, early in a run.
+"""What `auto` loses without each of its parts.
 
-    python benchmarks/ablations.py --keep runs
+    python benchmarks/ablations.py --shared ../shared --keep runs
 
-It needs the packages mujoco and imageio.
+It needs the packages mujoco, imageio and flappy-bird-gymnasium.
 """
 
 import argparse
@@ -13,14 +13,15 @@ from unittest.mock import patch
 
 import jax
 import numpy as np
-from step_runs import add_options, figure, run
+import public_games
+from step_runs import add_options, figure, first_good, run
 
 from tiltyard.learn.algorithms.auto import algorithm
 from tiltyard.nets import normed
 
-STEPS = {"ball": 2400, "CartPole-v1": 5000, "HalfCheetah-v5": 12_000}
+STEPS = {"ball": 2400, "HalfCheetah-v5": 12_000}
 SCORED = (10, 20, 30, 40)
-VARIANTS = {
+CONTINUOUS = {
     "As it is": {},
     "No layer norm": {"layer_norm": False},
     "Returns of one step": {"hyperparameters": {"n_steps": 1}},
@@ -30,6 +31,19 @@ VARIANTS = {
     "No weight decay": {"recipe": {"weight_decay": 0.0}},
     "No εz-greedy": {"recipe": {"ez_greedy": 0.0}},
 }
+DISCRETE = {
+    "As it is": {},
+    "No advantage learning": {"recipe": {"action_gap": 0.0}},
+    "The policy follows the values at once": {"recipe": {"inertia": 0.0}},
+    "No prediction": {"recipe": {"prediction": 0.0}},
+    "The whole horizon from the start": {"recipe": {"first_horizon": 1.0}},
+}
+EXPLORATION = {
+    "As it is": {},
+    "No bonus for new states": {"recipe": {"novelty": 0.0}},
+    "No rehearsal": {"recipe": {"rehearsal": 0.0}},
+}
+TABLES = [(CONTINUOUS, list(STEPS)), (DISCRETE, ["Flappy"]), (EXPLORATION, ["maze"])]
 
 
 @contextmanager
@@ -48,26 +62,38 @@ def varied(variant: dict) -> Iterator[dict]:
         yield settings
 
 
-def mean_score(name: str, task: str, seed: int, keep: Path) -> float:
-    with varied(VARIANTS[name]) as settings:
-        record = keep / "ablations" / task / f"{name}-{seed}.json"
+def score(name: str, variant: dict, task: str, seed: int, keep: Path) -> float:
+    """Of Flappy the last model's, of `maze` the steps to solve it, and else the mean of four."""
+    record = keep / "ablations" / task / f"{name}-{seed}.json"
+    with varied(variant) as settings:
+        if task in public_games.GAMES:
+            return public_games.run(task, "auto", seed, settings, record)["sampled"]
+        if task not in STEPS:
+            return first_good(task, [run(task, "auto", seed, settings, record)])
         curve = run(task, "auto", seed, settings | {"max_steps": STEPS[task]}, record, SCORED)
     return float(np.mean([points for _, points in curve["curve"]]))
 
 
+def table(variants: dict, tasks: list[str], seeds: int, keep: Path) -> str:
+    rows = [["", *tasks], ["---"] * (1 + len(tasks))]
+    for name, variant in variants.items():
+        rows.append([name])
+        for task in tasks:
+            scores = [score(name, variant, task, seed + 1, keep) for seed in range(seeds)]
+            average = np.mean if task in STEPS else np.median
+            middle, least, most = (figure(measure(scores)) for measure in (average, min, max))
+            rows[-1].append(f"{middle} ({least} to {most})")
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    add_options(parser, list(STEPS))
+    add_options(parser, [task for _, tasks in TABLES for task in tasks])
+    public_games.add_shared(parser)
     args = parser.parse_args()
-    rows = [["", *(f"`{task}`, {STEPS[task]:,} steps" for task in args.tasks)]]
-    rows.append(["---"] * len(rows[0]))
-    for name in VARIANTS:
-        rows.append([name])
-        for task in args.tasks:
-            scores = [mean_score(name, task, seed + 1, args.keep) for seed in range(args.seeds)]
-            mean, least, most = (figure(measure(scores)) for measure in (np.mean, min, max))
-            rows[-1].append(f"{mean} ({least} to {most})")
-    print("\n".join(f"| {' | '.join(row)} |" for row in rows))
+    for variants, tasks in TABLES:
+        if wanted := [task for task in tasks if task in args.tasks]:
+            print(table(variants, wanted, args.seeds, args.keep), end="\n\n")
 
 
 if __name__ == "__main__":

@@ -14,9 +14,9 @@ from tiltyard.envs.local import LocalGames
 from support import STORED
 
 
-@pytest.fixture(params=["auto", "poca", "ppo"])
+@pytest.fixture(params=["2-auto", "2-auto-discrete", "2-poca", "2-ppo", "3-auto"])
 def run(request):
-    return Path(shutil.copytree(STORED / f"format-2-{request.param}", "results/stored"))
+    return Path(shutil.copytree(STORED / f"format-{request.param}", "results/stored"))
 
 
 def test_a_stored_run_is_restored_whole(run, monkeypatch):
@@ -48,11 +48,13 @@ def test_a_stored_run_is_restored_whole(run, monkeypatch):
     assert new == old
     assert after.header["spec"] == before.header["spec"]
     assert after.settings == before.settings
+    for arrays in buffers.values():  # format 1 gains a column of zeros
+        arrays |= {"format_version": 2, "novelty": arrays.get("novelty", 0 * arrays["reward"])}
     np.testing.assert_equal({each: dict(np.load(each)) for each in buffers}, buffers)
     assert model.read_bytes() == exported
 
 
-def test_a_stored_best_model_keeps_its_score_and_the_run_trains_on(run, capsys):
+def test_a_stored_best_model_keeps_its_score_and_the_run_trains_on(run, capsys, request):
     (path,) = run.glob("*/*-best.safetensors")
     best = checkpoint.read(path)
     (result,) = tiltyard.train(run_id="stored", resume=True).behaviors.values()
@@ -63,7 +65,6 @@ def test_a_stored_best_model_keeps_its_score_and_the_run_trains_on(run, capsys):
     ).behaviors.values()
     assert checkpoint.read(more.checkpoint).tensors["adam.count"] > best.tensors["adam.count"]
     assert checkpoint.read(path).header["best"].keys() == {"score", "yardstick"}
-    # Only the PPO run was scored as runs are today.
-    assert ("scored another way" in capsys.readouterr().out) == (
-        best.settings.trainer_type == "poca"
-    )
+    # These two were scored by their training reward, as it was estimated before.
+    scored_another_way = request.node.callspec.params["run"] in ("2-poca", "2-auto-discrete")
+    assert ("scored another way" in capsys.readouterr().out) == scored_another_way

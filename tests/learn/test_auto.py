@@ -1,5 +1,7 @@
 """The parts of `auto`, each against a plain twin or a known answer."""
 
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -10,8 +12,12 @@ from hypothesis.extra.numpy import arrays
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Steps
 from tiltyard.learn.agent_tracker import NO_ROW, Choices
-from tiltyard.learn.algorithms.auto.algorithm import n_step_rewards
+from tiltyard.learn.algorithms.auto import choices, defaults, novelty, successes
+from tiltyard.learn.algorithms.auto.algorithm import rising_gammas
+from tiltyard.learn.algorithms.auto.batch import n_step_rewards
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
+from tiltyard.learn.algorithms.auto.recipe import Recipe
+from tiltyard.learn.buffers.replay import Favoured, ReplayBuffer
 from tiltyard.learn.buffers.table import Table
 from tiltyard.learn.exploration import EzGreedy
 from tiltyard.learn.policy import Decision
@@ -47,8 +53,9 @@ def test_a_new_scale_changes_no_value():
     new = Scale(np.float32([7, 300]), np.float32([0.1, 1e4]), np.float32(9))
     state, action = rng.normal(size=(6, 4)), rng.uniform(-1, 1, (6, 1))
     chosen = np.c_[np.eye(3)[rng.integers(3, size=6)], np.eye(2)[rng.integers(2, size=6)]]
-    before = old.mean + old.spread * q(state, action).of(chosen)
-    after = new.mean + new.spread * q.rescaled(old, new)(state, action).of(chosen)
+    latent = q.latent(state, action)
+    before = old.mean + old.spread * q.values(latent).of(chosen)
+    after = new.mean + new.spread * q.rescaled(old, new).values(latent).of(chosen)
     np.testing.assert_allclose(after, before, rtol=1e-3)
     assert np.ptp(before, axis=0).min() > 1
 
@@ -72,6 +79,118 @@ def test_normalising_hides_no_small_value_and_keeps_padding_zero():
     assert np.std(of_vectors(vectors), axis=0) == pytest.approx(1, abs=0.01)
     assert np.std(of_entities(entities)[:, :2]) == pytest.approx(1, abs=0.01)
     assert not of_entities(entities)[:, 2].any()
+
+
+@pytest.mark.parametrize(
+    ("rewards", "terminated", "expected"),
+    [
+        ([0, 0, 0, 1, -1, 0], [0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 0, 0]),
+        ([1, 1, 1], [0, 0, 1], [1, 1, 1]),
+        ([-1, -1, -1, -1, -0.5, -9], [0, 0, 0, 1, 0, 1], [0, 0, 0, 1, 1, 0]),
+    ],
+    ids=["rare rewards", "a reward for each step", "a penalty for each step"],
+)
+def test_what_counts_as_a_success(rewards, terminated, expected):
+    table = episodes(len(rewards) + 1)._replace(
+        reward=np.float32([0, *rewards]), terminated=np.bool_([0, *terminated])
+    )
+    assert successes.reached(table).tolist() == [0, *expected]
+
+
+def episodes(*lengths):
+    table = Table.empty(SPEC, sum(lengths))
+    table.next[:] = np.arange(1, sum(lengths) + 1)
+    table.next[np.cumsum(lengths) - 1] = NO_ROW
+    return table
+
+
+def test_the_steps_before_a_success_are_rehearsed_until_there_are_many():
+    table = episodes(5, 4, 300)
+    favoured = successes.rehearsal(table, np.array([7, 308]), 0.25)
+    assert sorted(favoured.rows) == [5, 6, *range(208, 308)]
+    assert successes.rehearsal(table, np.arange(9, 21), 0.25).share == 0.125
+    assert successes.rehearsal(table, np.arange(9, 109), 0.25) is None
+    buffer = ReplayBuffer.of(SPEC, table._replace(serial=np.arange(309)))
+    sample = buffer.sample_n_step(np.random.default_rng(0), 4000, 1, 1, Favoured([5], 0.25))
+    assert (sample.serial == 5).mean() == pytest.approx(0.25, abs=0.02)
+
+
+def test_a_success_that_no_stored_step_leads_to_is_not_counted():
+    table = episodes(3, 3)._replace(reward=np.float32([0, 0, 0, 1, 0, 0]))
+    assert not successes.reached(table).any()
+
+
+def visit(memory, slots, ages, values):
+    steps = SimpleNamespace(obs=(np.float32(values)[:, None],))
+    return memory.visit(SimpleNamespace(steps=steps, slot=np.array(slots), age=np.array(ages)))
+
+
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=30), st.sampled_from([1e-3, 1, 1e6]))
+def test_only_the_first_visit_of_an_episode_is_new(cells, scale):
+    memory, n = novelty.EpisodicMemory(SPEC), len(cells)
+    expected = [float(cell not in cells[:i]) for i, cell in enumerate(cells)]
+    for slot in (0, 1, 0):  # another agent, and another episode
+        got = visit(memory, [slot] * n, range(n), np.multiply(cells, scale))
+        assert got.tolist() == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_state_near_an_earlier_one_is_partly_new():
+    got = visit(novelty.EpisodicMemory(SPEC), [0] * 3, range(3), [0, 11, 1])
+    assert got.tolist() == pytest.approx([1, 1, 0.3])
+
+
+def test_the_weight_of_novelty_falls_with_successes_and_with_progress():
+    weights = [novelty.weight(np.float32(n), x) for n, x in [(0, 0), (12, 0), (0, 0.75), (100, 0)]]
+    assert weights == [1, 0.25, 0.25, 0]
+
+
+def test_a_choice_that_the_policy_had_ruled_out_comes_back():
+    spec, scores, mask = ActionSpec(0, (2,)), np.float32([[0, 0.1]]), np.ones((1, 2), bool)
+
+    def error(logits):
+        return choices.policy_error(jax.nn.log_softmax(logits), scores, mask, spec, Recipe())[0]
+
+    assert jax.grad(error)(np.float32([[0, -30]]))[0, 1] < -0.1
+
+
+def test_a_failure_ends_the_bonuses_to_come():
+    usual, failed = novelty.target(np.ones(2), np.zeros(2), 0.75, np.array([False, True]))
+    assert (usual, failed) == (0, -0.75)
+
+
+def test_the_gap_is_to_the_best_choices_that_are_allowed():
+    advantages = np.float32([[0.1, 9, -0.1, 0.05, -0.05]] * 2)
+    mask, chosen = (
+        np.array([[1, 0, 1, 1, 1]] * 2, bool),
+        np.array([[1, 0, 0, 1, 0], [0, 0, 1, 0, 1]]),
+    )
+    gap = choices.action_gap(advantages[:, None], chosen, advantages, mask, ACTIONS)
+    assert gap[:, 0] == pytest.approx([0, -0.3], abs=1e-6)
+
+
+def test_the_policy_comes_to_rest_at_the_softmax_of_the_scores():
+    spec, scores, mask = ActionSpec(0, (3,)), np.float32([[0, 0.005, 0.01]]), np.ones((1, 3), bool)
+
+    def error(logits):
+        return choices.policy_error(jax.nn.log_softmax(logits), scores, mask, spec, Recipe())[0]
+
+    np.testing.assert_allclose(jax.grad(error)(scores / 0.005), 0, atol=1e-6)
+    tenth_of_the_way = jax.nn.softmax(np.float32([[0, 0.1, 0.2]]))
+    np.testing.assert_allclose(jax.grad(error)(0 * scores), 1 / 3 - tenth_of_the_way, atol=1e-6)
+
+
+def test_the_discount_rises_to_gamma_and_never_past_it():
+    gammas = np.float32([0.99, 0.9, 0.5])
+    assert rising_gammas(gammas, 0, 0) == pytest.approx([0.95, 0.8, 0.5])
+    assert rising_gammas(gammas, 9000, 0).tolist() == gammas.tolist()
+    assert rising_gammas(gammas, 0, 0.5).tolist() == gammas.tolist()
+
+
+def test_updates_become_rarer_only_without_continuous_actions():
+    discrete = BehaviorSpec(SPEC.observations, ActionSpec(0, (3,)))
+    steps = (0, 4000, 8000, 10**6)
+    assert [defaults.steps_per_update(discrete, 8, n) for n in steps] == [1, 1, 2, 3]
+    assert [defaults.steps_per_update(SPEC, 8, n) for n in steps] == [1, 1, 1, 1]
 
 
 class Crowd:

@@ -33,6 +33,11 @@ def learned(local):
     return train_and_play
 
 
+@pytest.fixture
+def without_novelty(monkeypatch):
+    monkeypatch.setattr(algorithm, "RECIPE", algorithm.RECIPE._replace(novelty=0.0))
+
+
 @pytest.mark.parametrize("game", [{"continuous": 2}, {"branches": 2}, HYBRID], ids=str)
 def test_each_kind_of_action_is_learned(learned, game):
     assert learned(many(Quiz, **game), 1000) > 0.9
@@ -85,6 +90,11 @@ def test_memory_carries_a_cue(learned):
 LOCK_STEPS, LOCK_PACE = 12_000, {"steps_per_update": 2}
 
 
+def test_its_own_bonus_for_new_states_opens_the_lock(learned):
+    assert learned(many(Lock), LOCK_STEPS, LOCK_PACE) > 0.9
+
+
+@pytest.mark.usefixtures("without_novelty")
 @pytest.mark.parametrize("signal", ["curiosity", "rnd"])
 def test_a_reward_for_novelty_opens_the_lock(learned, signal):
     own = {"strength": 0.1, "gamma": 0.9, "network_settings": SMALL_NETWORK}
@@ -92,12 +102,14 @@ def test_a_reward_for_novelty_opens_the_lock(learned, signal):
     assert learned(many(Lock), LOCK_STEPS, LOCK_PACE, reward_signals=signals) > 0.9
 
 
+@pytest.mark.usefixtures("without_novelty")
 def test_demonstrations_in_the_replay_open_the_lock(learned):
     uncloned = {"demo_path": str(record(many(Lock), "demos", 100)), "strength": 0}
     assert learned(many(Lock), 2000, LOCK_PACE, behavioral_cloning=uncloned) > 0.9
 
 
-def test_with_neither_the_lock_stays_shut(learned):
+@pytest.mark.usefixtures("without_novelty")
+def test_with_none_of_these_the_lock_stays_shut(learned):
     assert learned(many(Lock), LOCK_STEPS, LOCK_PACE) < 0.1
 
 
@@ -147,6 +159,7 @@ class Hiker(Agent):
             self.end_episode()
 
 
+@pytest.mark.usefixtures("without_novelty")
 def test_held_actions_find_what_dithering_does_not(learned, monkeypatch):
     assert learned(many(Hiker), 8000, {"steps_per_update": 4}) > 0.9
     monkeypatch.setattr(algorithm, "RECIPE", algorithm.RECIPE._replace(ez_greedy=0.0))

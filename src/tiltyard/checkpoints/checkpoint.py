@@ -16,6 +16,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from tiltyard.checkpoints.legacy import torch_checkpoint
+from tiltyard.checkpoints.migrations import Tensors, migrated
 from tiltyard.checkpoints.progress import Progress
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core import files, limits
@@ -28,7 +29,7 @@ from tiltyard.nets.normalizer import scalings
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _HEADER_KEY = "tiltyard"
 _ACTOR = ("networks.actor.", "normalizers.")
 _PART = re.compile(r"networks\.critic\.(heads\.)?\w+|signals\.\w+|cloning|self_play(?!\.playing)")
@@ -36,7 +37,6 @@ _STEP = TypeAdapter[int](Annotated[int, Field(ge=0, lt=2**63)])
 _PROGRESS = TypeAdapter[Progress | None](Progress | None, config=ConfigDict(allow_inf_nan=False))
 
 Tree = TypeVar("Tree")
-Tensors = dict[str, NDArray[Any]]
 
 
 class Checkpoint(NamedTuple):
@@ -146,6 +146,7 @@ def _read_ours(path: Path) -> Checkpoint:
             raise ValueError("wrong checksum")
         step = _STEP.validate_python(header["step"])
         progress = _PROGRESS.validate_python(header.get("progress"))
+        tensors = migrated(tensors, header["format_version"])
         return Checkpoint(path, step, tensors, header, progress)
     except (SafetensorError, AttributeError, KeyError, RecursionError, TypeError, ValueError) as e:
         raise DamagedError(f"{path} is damaged, or is not a Tiltyard checkpoint.") from e

@@ -17,7 +17,7 @@ from tiltyard.learn.buffers.table import Table
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _COUNTERS = ("oldest", "decisions", "agents", "fresh")
 _STORED_AS = {"action_mask": "allowed", "terminated": "died"}  # other columns keep their names
 _KIND = "a replay buffer of these observations and actions"
@@ -58,7 +58,10 @@ def read(path: Path, replay: ReplayBuffer) -> None:
         if stored["format_version"] > FORMAT_VERSION:
             raise CheckpointError(f"{path} is from a newer Tiltyard. Upgrade to read it.")
         counters = {name: max(int(stored[name]), 0) for name in _COUNTERS if name in stored}
-        columns = [np.ascontiguousarray(stored[name]) for name in _names(replay.table)]
+        arrays = {name: stored[name] for name in _names(replay.table) if name in stored}
+        if stored["format_version"] == 1:
+            arrays["novelty"] = np.zeros_like(arrays["reward"])
+        columns = [np.ascontiguousarray(arrays[name]) for name in _names(replay.table)]
         sensors = len(replay.table.obs)
         table = Table(tuple(columns[:sensors]), *columns[sensors:])
         rows = len(table.next)

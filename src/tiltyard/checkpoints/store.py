@@ -14,6 +14,7 @@ from tiltyard.checkpoints.folder import RunFolder
 from tiltyard.checkpoints.snapshots import Snapshot
 from tiltyard.checkpoints.status import Status
 from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.document import without
 from tiltyard.core import files
 from tiltyard.core.cleanup import run_all
 from tiltyard.core.specs import BehaviorSpec
@@ -119,7 +120,7 @@ class CheckpointStore:
     def _write_checkpoint(self, path: Path, snapshot: Snapshot, **more: Any) -> None:
         description = {
             "behavior": self.name,
-            "spec": asdict(self.spec),
+            "spec": without(asdict(self.spec), () if self.spec.spaces else {"spaces"}),
             "settings": self.settings.model_dump(mode="json"),
             "progress": snapshot.progress.as_stored(),
         }

@@ -66,7 +66,7 @@ class SACSettings(Hyperparameters):
 
 
 class AutoSettings(Hyperparameters):
-    """A size or a pace of 0 is chosen to suit the game, in learn/algorithms/auto/defaults.py."""
+    """A value of 0 is chosen to suit the game, in learn/algorithms/auto/defaults.py."""
 
     batch_size: Count = 0
     """Steps in one gradient step. 0 suits it to the game."""
@@ -81,8 +81,8 @@ class AutoSettings(Hyperparameters):
     """Steps before the first update. 0 suits it to the game."""
     n_steps: Annotated[Count, Field(le=64)] = 0
     """Rewards that a target sums before it asks the critic. 0 suits it to the game."""
-    tau: Fraction = 0.02
-    """How fast the target network follows."""
+    tau: Fraction = 0
+    """How fast the target network follows. 0 suits it to the game."""
     critic_units: Positive = 128
     """The width of the critics' layers."""
 

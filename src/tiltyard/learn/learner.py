@@ -86,7 +86,7 @@ class Learner:
 
     def add(self, records: Records) -> None:
         """Put records into the buffer, and into the statistics of the normalizers."""
-        self.algorithm.buffer.add(records)
+        self.algorithm.add(records)
         # Final observations are left out: they are extreme, and would shrink those that matter.
         latest = including(self.latest_normalizers, records.steps.obs, ~records.ended)
         self.latest_normalizers = latest

@@ -10,6 +10,7 @@ import numpy as np
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Floats, Ints
+from tiltyard.learn.agent_tracker import Records
 from tiltyard.learn.buffers.base import BaseBuffer
 from tiltyard.learn.buffers.replay import ReplayBuffer
 from tiltyard.learn.buffers.table import Table
@@ -35,6 +36,7 @@ class UpdateJob(NamedTuple):
     batches: Ints  # [minibatch, time, sequence] of them, padded with NO_ROW
     signal_batches: Ints  # [minibatch, sample] of them, for the reward models
     cloning_runs: int  # how often behavioral cloning follows
+    successes: int = 0  # in the buffer of `auto`, counted while they are rare
 
 
 class UpdateContext(NamedTuple):
@@ -80,6 +82,10 @@ class Algorithm(ABC):
         """Learn from `job`. For each signal, `rewards` is [rows of the job's table]."""
 
     # An algorithm overrides only those of the following that it needs.
+
+    def add(self, records: Records) -> None:
+        """Put the agents' records into the buffer."""
+        self.buffer.add(records)
 
     def warmup_job(self) -> UpdateJob | None:
         """Dummy data with the shapes of a real update, to compile it while the game plays."""

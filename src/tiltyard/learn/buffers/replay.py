@@ -1,14 +1,14 @@
 """The replay buffer: a ring, for algorithms that learn from each step many times."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import psutil
 
 from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import BehaviorSpec
-from tiltyard.core.steps import Ints
+from tiltyard.core.steps import Floats, Ints
 from tiltyard.learn.agent_tracker import NO_ROW, Records
 from tiltyard.learn.buffers.base import BaseBuffer
 from tiltyard.learn.buffers.mirror import Mirror, mirror_of
@@ -17,6 +17,13 @@ from tiltyard.learn.buffers.table import Table
 
 _TRIES = 32
 FADE = 2000  # new rows, over which those from before a change of the game give way
+
+
+class Favoured(NamedTuple):
+    """Rows that make up this share of a sample, however few they are."""
+
+    rows: Ints
+    share: float
 
 
 class ReplayBuffer(BaseBuffer):
@@ -49,6 +56,11 @@ class ReplayBuffer(BaseBuffer):
         replay.table, replay.size = table, len(table.next)
         return replay
 
+    @property
+    def filled(self) -> Table:
+        """A view of the rows that have been written."""
+        return self.table.map(lambda column: column[: self.size])
+
     def use_device(self, device: Any) -> None:
         self._mirror = mirror_of(self.table, device)
 
@@ -56,7 +68,7 @@ class ReplayBuffer(BaseBuffer):
         """The game has changed. What is here is drawn ever less, and then dropped."""
         self.fresh = 0
 
-    def add(self, records: Records) -> None:
+    def add(self, records: Records, novelty: Floats | float = 0.0) -> None:
         count = len(records.slot)
         # However small buffer_size is, a decision must stay until its outcome comes.
         least = 2 * max(count, int(records.slot.max()) + 1)
@@ -70,6 +82,7 @@ class ReplayBuffer(BaseBuffer):
         for snapshot in self._snapshots:
             snapshot.preserve(self.table, rows)
         self._write(records, rows)
+        self.table.novelty[rows] = novelty
         if self._mirror:
             self._mirror.mark_stale(rows)
         self._head = (self._head + count) % capacity
@@ -108,14 +121,19 @@ class ReplayBuffer(BaseBuffer):
         return self._copy(chain.ravel(), links), rows
 
     def sample_n_step(
-        self, rng: np.random.Generator, count: int, time: int, length: int
+        self,
+        rng: np.random.Generator,
+        count: int,
+        time: int,
+        length: int,
+        favoured: Favoured | None = None,
     ) -> Table | None:
         """A copy of [time, count] rows, flattened, in which links lead down the columns.
 
         A column begins where `sample` would begin a sequence of `length`, and follows that agent.
         If the episode ends, another sequence takes up the room.
         """
-        table, starts = self.table, self._starts(rng, count, length)
+        table, starts = self.table, self._starts(rng, count, length, favoured)
         if starts is None:
             return None
         chain, links = np.empty((time, count), np.int64), np.full((time, count), NO_ROW)
@@ -158,10 +176,15 @@ class ReplayBuffer(BaseBuffer):
         rest = table._replace(obs=()).map(lambda column: column.take(rows, axis=0))
         return rest._replace(obs=obs, next=links)
 
-    def _starts(self, rng: np.random.Generator, count: int, length: int) -> Ints | None:
+    def _starts(
+        self, rng: np.random.Generator, count: int, length: int, favoured: Favoured | None = None
+    ) -> Ints | None:
         table, starts = self.table, np.zeros(0, np.int64)
         for _ in range(_TRIES):
             drawn = rng.integers(self.size, size=2 * count * length)
+            if favoured:
+                replaced = rng.random(len(drawn)) < favoured.share
+                drawn[replaced] = rng.choice(favoured.rows, replaced.sum())
             if self.fresh:
                 recent = self._head - 1 - rng.integers(min(self.fresh, self.size), size=len(drawn))
                 drawn = np.where(

@@ -25,6 +25,7 @@ class Table(NamedTuple):
     log_prob: Floats  # of the action, when it was taken
     memory: Floats  # the actor's, before the decision
     reward: Floats  # extrinsic, received on the way to this row
+    novelty: Floats  # of the observation within its episode, while `auto` explores
     terminated: Bools  # there is no future to be credited with
     serial: Ints
     members: Ints  # with POCA: the serials of the group's rows at that moment, padded with NO_ROW
@@ -41,6 +42,7 @@ class Table(NamedTuple):
             log_prob=np.zeros((rows, spec.actions.columns), np.float32),
             memory=np.zeros((rows, memory_size), np.float32),
             reward=np.zeros(rows, np.float32),
+            novelty=np.zeros(rows, np.float32),
             terminated=np.zeros(rows, bool),
             serial=np.zeros(rows, np.int64),
             members=np.zeros((rows, 0), np.int64),
@@ -63,6 +65,7 @@ class Table(NamedTuple):
             action_mask=demo.action_mask,
             action=demo.action,
             reward=demo.reward,
+            novelty=np.ones(len(index), np.float32),
             terminated=demo.terminated,
             age=index - np.maximum.accumulate(index * first),
             next=np.where(demo.last, NO_ROW, index + 1),

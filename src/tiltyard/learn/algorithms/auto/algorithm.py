@@ -1,7 +1,7 @@
 """What `auto` learns from, and when."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,23 +10,19 @@ from tiltyard.config.trainers import AutoSettings
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Floats, Ints
 from tiltyard.learn import optimization
-from tiltyard.learn.agent_tracker import NO_ROW
-from tiltyard.learn.algorithms.auto import defaults
+from tiltyard.learn.agent_tracker import NO_ROW, Records
+from tiltyard.learn.algorithms.auto import defaults, successes
+from tiltyard.learn.algorithms.auto.batch import Transitions
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
-from tiltyard.learn.algorithms.auto.step import (
-    Constants,
-    Critics,
-    Minibatch,
-    Recipe,
-    TargetState,
-    gradient_step,
-)
+from tiltyard.learn.algorithms.auto.novelty import EpisodicMemory
+from tiltyard.learn.algorithms.auto.prediction import Predictor
+from tiltyard.learn.algorithms.auto.recipe import Recipe
+from tiltyard.learn.algorithms.auto.step import Constants, Critics, TargetState, gradient_step
 from tiltyard.learn.algorithms.base import Networks, ReplayAlgorithm, UpdateContext, UpdateJob
-from tiltyard.learn.buffers.replay import ReplayBuffer
+from tiltyard.learn.buffers.replay import Favoured, ReplayBuffer
 from tiltyard.learn.buffers.table import Table
 from tiltyard.learn.optimization import Stats, TrainState
-from tiltyard.nets.layers import parameter
-from tiltyard.nets.memory import Memory
+from tiltyard.nets.layers import Linear, parameter
 from tiltyard.nets.models import Actor
 from tiltyard.nets.normed import NormedBody
 
@@ -34,7 +30,9 @@ RECIPE = Recipe()
 _AT_ONCE = 16  # gradient steps in one update
 _FOR_SIGNALS = 2  # of those minibatches also train the reward models
 _DEMO_SHARE = 0.25  # of a minibatch
-_EZ_GREEDY_HALVED = 5000  # gradient steps
+_EZ_GREEDY_HALVED = 5000  # gradient steps, at the first pace
+_HORIZON_UPDATES = 9000  # gradient steps, over which the discount rises
+_LEAST_GAMMA = 0.8  # that it rises from
 _NEAR_ONE = 0.9999  # arctanh has no value at 1
 
 
@@ -49,12 +47,14 @@ class Auto(ReplayAlgorithm):
         self._hyper = hyper
         self.saved_buffer = self.buffer
         self._demos: ReplayBuffer | None = None
+        self._memory = EpisodicMemory(spec) if spec.actions.branches else None  # while exploring
+        self._demo_successes = 0
         self._init_steps = hyper.buffer_init_steps or defaults.buffer_init_steps(spec)
         self._batch_size = defaults.batch_size(spec, settings)
-        self._n_steps = hyper.n_steps or defaults.n_steps(spec)
-        self._recurrent = bool(network.memory)
+        self._n_steps = hyper.n_steps or defaults.N_STEPS
+        self._tau = hyper.tau or defaults.tau(spec)
         # A minibatch is [time, columns] of rows. Without memory only the first time is learned.
-        self._time = network.sequence_length + 1 if self._recurrent else self._n_steps + 1
+        self._time = network.sequence_length + 1 if network.memory else self._n_steps + 1
         self._columns = self._batch_size // network.sequence_length
         self._per_call = optimization.batches_per_call(
             spec, network, 2 * self._batch_size, _AT_ONCE
@@ -62,15 +62,21 @@ class Auto(ReplayAlgorithm):
 
     @property
     def steps_per_update(self) -> float:
+        return self._pace(self.buffer.decisions)
+
+    def _pace(self, steps: int) -> float:
         given = self._hyper.steps_per_update
-        return given or defaults.steps_per_update(self._spec, self.buffer.agents)
+        return given or defaults.steps_per_update(self._spec, self.buffer.agents, steps)
 
     @property
     def backlog(self) -> int:  # type: ignore[override]
         return int(_AT_ONCE * self.steps_per_update / 2)
 
     def ez_greedy_share(self, step: int) -> float:
-        return RECIPE.ez_greedy / (1 + step / self.steps_per_update / _EZ_GREEDY_HALVED)
+        return RECIPE.ez_greedy / (1 + step / self._pace(0) / _EZ_GREEDY_HALVED)
+
+    def add(self, records: Records) -> None:
+        self.buffer.add(records, self._memory.visit(records) if self._memory else 0.0)
 
     def begin_lesson(self) -> None:
         self.buffer.fade_out()
@@ -82,15 +88,23 @@ class Auto(ReplayAlgorithm):
         action[:, :size] = np.arctanh(action[:, :size].clip(-_NEAR_ONE, _NEAR_ONE))
         memory = np.zeros((len(action), self._settings.network_settings.memory_size), np.float32)
         self._demos = ReplayBuffer.of(self._spec, demos._replace(action=action, memory=memory))
+        self._demo_successes = int(successes.reached(demos).sum())
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:
         actor = Actor(rng, self._spec, self._settings)
-        signals = len(self._signals)
+        actions, signals, width = self._spec.actions, len(self._signals), self._hyper.critic_units
         assert isinstance(actor.body, NormedBody)
-        sizes = actor.body.encoded_width, self._hyper.critic_units, len(actor.body.stack.layers)
-        twins = tuple(QNetwork(rng, *sizes, self._spec.actions, signals) for _ in range(2))
-        networks = Networks(actor, Critics(twins, parameter(np.zeros(()))))
-        return TrainState.create(networks, TargetState(twins, Scale.unknown(signals)))
+        sizes = actor.body.encoded_width, width, len(actor.body.stack.layers)
+        count = 2 if actions.continuous else 1
+        twins = tuple(QNetwork(rng, *sizes, actions, signals) for _ in range(count))
+        critics = Critics(twins, entropy_weight=parameter(np.zeros(())))
+        target = TargetState(twins, Scale.unknown(signals))
+        if actions.branches:
+            predictor = Predictor(rng, width, actions.choices)
+            novelty_head = Linear.normal(rng, width, 1 + actions.choices, 0)
+            critics = replace(critics, predictor=predictor, novelty=novelty_head)
+            target = target._replace(successes=parameter(np.zeros(())))
+        return TrainState.create(Networks(actor, critics), target)
 
     def warmup_job(self) -> UpdateJob:
         rows = np.arange(self._time * self._columns)
@@ -116,7 +130,8 @@ class Auto(ReplayAlgorithm):
         demo_count = int(count * _DEMO_SHARE)
         demos = self._demos and self._demos.sample_n_step(rng, demo_count, self._time, length)
         own_count = count - demo_count if demos else count
-        table = self.buffer.sample_n_step(rng, own_count, self._time, length)
+        success_count, favoured = self._count_successes()
+        table = self.buffer.sample_n_step(rng, own_count, self._time, length, favoured)
         if not table:
             return None
         rows = np.arange(len(table.next)).reshape(self._time, -1)
@@ -125,7 +140,20 @@ class Auto(ReplayAlgorithm):
             rows = np.hstack([rows, rows.size + np.arange(len(demos.next)).reshape(self._time, -1)])
             table = table.followed_by(demos)
         columns = rng.permutation(count).reshape(_AT_ONCE, -1)
-        return self._job(table, rows[:, columns].transpose(1, 0, 2), own, rng)
+        job = self._job(table, rows[:, columns].transpose(1, 0, 2), own, rng)
+        return job._replace(successes=success_count)
+
+    def _count_successes(self) -> tuple[int, Favoured | None]:
+        """Their number, and the steps to rehearse. Once there are enough, exploring is over."""
+        if not self._memory:
+            return successes.ENOUGH, None
+        table = self.buffer.filled
+        rows = np.flatnonzero(successes.reached(table))
+        count = len(rows) + self._demo_successes
+        if count >= successes.ENOUGH:
+            self._memory = None
+            return successes.ENOUGH, None
+        return count, successes.rehearsal(table, rows, RECIPE.rehearsal)
 
     def _job(self, table: Table, batches: Ints, own: Ints, rng: np.random.Generator) -> UpdateJob:
         rows = np.flatnonzero(table.next != NO_ROW)
@@ -139,46 +167,31 @@ class Auto(ReplayAlgorithm):
         rewards: Mapping[str, Floats],
         context: UpdateContext,
     ) -> tuple[TrainState, Stats]:
-        table = job.table
-        step_rewards = np.stack([rewards[name] for name in self._signals], axis=1)
-
-        def gather(batches: Ints) -> Minibatch:
-            rows = batches.reshape(len(batches), -1) if self._recurrent else batches[:, 0]
-            n_step_reward, discounts, next_rows = n_step_rewards(
-                table, rows, step_rewards, self._gammas, self._n_steps
-            )
-            if self._recurrent:
-                follows = table.next[np.roll(batches, 1, axis=1)] == batches
-                memory = Memory(table.memory.take(batches, axis=0), load=~follows)
-                index_in_batch = np.zeros(len(table.next), np.int32)
-                index_in_batch[rows] = np.arange(rows.shape[1])
-                next_obs: Any = index_in_batch[next_rows]
-            else:
-                memory = None
-                next_obs = table.observations(next_rows)
-            loss_mask = table.next[rows] != NO_ROW
-            noise_shape = (len(rows), 2, rows.shape[1], self._spec.actions.continuous)
-            return Minibatch(
-                weights=(loss_mask / loss_mask.sum(1, keepdims=True)).astype(np.float32),
-                obs=table.observations(rows),
-                action_mask=table.action_mask.take(rows, axis=0),
-                action=table.action.take(rows, axis=0),
-                memory=memory,
-                next_obs=next_obs,
-                next_action_mask=table.action_mask.take(next_rows, axis=0),
-                rewards=step_rewards.take(rows, axis=0),
-                n_step_reward=n_step_reward,
-                discounts=discounts * ~(table.terminated[next_rows][..., None] & self._episodic),
-                noise=context.rng.standard_normal(noise_shape, np.float32),
-            )
-
+        table, actions = job.table, self._spec.actions
+        progress = context.step / self._settings.max_steps
+        gammas = self._gammas
+        if actions.branches:
+            gammas = rising_gammas(gammas, int(state.adam.count), progress)
+        transitions = Transitions(
+            table=table,
+            rewards=np.stack([rewards[name] for name in self._signals], axis=1),
+            successes=successes.reached(table),
+            gammas=gammas,
+            episodic=self._episodic,
+            n_steps=self._n_steps,
+            continuous=actions.continuous,
+            rng=context.rng,
+        )
         learning_rate = self._learning_rate(context.step)
+        constants = Constants(
+            context.scalings, learning_rate, self._tau, float(job.successes), progress, RECIPE
+        )
         state, stats = optimization.run_minibatches(
             gradient_step,
             state,
             batches=job.batches,
-            gather=gather,
-            constants=Constants(context.scalings, learning_rate, self._hyper.tau, RECIPE),
+            gather=transitions.gather,
+            constants=constants,
             per_call=self._per_call,
             stop=context.stop,
         )
@@ -187,20 +200,11 @@ class Auto(ReplayAlgorithm):
         return state, stats | {"Policy/Learning Rate": learning_rate}
 
 
-def n_step_rewards(
-    table: Table, rows: Ints, rewards: Floats, gammas: Floats, steps: int
-) -> tuple[Floats, Floats, Ints]:
-    """Follow each row for `steps`, or as far as its links go.
+def rising_gammas(gammas: Floats, updates: int, progress: float) -> Floats:
+    """A short horizon is learned sooner, so it grows to that of `gammas`, as in BBF.
 
-    `rewards` is [rows of the table, signals]. Returns their discounted sum on the way, the discount
-    of what comes after, and the row reached.
+    It is whole by the middle of a run at the latest.
     """
-    n_step_reward = np.zeros((*rows.shape, len(gammas)), np.float32)
-    discounts = np.ones_like(n_step_reward)
-    for _ in range(steps):
-        after = table.next[rows]
-        going = after != NO_ROW
-        n_step_reward += discounts * rewards.take(rows, axis=0) * going[..., None]
-        discounts *= np.where(going[..., None], gammas, np.float32(1))
-        rows = np.where(going, after, rows)
-    return n_step_reward, discounts, rows
+    risen = min(max(updates / _HORIZON_UPDATES, 2 * progress), 1)
+    lowered = 1 - (1 - gammas) / RECIPE.first_horizon ** (1 - risen)
+    return gammas if risen == 1 else np.minimum(gammas, np.maximum(lowered, _LEAST_GAMMA))

@@ -55,6 +55,14 @@ class Values(NamedTuple):
     base: Array  # [n, signals]
     advantages: Array  # [n, signals, choices]: what each discrete choice adds
 
+    @classmethod
+    def dueling(cls, outputs: Array, spec: ActionSpec) -> Self:
+        """From [n, signals * (1 + choices)]. The advantages of each branch have a mean of 0."""
+        out = outputs.reshape(len(outputs), -1, 1 + spec.choices)
+        branches = [out[..., 1 + start : 1 + end] for start, end in spec.spans]
+        advantages = [branch - branch.mean(2, keepdims=True) for branch in branches]
+        return cls(out[..., 0], jnp.concatenate([out[..., :0], *advantages], axis=2))
+
     def of(self, weights: Array) -> Array:
         """[n, signals], where `weights` is an action as one-hot, or its probabilities."""
         return self.base + (self.advantages * weights[:, None]).sum(2)
@@ -80,12 +88,12 @@ class QNetwork(eqx.Module):
         # At zero, so that before the first reward no action seems better than another.
         self.head = Linear.normal(rng, width, signals * (1 + spec.choices), 0)
 
-    def __call__(self, features: Array, continuous: Array) -> Values:
-        out = self.head(self.stack(jnp.hstack([features, _ACTION_SIZE * continuous])))
-        out = out.reshape(len(out), -1, 1 + self.spec.choices)
-        branches = [out[..., 1 + start : 1 + end] for start, end in self.spec.spans]
-        advantages = [branch - branch.mean(2, keepdims=True) for branch in branches]
-        return Values(out[..., 0], jnp.concatenate([out[..., :0], *advantages], axis=2))
+    def latent(self, features: Array, continuous: Array) -> Array:
+        """The last hidden layer."""
+        return self.stack(jnp.hstack([features, _ACTION_SIZE * continuous]))
+
+    def values(self, latent: Array) -> Values:
+        return Values.dueling(self.head(latent), self.spec)
 
     def rescaled(self, old: Scale, new: Scale) -> Self:
         """The same values in the new units, as in PopArt."""

@@ -3,6 +3,8 @@
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import BehaviorSpec
 
+N_STEPS = 3  # a longer return runs through more of the noise and mistakes of older policies
+_FIRST_STEPS, _LATER_PACE = 4000, 3
 _MOST_ROWS, _MOST_BYTES = 1_000_000, 10**9  # of the replay buffer
 _MOST_UPDATES = 32  # while every agent takes one step
 _PIXEL_VALUES, _ENTITIES = 2500, 6  # that cost about as much as an update on vectors does
@@ -18,9 +20,9 @@ def buffer_init_steps(spec: BehaviorSpec) -> int:
     return min(max(100 * spec.actions.continuous**2, 256), 5000)
 
 
-def n_steps(spec: BehaviorSpec) -> int:
-    """The noise of continuous actions is summed into a return, and so favours short ones."""
-    return 5 if spec.actions.branches else 3
+def tau(spec: BehaviorSpec) -> float:
+    """Advantage learning slows the values down, so without continuous actions it is higher."""
+    return 0.02 if spec.actions.continuous else 0.05
 
 
 def batch_size(spec: BehaviorSpec, settings: BehaviorSettings) -> int:
@@ -28,13 +30,15 @@ def batch_size(spec: BehaviorSpec, settings: BehaviorSettings) -> int:
     return settings.hyperparameters.batch_size or max(64 if _encoding_cost(spec) else 128, least)
 
 
-def steps_per_update(spec: BehaviorSpec, agents: int) -> float:
+def steps_per_update(spec: BehaviorSpec, agents: int, steps: int = 0) -> float:
     """One, unless that would keep the game waiting for long.
 
     Many agents bring many steps but little time, and an agent must live to the end of an episode
-    before there is anything to learn from it.
+    before there is anything to learn from it. With only discrete actions, fewer updates are enough
+    after the first steps.
     """
-    return max(_encoding_cost(spec), agents / _MOST_UPDATES, 1)
+    least = 1 if spec.actions.continuous else min(max(steps / _FIRST_STEPS, 1), _LATER_PACE)
+    return max(_encoding_cost(spec), agents / _MOST_UPDATES, least)
 
 
 def _encoding_cost(spec: BehaviorSpec) -> float:

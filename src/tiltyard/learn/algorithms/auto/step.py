@@ -1,6 +1,7 @@
 """One gradient step of `auto`."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,60 +10,49 @@ import optax
 from jax import Array
 from jax.lax import stop_gradient
 
+from tiltyard.learn.algorithms.auto import choices, novelty
+from tiltyard.learn.algorithms.auto.batch import Minibatch
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale, Values
+from tiltyard.learn.algorithms.auto.prediction import Predictor
+from tiltyard.learn.algorithms.auto.recipe import Recipe
 from tiltyard.learn.algorithms.base import Networks
 from tiltyard.learn.algorithms.sac import sample_squashed
 from tiltyard.learn.optimization import Losses, TrainState, polyak_update
 from tiltyard.nets.heads import Distribution, one_hot
-from tiltyard.nets.memory import Memory
+from tiltyard.nets.layers import Linear
 from tiltyard.nets.models import Actor
 from tiltyard.nets.normalizer import Scalings
 from tiltyard.nets.normed import NormedBody
 
 _ENTROPY_PACE = 5.0  # how much faster than a network's weights the entropy's weight moves
 _ENTROPY_RANGE = (-12.0, 6.0)  # of its logarithm, so that it can always come back in time
-
-
-class Recipe(NamedTuple):
-    """What is not a setting. benchmarks/ablations.py varies these."""
-
-    pessimism: float = 0.0  # 0 takes the mean of the two critics, and 1 the lesser
-    temperature: float = 0.01  # of discrete choices, in typical rewards
-    first_entropy_weight: float = 0.1  # of continuous actions, likewise
-    entropy: float = -0.5  # the target, for each continuous action
-    entropy_horizon: float = 3.0  # how many decisions' entropy a state's value includes
-    weight_decay: float = 0.3
-    ez_greedy: float = 0.3  # their share of the first decisions
+_NOVELTY_LOSS, _FULL_NOVELTY = 1.6, 2.5  # its loss grows with its weight, up to that weight
 
 
 class Critics(eqx.Module):
     """All that `auto` learns besides the actor."""
 
-    twins: tuple[QNetwork, ...]
+    twins: tuple[QNetwork, ...]  # two with continuous actions, and otherwise one
     entropy_weight: Array  # its logarithm, from the first one and divided by _ENTROPY_PACE
+    # With discrete actions. Both read the latent state of the first critic.
+    predictor: Predictor | None = None
+    novelty: Linear | None = None  # gives the `Values` of the bonus
 
 
 class TargetState(NamedTuple):
-    """The target critics, and the scale of all values."""
+    """The target critics, and the running statistics."""
 
     twins: tuple[QNetwork, ...]
     scale: Scale
+    successes: Array | None = None  # it never falls, so a trained agent does not explore again
 
 
-class Minibatch(NamedTuple):
-    """n decisions, and for each the state that its return is completed from."""
+class Targets(NamedTuple):
+    """What the critics should learn."""
 
-    weights: Any  # of the loss: equal, but 0 for a row that has no outcome here
-    obs: Any
-    action_mask: Any
-    action: Any
-    memory: Memory | None
-    next_obs: Any  # observations; with memory, the indices of those in `obs`
-    next_action_mask: Any
-    rewards: Any  # [n, signals] of the decision itself
-    n_step_reward: Any  # [n, signals] on the way to `next_obs`, discounted
-    discounts: Any  # [n, signals] of `next_obs`; 0 after a termination
-    noise: Any  # [2, n, continuous]
+    returns: Array  # [n, signals]
+    latent: Array  # of the next state, for the predictor
+    novelty: Array  # [n]; zero without discrete actions
 
 
 class Constants(NamedTuple):
@@ -71,6 +61,8 @@ class Constants(NamedTuple):
     scalings: Scalings
     learning_rate: float
     tau: float
+    successes: float
+    progress: float
     recipe: Recipe
 
 
@@ -87,8 +79,16 @@ def _probs(policy: Distribution) -> Array:
     return jnp.exp(jnp.hstack([policy.mean[:, :0], *policy.branches]))
 
 
+def _evaluate(
+    twins: tuple[QNetwork, ...], features: Array, continuous: Array
+) -> tuple[list[Array], list[Values]]:
+    """The latent state and the values of each critic."""
+    latents = [q.latent(features, continuous) for q in twins]
+    return latents, [q.values(latent) for q, latent in zip(twins, latents, strict=True)]
+
+
 def _combined(values: list[Values], weights: Array, pessimism: float) -> Array:
-    first, second = (each.of(weights) for each in values)
+    first, second = values[0].of(weights), values[-1].of(weights)
     return (first + second - pessimism * jnp.abs(first - second)) / 2
 
 
@@ -99,73 +99,123 @@ def _entropy_weight(critics: Critics, recipe: Recipe) -> Array:
 
 def target_values(
     state: TrainState, next_features: Array, batch: Minibatch, recipe: Recipe
-) -> Array:
-    """What the critics should learn: [n, signals].
+) -> Targets:
+    """Complete each return with the value of the policy's action in the next state.
 
     Where every state is worth about the same, entropy alone leads away from those that leave no
     room for error. Only its differences count, as the rest would pay for staying alive.
     """
     actor, critics = state.networks
-    target = state.target
+    target, spec = state.target, actor.head.spec
     policy = _policy(actor, next_features, batch.next_action_mask)
+    probs = _probs(policy)
     action, log_pi = sample_squashed(policy, batch.noise[0])
-    value = _combined(
-        [q(next_features, action) for q in target.twins], _probs(policy), recipe.pessimism
-    )
-    value = target.scale.mean + target.scale.spread * value
-    if actor.head.spec.continuous:
+    latents, values = _evaluate(target.twins, next_features, action)
+    value = target.scale.mean + target.scale.spread * _combined(values, probs, recipe.pessimism)
+    if spec.continuous:
         weight = recipe.entropy_horizon * _entropy_weight(critics, recipe) * target.scale.reward
         value += weight * (batch.weights @ log_pi[:, :1] - log_pi[:, :1]) / value.shape[1]
-    result: Array = batch.n_step_reward + batch.discounts * value
-    return result
+    novelty_target = jnp.zeros(len(value))
+    if spec.branches:
+        next_value = Values.dueling(critics.novelty(latents[0]), spec).of(probs)[:, 0]
+        novelty_target = novelty.target(
+            batch.novelty, next_value, batch.novelty_discount, batch.failed
+        )
+    return Targets(batch.n_step_reward + batch.discounts * value, latents[0], novelty_target)
 
 
 def loss(
     networks: Networks,
     features: Array,
-    target_q: Array,
+    targets: Targets,
+    statistics: TargetState,
+    batch: Minibatch,
+    c: Constants,
+) -> tuple[Array, Losses]:
+    """The sum of all losses. Each reaches only its own weights, so one optimiser serves."""
+    actor, critics = networks
+    critic_loss, scores, stats = _critic_loss(critics, features, targets, statistics, batch, c)
+    actor_loss, actor_stats = _actor_loss(
+        actor, critics, stop_gradient(features), scores, statistics.scale, batch, c.recipe
+    )
+    return critic_loss + actor_loss, stats | actor_stats
+
+
+def _critic_loss(
+    critics: Critics,
+    features: Array,
+    targets: Targets,
+    statistics: TargetState,
+    batch: Minibatch,
+    c: Constants,
+) -> tuple[Array, Array, Losses]:
+    """The loss, the [n, choices] scores that the policy should follow, and the statistics."""
+    spec, scale, weights = critics.twins[0].spec, statistics.scale, batch.weights
+    chosen = one_hot(batch.action, spec)
+    taken = jnp.tanh(batch.action[:, : spec.continuous])
+    latents, values = _evaluate(critics.twins, features, taken)
+    returns = (targets.returns - scale.mean) / scale.spread
+    advantages = stop_gradient(jnp.stack([each.advantages for each in values]).mean(0))
+    scores = jnp.einsum("nsc,s->nc", advantages, scale.spread / jnp.linalg.norm(scale.spread))
+    total, stats = jnp.zeros(()), {}
+
+    if critics.novelty and statistics.successes is not None:
+        weight = novelty.weight(statistics.successes, c.progress) * c.recipe.novelty
+        rarity = Values.dueling(critics.novelty(latents[0]), spec)
+        error = (rarity.of(chosen)[:, 0] - targets.novelty) ** 2
+        total += jnp.minimum(weight, _FULL_NOVELTY) * _NOVELTY_LOSS * (weights @ error)
+        scores += weight * stop_gradient(rarity.advantages[:, 0])
+        # A greedy policy would stop exploring wherever these values are wrong.
+        scores /= 1 + weight * c.recipe.novelty_temperature / c.recipe.temperature
+        stats["Policy/Novelty Weight"] = weight
+    if critics.predictor:
+        reward = batch.n_step_reward.sum(1) / (2 * scale.reward)
+        error = critics.predictor.error(
+            latents[0], chosen, targets.latent, reward, batch.terminated
+        )
+        total += c.recipe.prediction * (weights @ error)
+        stats["Losses/Prediction Loss"] = weights @ error
+    if spec.branches:
+        gap = choices.action_gap(advantages, chosen, scores, batch.action_mask, spec)
+        returns += c.recipe.action_gap * gap
+
+    td_error = jnp.stack([each.of(chosen) - returns for each in values])
+    value_loss = weights @ (td_error**2).sum(2).mean(0)
+    return total + value_loss, scores, stats | {"Losses/Value Loss": value_loss}
+
+
+def _actor_loss(
+    actor: Actor,
+    critics: Critics,
+    features: Array,
+    scores: Array,
     scale: Scale,
     batch: Minibatch,
     recipe: Recipe,
 ) -> tuple[Array, Losses]:
-    """The sum of all losses. Each reaches only its own weights, so one optimiser serves."""
-    actor, critics = networks
-    spec, weights = actor.head.spec, batch.weights
-    taken = jnp.tanh(batch.action[:, : spec.continuous])
-    chosen = one_hot(batch.action, spec)
-    values = [q(features, taken) for q in critics.twins]
-    normalized_target = (target_q - scale.mean) / scale.spread
-    td_error = jnp.stack([each.of(chosen) - normalized_target for each in values])
-    value_loss = weights @ (td_error**2).sum(2).mean(0)
-    stats = {"Losses/Value Loss": value_loss}
-
+    """Of the policy, and of the weight of its entropy."""
     # The actor has less to learn than the critics, and half of the rows do for it.
     half = slice(None, None, 2) if batch.memory is None else slice(None)
-    features, values, weights = jax.tree.map(lambda x: x[half], (features, values, weights))
-    features, twins, values = stop_gradient((features, critics.twins, values))
-    action_mask = batch.action_mask[half]
-    weights = weights / weights.sum()
+    spec, features, action_mask = actor.head.spec, features[half], batch.action_mask[half]
+    weights = batch.weights[half] / batch.weights[half].sum()
     policy = _policy(actor, features, action_mask)
-    in_rewards = scale.spread / scale.reward  # from the critics' units to typical rewards
     policy_loss = entropy_loss = jnp.zeros(())
+    stats = {}
     if spec.continuous:
         new_action, log_pi = sample_squashed(policy, batch.noise[1, half])
-        values = [q(features, new_action) for q in twins]
+        _, values = _evaluate(stop_gradient(critics.twins), features, new_action)
+        in_rewards = scale.spread / scale.reward  # from the critics' units to typical rewards
         q_of_actor = _combined(values, stop_gradient(_probs(policy)), recipe.pessimism) @ in_rewards
         weight = _entropy_weight(critics, recipe)
         policy_loss += weights @ (stop_gradient(weight) * log_pi[:, 0] - q_of_actor)
         entropy_gap = stop_gradient(weights @ log_pi[:, 0]) + recipe.entropy * spec.continuous
         entropy_loss = -entropy_gap * critics.entropy_weight
         stats["Policy/Continuous Entropy Coeff"] = weight * scale.reward
-    # By cross-entropy, whose gradient does not vanish once a branch is sure of the wrong choice.
-    advantages = sum(each.advantages for each in values) / len(values)
-    advantages = stop_gradient(jnp.einsum("nsc,s->nc", advantages, in_rewards))
-    for branch, (start, end) in zip(policy.branches, spec.spans, strict=True):
-        best = jax.nn.softmax(
-            advantages[:, start:end] / recipe.temperature, where=action_mask[:, start:end]
-        )
-        policy_loss -= weights @ (best * branch).sum(1)
-    return value_loss + policy_loss + entropy_loss, stats | {"Losses/Policy Loss": policy_loss}
+    if spec.branches:
+        log_probs = jnp.hstack(policy.branches)
+        error = choices.policy_error(log_probs, scores[half], action_mask, spec, recipe)
+        policy_loss += weights @ error
+    return policy_loss + entropy_loss, stats | {"Losses/Policy Loss": policy_loss}
 
 
 def gradient_step(state: TrainState, batch: Minibatch, c: Constants) -> tuple[TrainState, Losses]:
@@ -180,18 +230,21 @@ def gradient_step(state: TrainState, batch: Minibatch, c: Constants) -> tuple[Tr
         next_features = features[batch.next_obs]
     else:
         next_features, _ = _body(actor).encode(batch.next_obs, c.scalings)
-    target_q = target_values(state, next_features, batch, c.recipe)
+    if target.successes is not None:
+        target = target._replace(successes=jnp.maximum(target.successes, c.successes))
+    targets = target_values(state, next_features, batch, c.recipe)
 
     # Follow the scale of the returns, and keep the values of all critics as they are.
-    scale = target.scale.including(target_q, batch.rewards, batch.weights, state.adam.count)
+    scale = target.scale.including(targets.returns, batch.rewards, batch.weights, state.adam.count)
     twins, target_twins = (
         tuple(q.rescaled(target.scale, scale) for q in pair)
         for pair in (critics.twins, target.twins)
     )
-    state = state._replace(networks=Networks(actor, Critics(twins, critics.entropy_weight)))
+    state = state._replace(networks=Networks(actor, replace(critics, twins=twins)))
+    target = target._replace(twins=target_twins, scale=scale)
 
     (gradients, feature_gradients), stats = jax.grad(loss, (0, 1), has_aux=True)(
-        state.networks, features, target_q, scale, batch, c.recipe
+        state.networks, features, targets, target, batch, c
     )
     body_gradients = optax.tree.add(gradients.actor.body, *encoder_vjp(feature_gradients))
     gradients = eqx.tree_at(lambda networks: networks.actor.body, gradients, body_gradients)
@@ -202,8 +255,7 @@ def gradient_step(state: TrainState, batch: Minibatch, c: Constants) -> tuple[Tr
     decay = c.learning_rate * c.recipe.weight_decay * critics.entropy_weight
     actor, critics = state.networks
     low, high = (bound / _ENTROPY_PACE for bound in _ENTROPY_RANGE)
-    networks = Networks(
-        actor, Critics(critics.twins, (critics.entropy_weight + decay).clip(low, high))
-    )
-    target = TargetState(polyak_update(target_twins, critics.twins, c.tau), scale)
+    entropy_weight = (critics.entropy_weight + decay).clip(low, high)
+    networks = Networks(actor, replace(critics, entropy_weight=entropy_weight))
+    target = target._replace(twins=polyak_update(target.twins, critics.twins, c.tau))
     return state._replace(networks=networks, target=target), stats

@@ -1,0 +1,43 @@
+"""The tensors of a checkpoint of an earlier format, as the present format has them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Tensors = dict[str, NDArray[Any]]
+
+_CRITIC_HEAD = "networks.critic.twins.0.head.weight"  # only `auto` has it
+_BRANCH, _CONTINUOUS = "networks.actor.head.branches.", "networks.actor.head.continuous.mean.bias"
+_MANY_SUCCESSES = 1e6
+
+
+def migrated(tensors: Tensors, format_version: int) -> Tensors:
+    if format_version < 3 and _CRITIC_HEAD in tensors:
+        return _auto_to_format_3(tensors)
+    return tensors
+
+
+def _auto_to_format_3(tensors: Tensors) -> Tensors:
+    """Discrete actions gain a predictor and novelty. Without continuous ones, one critic is enough.
+
+    The new layers are zero, so that they learn before they disturb the critic. Novelty has already
+    faded, so that the agent goes on as it was.
+    """
+    biases = [name for name in tensors if name.startswith(_BRANCH) and name.endswith(".bias")]
+    choices = sum(len(tensors[name]) for name in biases)
+    if not choices:
+        return tensors
+    width, continuous = len(tensors[_CRITIC_HEAD]), _CONTINUOUS in tensors
+    layers = {
+        "predictor.gate": (choices, width),
+        "predictor.layer": (width + choices, width + 2),
+        "novelty": (width, 1 + choices),
+    }
+    result = {name: each for name, each in tensors.items() if continuous or ".twins.1." not in name}
+    for tree in ("networks", "adam.mu", "adam.nu"):
+        for layer, (inputs, outputs) in layers.items():
+            result[f"{tree}.critic.{layer}.weight"] = np.zeros((inputs, outputs), np.float32)
+            result[f"{tree}.critic.{layer}.bias"] = np.zeros(outputs, np.float32)
+    result["target.successes"] = np.full((), _MANY_SUCCESSES, np.float32)
+    return result

@@ -1,0 +1,105 @@
+"""The minibatches of `auto`: decisions with their n-step returns."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiltyard.core.steps import Bools, Floats, Ints
+from tiltyard.learn.agent_tracker import NO_ROW
+from tiltyard.learn.algorithms.auto import novelty
+from tiltyard.learn.buffers.table import Table
+from tiltyard.nets.memory import Memory
+
+_LEAST_MEAN_BONUS = 0.01
+
+
+class Minibatch(NamedTuple):
+    """n decisions, and for each the state that its return is completed from."""
+
+    weights: Any  # of the loss: equal, but 0 for a row that has no outcome here
+    obs: Any
+    action_mask: Any
+    action: Any
+    memory: Memory | None
+    next_obs: Any  # observations; with memory, the indices of those in `obs`
+    next_action_mask: Any
+    rewards: Any  # [n, signals] of the decision itself
+    n_step_reward: Any  # [n, signals] on the way to `next_obs`, discounted
+    discounts: Any  # [n, signals] of `next_obs`; 0 after a termination
+    novelty: Any  # of the state that the decision led to; its mean is 1
+    novelty_discount: Any
+    terminated: Any  # at `next_obs`
+    failed: Any  # terminated, and not by a success
+    noise: Any  # [2, n, continuous]
+
+
+class Transitions(NamedTuple):
+    """The rows of one update, from which its minibatches are gathered."""
+
+    table: Table
+    rewards: Floats  # [rows, signals] of each row's decision
+    successes: Bools  # [rows]: whether a success led to the row
+    gammas: Floats  # [signals]
+    episodic: Bools  # [signals]: whether a termination ends the return
+    n_steps: int
+    continuous: int  # actions
+    rng: np.random.Generator
+
+    def gather(self, batches: Ints) -> Minibatch:
+        """From [minibatches, time, columns] of rows. Without memory only time 0 is learned."""
+        table = self.table
+        recurrent = bool(table.memory.shape[1])
+        rows = batches.reshape(len(batches), -1) if recurrent else batches[:, 0]
+        n_step_reward, discounts, next_rows = n_step_rewards(
+            table, rows, self.rewards, self.gammas, self.n_steps
+        )
+        if recurrent:
+            follows = table.next[np.roll(batches, 1, axis=1)] == batches
+            memory = Memory(table.memory.take(batches, axis=0), load=~follows)
+            index_in_batch = np.zeros(len(table.next), np.int32)
+            index_in_batch[rows] = np.arange(rows.shape[1])
+            next_obs: Any = index_in_batch[next_rows]
+        else:
+            memory = None
+            next_obs = table.observations(next_rows)
+        loss_mask = table.next[rows] != NO_ROW
+        terminated = table.terminated[next_rows]
+        steps = table.age[next_rows] - table.age[rows]
+        bonus = table.novelty[table.next[rows]] * loss_mask
+        noise_shape = (len(rows), 2, rows.shape[1], self.continuous)
+        return Minibatch(
+            weights=(loss_mask / loss_mask.sum(1, keepdims=True)).astype(np.float32),
+            obs=table.observations(rows),
+            action_mask=table.action_mask.take(rows, axis=0),
+            action=table.action.take(rows, axis=0),
+            memory=memory,
+            next_obs=next_obs,
+            next_action_mask=table.action_mask.take(next_rows, axis=0),
+            rewards=self.rewards.take(rows, axis=0),
+            n_step_reward=n_step_reward,
+            discounts=discounts * ~(terminated[..., None] & self.episodic),
+            novelty=bonus / max(bonus.mean(), _LEAST_MEAN_BONUS),
+            novelty_discount=(novelty.GAMMA**steps).astype(np.float32),
+            terminated=terminated,
+            failed=terminated & ~self.successes[next_rows],
+            noise=self.rng.standard_normal(noise_shape, np.float32),
+        )
+
+
+def n_step_rewards(
+    table: Table, rows: Ints, rewards: Floats, gammas: Floats, steps: int
+) -> tuple[Floats, Floats, Ints]:
+    """Follow each row for `steps`, or as far as its links go.
+
+    `rewards` is [rows of the table, signals]. Returns their discounted sum on the way, the discount
+    of what comes after, and the row reached.
+    """
+    n_step_reward = np.zeros((*rows.shape, len(gammas)), np.float32)
+    discounts = np.ones_like(n_step_reward)
+    for _ in range(steps):
+        after = table.next[rows]
+        going = after != NO_ROW
+        n_step_reward += discounts * rewards.take(rows, axis=0) * going[..., None]
+        discounts *= np.where(going[..., None], gammas, np.float32(1))
+        rows = np.where(going, after, rows)
+    return n_step_reward, discounts, rows

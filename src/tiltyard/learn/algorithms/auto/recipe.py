@@ -1,0 +1,26 @@
+"""The numbers of `auto` that are not settings. benchmarks/ablations.py varies them."""
+
+from typing import NamedTuple
+
+
+class Recipe(NamedTuple):
+    """See docs/auto.md for the purpose of each part."""
+
+    weight_decay: float = 0.3
+    ez_greedy: float = 0.3  # its share of the first decisions
+
+    # Continuous actions
+    pessimism: float = 0.0  # 0 takes the mean of the two critics, and 1 the lesser
+    first_entropy_weight: float = 0.1  # in typical rewards
+    entropy: float = -0.5  # the target, for each action
+    entropy_horizon: float = 3.0  # how many decisions' entropy a state's value includes
+
+    # Discrete actions
+    temperature: float = 0.005  # in standard deviations of the return
+    inertia: float = 0.9  # the share of its logits that the policy's target keeps
+    action_gap: float = 0.8  # the share of a choice's disadvantage that its target adds
+    prediction: float = 4.0  # the weight of that loss
+    novelty: float = 10.0  # the first weight of its values beside those of the rewards
+    novelty_temperature: float = 0.02  # added to the temperature for each unit of that weight
+    rehearsal: float = 0.25  # the share of a minibatch that leads to the first success
+    first_horizon: float = 0.2  # the share of 1 / (1 - gamma) that a run begins with
