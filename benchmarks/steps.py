@@ -1,6 +1,6 @@
 """How many steps `auto`, PPO and SAC need on the tasks of steps.yaml.
 
-    python benchmarks/steps.py --keep runs --output docs/steps.png
+    python benchmarks/steps.py --keep runs --output steps.png
 
 It needs the packages box2d, mujoco and imageio, and for the picture matplotlib.
 """

@@ -20,7 +20,7 @@ from tiltyard.checkpoints.migrations import Tensors, migrated
 from tiltyard.checkpoints.progress import Progress
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core import files, limits
-from tiltyard.core.errors import CheckpointError, DamagedError
+from tiltyard.core.errors import CheckpointError, DamagedError, GameError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.version import __version__
 from tiltyard.learn.policy import Weights
@@ -56,6 +56,18 @@ class Checkpoint(NamedTuple):
         except (KeyError, ValidationError) as error:
             raise CheckpointError(f"{self.path} has a damaged header.") from error
 
+    @property
+    def spec(self) -> BehaviorSpec | None:
+        """That of the agents that it was trained on. ML-Agents does not store it."""
+        if not self.header:
+            return None
+        try:
+            spec = TypeAdapter(BehaviorSpec).validate_python(self.header["spec"])
+            limits.check_spec(self.path.name, spec)
+        except (KeyError, ValueError, GameError) as error:
+            raise CheckpointError(f"{self.path} has a damaged header.") from error
+        return spec
+
     def count(self, prefix: str) -> int:
         """The length of the list at this path."""
         inside = (
@@ -69,7 +81,7 @@ class Checkpoint(NamedTuple):
         The actor and its normalisers must be the same. Other parts may come and go, as when a run
         that was begun with GAIL goes on without it.
         """
-        wanted = _named(template)
+        wanted = named(template)
         added, dropped = set[str](), set[str]()
         # The networks first: the optimisers' tensors only mirror them.
         for name in sorted({*wanted, *self.tensors}, key=lambda n: (".mu." in n or ".nu." in n, n)):
@@ -111,7 +123,7 @@ def actor_weights(
 
 def write(path: Path, tree: object, step: int, description: Mapping[str, Any]) -> None:
     """Atomically. A tree that is not finite is refused, so that it replaces no good one."""
-    tensors = _named(tree)
+    tensors = named(tree)
     if name := _not_finite(tensors):
         raise CheckpointError(f"{path} was not written, because {name} is not finite.")
     header = {"format_version": FORMAT_VERSION, "tiltyard_version": __version__, "step": step}
@@ -152,7 +164,8 @@ def _read_ours(path: Path) -> Checkpoint:
         raise DamagedError(f"{path} is damaged, or is not a Tiltyard checkpoint.") from e
 
 
-def _named(tree: object) -> Tensors:
+def named(tree: object) -> Tensors:
+    """The leaves of a tree, by the names that they have in a checkpoint."""
     return {
         jax.tree_util.keystr(path, simple=True, separator="."): np.asarray(leaf, order="C")
         for path, leaf in jax.tree.leaves_with_path(tree)

@@ -5,16 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from tiltyard.checkpoints import checkpoint
 from tiltyard.checkpoints.checkpoint import Checkpoint
 from tiltyard.checkpoints.legacy import shapes
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.run import RunOptions
-from tiltyard.core import limits
-from tiltyard.core.errors import CheckpointError, ConfigError, GameError, listing
-from tiltyard.core.specs import BehaviorSpec, ObservationSpec
+from tiltyard.core.errors import CheckpointError, ConfigError, listing
+from tiltyard.core.specs import ObservationSpec
 from tiltyard.nets.export import export
 
 
@@ -26,8 +24,9 @@ def model_of(
 ) -> bytes:
     """The ONNX model. `sensors` and `engine` override what a checkpoint says or implies."""
     stored = checkpoint.read(path)
-    settings = stored.settings
-    spec, settings = (_described(stored), settings) if settings else shapes.infer(stored, sensors)
+    spec, settings = stored.spec, stored.settings
+    if not (spec and settings):
+        spec, settings = shapes.infer(stored, sensors)
     if settings.network_settings.encoders:
         settings = _with_named_encoders(stored, settings, options)
     if engine:
@@ -55,12 +54,3 @@ def _with_named_encoders(
         )
     network = settings.network_settings.model_copy(update={"encoders": encoders})
     return settings.model_copy(update={"network_settings": network})
-
-
-def _described(stored: Checkpoint) -> BehaviorSpec:
-    try:
-        spec = TypeAdapter(BehaviorSpec).validate_python(stored.header["spec"])
-        limits.check_spec(stored.path.name, spec)
-        return spec
-    except (KeyError, ValueError, GameError) as error:
-        raise CheckpointError(f"{stored.path} has a damaged header.") from error

@@ -90,14 +90,24 @@ class RunFolder:
         folders = sorted(self.path.glob("*/")) if self._run.resume else []
         return [path for folder in folders for path in checkpoints(folder)[-1:]]
 
-    def initial_weights(self, name: str, init_path: str | None) -> list[Path]:
-        """The checkpoints that a behavior starts from when it is not resumed, the newest first."""
+    def initial_weights(
+        self, name: str, init_path: str | None, behaviors: Iterable[str]
+    ) -> list[Path]:
+        """The checkpoints that a behavior starts from when it is not resumed, the newest first.
+
+        One that is new starts untrained, if the earlier run has another of the game's `behaviors`.
+        """
         source = self._source and names.behavior_folder(self._source, name)
         if init_path:
             path = Path(init_path).expanduser()
             return [source / path if source and path.name == init_path else path]
         if source and (found := newest_first(source)):
             return found
+        if source and any(newest_first(names.behavior_folder(source.parent, b)) for b in behaviors):
+            log.warning(
+                "%s has no checkpoint of '%s', so it starts untrained.", source.parent, name
+            )
+            return []
         if source or self.read_only:
             run = source.parent if source else self.path
             others = [folder.name for folder in run.iterdir() if newest_first(folder)]

@@ -1,6 +1,7 @@
 """What a run goes on from: the newest whole checkpoints, and the lessons."""
 
 import logging
+from collections.abc import Collection
 from pathlib import Path
 
 from tiltyard.checkpoints import checkpoint
@@ -42,9 +43,11 @@ class ResumeLoader:
         of_mlagents = newest_first(folder) if self._folder.resumes else []
         return _newest_whole(of_mlagents, []) if of_mlagents else None
 
-    def initial_weights(self, behavior: str, init_path: str | None) -> Checkpoint | None:
+    def initial_weights(
+        self, behavior: str, init_path: str | None, behaviors: Collection[str]
+    ) -> Checkpoint | None:
         """The checkpoint of `--initialize-from` or of `init_path`, for one that is not resumed."""
-        paths = self._folder.initial_weights(behavior, init_path)
+        paths = self._folder.initial_weights(behavior, init_path, behaviors)
         if not paths:
             return None
         return checkpoint.read(paths[0]) if init_path else _newest_whole(paths, [])

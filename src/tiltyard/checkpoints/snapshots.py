@@ -83,6 +83,7 @@ def restore(learner: Learner, stored: Checkpoint, replays: list[Path]) -> Path |
     replay = replay_file.restore(replays, buffer, stored.step) if buffer else None
     if replay and progress and not learner.settings.fills_idle_time:
         learner.algorithm.update_clock = progress.update_clock
+    learner.algorithm.go_on_from(learner.state.train_state)
     return replay
 
 
@@ -90,6 +91,7 @@ def initialize(learner: Learner, stored: Checkpoint) -> None:
     """Start a new run from the weights of another."""
     tree = stored.fill(learner.state._asdict())
     learner.load(LearnerState(**tree), tree["normalizers"])
+    learner.algorithm.go_on_from(learner.state.train_state)
     if learner.self_play:
         learner.self_play.load(step=0, pool=None, state=None)
 

@@ -202,6 +202,8 @@ class BehaviorSettings(Section):
     """Training ends when the score reaches this value."""
     stop_on_plateau: Positive | None = section.ours(None)
     """Training ends after this number of steps without a better score."""
+    changed_observations: dict[str, tuple[Count, ...]] = section.ours({})
+    """For `--initialize-from`: by sensor, the positions at which values were added or removed."""
     framework: str | None = Field(default=None, exclude=True)
     """This key is accepted in old files. It has no effect."""
     unsupported_trainer: str | None = section.ours(None)

@@ -27,6 +27,26 @@ class Encoded(NamedTuple):
     goals: tuple[Array, ...]  # the parts of them that come from goal signals
 
 
+def feature_widths(
+    sensors: Sequence[ObservationSpec], settings: NetworkSettings, normed: bool
+) -> dict[int | None, int]:
+    """The parts of `Encoded.features` in order, by sensor, if none has an encoder of the user's.
+
+    The key None is that of all entities together.
+    """
+    units, entity_width = _encoded_widths(settings, normed)
+    ranks = {i: len(sensor.shape) for i, sensor in enumerate(sensors) if sensor.size}
+    widths: dict[int | None, int] = {
+        i: units if rank == 3 else sensors[i].size for i, rank in ranks.items() if rank != 2
+    }
+    return widths | ({None: entity_width} if 2 in ranks.values() else {})
+
+
+def _encoded_widths(settings: NetworkSettings, normed: bool) -> tuple[int, int]:
+    """Of an image, and of the entities."""
+    return (_NORMED_WIDTH, _NORMED_WIDTH) if normed else (settings.hidden_units, _ENTITY_WIDTH)
+
+
 class Encoder(eqx.Module):
     """Vectors and encoded images in the sensors' order, then what attention makes of entities.
 
@@ -53,9 +73,7 @@ class Encoder(eqx.Module):
         normed: bool = False,
     ) -> None:
         self.normed, kind = normed, settings.vis_encode_type
-        units, entity_width = (
-            (_NORMED_WIDTH,) * 2 if normed else (settings.hidden_units, _ENTITY_WIDTH)
-        )
+        units, entity_width = _encoded_widths(settings, normed)
         used = {i: sensor for i, sensor in enumerate(sensors) if sensor.size}
         self.own = own_encoders(rng, used, settings.encoders)
         ours = {i: sensor for i, sensor in used.items() if i not in self.own}

@@ -124,7 +124,9 @@ class Loop:
                 if not trainer:
                     log.info("Connected new brain: %s, with %s.", key, spec)
                     self._context.folder.check_distinct(name, self.trainers | new)
-                    parts = build(name, spec, self._context, self._device, _grouped(name, reports))
+                    seen = {*self.trainers, *(behavior_name(k) for r in reports for k in r.specs)}
+                    grouped = _grouped(name, reports)
+                    parts = build(name, spec, self._context, self._device, grouped, seen)
                     trainer = new[name] = Trainer(name, spec, parts, self._context)
                 if spec != trainer.spec:
                     raise GameError(

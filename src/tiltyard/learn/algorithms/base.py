@@ -36,7 +36,9 @@ class UpdateJob(NamedTuple):
     batches: Ints  # [minibatch, time, sequence] of them, padded with NO_ROW
     signal_batches: Ints  # [minibatch, sample] of them, for the reward models
     cloning_runs: int  # how often behavioral cloning follows
-    successes: int = 0  # in the buffer of `auto`, counted while they are rare
+    # Of the buffer of `auto`, when the job was drawn:
+    buffered: int = 0  # steps
+    successes: int = 0  # counted while they are rare
 
 
 class UpdateContext(NamedTuple):
@@ -86,6 +88,9 @@ class Algorithm(ABC):
     def add(self, records: Records) -> None:
         """Put the agents' records into the buffer."""
         self.buffer.add(records)
+
+    def go_on_from(self, state: TrainState) -> None:  # noqa: B027
+        """Called once a checkpoint, and any buffer that was saved with it, have been loaded."""
 
     def warmup_job(self) -> UpdateJob | None:
         """Dummy data with the shapes of a real update, to compile it while the game plays."""

@@ -18,6 +18,7 @@ from tiltyard.learn.algorithms.auto.novelty import EpisodicMemory
 from tiltyard.learn.algorithms.auto.prediction import Predictor
 from tiltyard.learn.algorithms.auto.recipe import Recipe
 from tiltyard.learn.algorithms.auto.step import Constants, Critics, TargetState, gradient_step
+from tiltyard.learn.algorithms.auto.warm_start import WarmStart
 from tiltyard.learn.algorithms.base import Networks, ReplayAlgorithm, UpdateContext, UpdateJob
 from tiltyard.learn.buffers.replay import Favoured, ReplayBuffer
 from tiltyard.learn.buffers.table import Table
@@ -29,6 +30,7 @@ from tiltyard.nets.normed import NormedBody
 RECIPE = Recipe()
 _AT_ONCE = 16  # gradient steps in one update
 _FOR_SIGNALS = 2  # of those minibatches also train the reward models
+_UNEXPLAINED_STEPS = 500  # that the networks have learned from, and that the buffer lacks
 _DEMO_SHARE = 0.25  # of a minibatch
 _EZ_GREEDY_HALVED = 5000  # gradient steps, at the first pace
 _HORIZON_UPDATES = 9000  # gradient steps, over which the discount rises
@@ -49,6 +51,7 @@ class Auto(ReplayAlgorithm):
         self._demos: ReplayBuffer | None = None
         self._memory = EpisodicMemory(spec) if spec.actions.branches else None  # while exploring
         self._demo_successes = 0
+        self._warm = WarmStart()
         self._init_steps = hyper.buffer_init_steps or defaults.buffer_init_steps(spec)
         self._batch_size = defaults.batch_size(spec, settings)
         self._n_steps = hyper.n_steps or defaults.N_STEPS
@@ -62,7 +65,7 @@ class Auto(ReplayAlgorithm):
 
     @property
     def steps_per_update(self) -> float:
-        return self._pace(self.buffer.decisions)
+        return self._pace(self.buffer.decisions + self._warm.head_start)
 
     def _pace(self, steps: int) -> float:
         given = self._hyper.steps_per_update
@@ -73,7 +76,19 @@ class Auto(ReplayAlgorithm):
         return int(_AT_ONCE * self.steps_per_update / 2)
 
     def ez_greedy_share(self, step: int) -> float:
-        return RECIPE.ez_greedy / (1 + step / self._pace(0) / _EZ_GREEDY_HALVED)
+        return RECIPE.ez_greedy / (
+            1 + (step + self._warm.head_start) / self._pace(0) / _EZ_GREEDY_HALVED
+        )
+
+    def go_on_from(self, state: TrainState) -> None:
+        """The start is warm if the networks have learned from steps that the buffer lacks."""
+        fastest_pace = self._hyper.steps_per_update or defaults.steps_per_update(self._spec, 1)
+        learned_from = int(state.adam.count) * fastest_pace
+        if learned_from > self.buffer.decisions + _UNEXPLAINED_STEPS:
+            max_steps = self._settings.max_steps
+            self._warm = WarmStart.of(state.networks.actor, learned_from, max_steps, RECIPE)
+            if not self._hyper.buffer_init_steps:
+                self._init_steps = max(self._init_steps, self._warm.frozen_steps // 2)
 
     def add(self, records: Records) -> None:
         self.buffer.add(records, self._memory.visit(records) if self._memory else 0.0)
@@ -141,7 +156,7 @@ class Auto(ReplayAlgorithm):
             table = table.followed_by(demos)
         columns = rng.permutation(count).reshape(_AT_ONCE, -1)
         job = self._job(table, rows[:, columns].transpose(1, 0, 2), own, rng)
-        return job._replace(successes=success_count)
+        return job._replace(successes=success_count, buffered=self.buffer.decisions)
 
     def _count_successes(self) -> tuple[int, Favoured | None]:
         """Their number, and the steps to rehearse. Once there are enough, exploring is over."""
@@ -183,8 +198,17 @@ class Auto(ReplayAlgorithm):
             rng=context.rng,
         )
         learning_rate = self._learning_rate(context.step)
+        learning_rate *= self._warm.learning_rate_share(job.buffered)
         constants = Constants(
-            context.scalings, learning_rate, self._tau, float(job.successes), progress, RECIPE
+            scalings=context.scalings,
+            learning_rate=learning_rate,
+            tau=self._tau,
+            successes=float(job.successes),
+            progress=progress,
+            trains_actor=job.buffered >= self._warm.frozen_steps,
+            teacher=self._warm.teacher,
+            teacher_weight=RECIPE.teacher * self._warm.teacher_share(job.buffered),
+            recipe=RECIPE,
         )
         state, stats = optimization.run_minibatches(
             gradient_step,

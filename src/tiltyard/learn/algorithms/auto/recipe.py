@@ -24,3 +24,7 @@ class Recipe(NamedTuple):
     novelty_temperature: float = 0.02  # added to the temperature for each unit of that weight
     rehearsal: float = 0.25  # the share of a minibatch that leads to the first success
     first_horizon: float = 0.2  # the share of 1 / (1 - gamma) that a run begins with
+
+    # A warm start
+    frozen_steps: int = 6000  # for which the policy stays as it is
+    teacher: float = 1.0  # what it is first worth to act as before, in deviations of the return

@@ -63,6 +63,9 @@ class Constants(NamedTuple):
     tau: float
     successes: float
     progress: float
+    trains_actor: bool
+    teacher: Actor | None  # the policy that a warm start began with
+    teacher_weight: float
     recipe: Recipe
 
 
@@ -136,7 +139,7 @@ def loss(
     actor, critics = networks
     critic_loss, scores, stats = _critic_loss(critics, features, targets, statistics, batch, c)
     actor_loss, actor_stats = _actor_loss(
-        actor, critics, stop_gradient(features), scores, statistics.scale, batch, c.recipe
+        actor, critics, stop_gradient(features), scores, statistics.scale, batch, c
     )
     return critic_loss + actor_loss, stats | actor_stats
 
@@ -191,9 +194,10 @@ def _actor_loss(
     scores: Array,
     scale: Scale,
     batch: Minibatch,
-    recipe: Recipe,
+    c: Constants,
 ) -> tuple[Array, Losses]:
     """Of the policy, and of the weight of its entropy."""
+    recipe = c.recipe
     # The actor has less to learn than the critics, and half of the rows do for it.
     half = slice(None, None, 2) if batch.memory is None else slice(None)
     spec, features, action_mask = actor.head.spec, features[half], batch.action_mask[half]
@@ -201,6 +205,12 @@ def _actor_loss(
     policy = _policy(actor, features, action_mask)
     policy_loss = entropy_loss = jnp.zeros(())
     stats = {}
+    if c.teacher:
+        taught, _ = c.teacher(batch.obs, batch.action_mask, c.scalings, batch.memory)
+        scores += c.teacher_weight * _probs(taught)
+        distance = ((jnp.tanh(policy.mean) - jnp.tanh(taught.mean[half])) ** 2).sum(1)
+        unit = jnp.linalg.norm(scale.spread) / scale.reward
+        policy_loss += c.teacher_weight * unit * (weights @ distance)
     if spec.continuous:
         new_action, log_pi = sample_squashed(policy, batch.noise[1, half])
         _, values = _evaluate(stop_gradient(critics.twins), features, new_action)
@@ -253,7 +263,8 @@ def gradient_step(state: TrainState, batch: Minibatch, c: Constants) -> tuple[Tr
 
     # Weight decay is for the networks alone, so the entropy weight gets its share back.
     decay = c.learning_rate * c.recipe.weight_decay * critics.entropy_weight
-    actor, critics = state.networks
+    actor = optax.tree.where(c.trains_actor, state.networks.actor, actor)
+    critics = state.networks.critic
     low, high = (bound / _ENTROPY_PACE for bound in _ENTROPY_RANGE)
     entropy_weight = (critics.entropy_weight + decay).clip(low, high)
     networks = Networks(actor, replace(critics, entropy_weight=entropy_weight))

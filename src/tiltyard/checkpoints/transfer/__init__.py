@@ -1,0 +1,1 @@
+"""Carrying a checkpoint into a game whose observations or actions have changed."""
