@@ -18,7 +18,7 @@ from tiltyard.envs.local import LocalGames
 from tiltyard.game.driven import DrivenGame
 from tiltyard.training import train
 
-from support import STORED, scalars, small, small_auto, snapshot
+from support import STORED, replay_as_saved_today, scalars, small, small_auto, snapshot
 from support.games import Quiz, duels, many
 from support.tasks import Echo
 
@@ -238,7 +238,7 @@ def test_a_run_folder_of_format_2_resumes_whole(live, capsys):
     shutil.copytree(STORED / "format-2", RUN)
     *_, path = sorted(RUN.glob("Duel/*.safetensors"))
     (step, tensors, progress), replay = state(path), path.with_name("last_replay_buffer.npz")
-    rows, config = dict(np.load(replay)), RUN / "configuration.yaml"
+    rows, config = replay_as_saved_today(replay), RUN / "configuration.yaml"
     (RUN / "Duel.onnx").unlink()
     same = live(config, duels(), (1, 1), resume=True)
     assert same.model.is_file()

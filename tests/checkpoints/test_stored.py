@@ -11,7 +11,7 @@ from tiltyard.checkpoints import checkpoint
 from tiltyard.core.games import GameQuit
 from tiltyard.envs.local import LocalGames
 
-from support import STORED
+from support import STORED, replay_as_saved_today
 
 
 @pytest.fixture(params=["2-auto", "2-auto-discrete", "2-poca", "2-ppo", "3-auto"])
@@ -23,7 +23,7 @@ def test_a_stored_run_is_restored_whole(run, monkeypatch):
     """Without its model the last save counts as cut short, and is written again from memory."""
     (path,) = run.glob("*/*-[0-9]*.safetensors")
     before, model = checkpoint.read(path), run / f"{path.parent.name}.onnx"
-    buffers = {each: dict(np.load(each)) for each in run.glob("*/*.npz")}
+    buffers = {each: replay_as_saved_today(each) for each in run.glob("*/*.npz")}
     assert bool(buffers) == (before.settings.trainer_type == "auto")
     exported = model.read_bytes()
     model.unlink()
@@ -48,8 +48,6 @@ def test_a_stored_run_is_restored_whole(run, monkeypatch):
     assert new == old
     assert after.header["spec"] == before.header["spec"]
     assert after.settings == before.settings
-    for arrays in buffers.values():  # format 1 gains a column of zeros
-        arrays |= {"format_version": 2, "novelty": arrays.get("novelty", 0 * arrays["reward"])}
     np.testing.assert_equal({each: dict(np.load(each)) for each in buffers}, buffers)
     assert model.read_bytes() == exported
 

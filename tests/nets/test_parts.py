@@ -12,7 +12,7 @@ import tiltyard
 from tiltyard.game import Agent, Behavior, CameraSensor, VectorSensor
 from tiltyard.game.driven import DrivenGame
 
-from support import STORED, assert_holds, small
+from support import STORED, assert_holds, replay_as_saved_today, small
 from support.games import Quiz, many
 
 PARTS = STORED / "format-1-parts"
@@ -71,7 +71,7 @@ def test_a_stored_run_with_every_part_resumes_whole(local, capsys, trainer):
     (path,) = Path("results", trainer).glob("All/*.safetensors")
     stored, env = safetensors.numpy.load_file(path), local(lambda seed: DrivenGame(teams, seed))
     replay = path.with_name("last_replay_buffer.npz")
-    before = {} if trainer == "poca" else dict(np.load(replay))
+    before = {} if trainer == "poca" else replay_as_saved_today(replay)
     config = everything_for_auto() if trainer == "auto" else everything(trainer)
     tiltyard.train(config, env=env, run_id=trainer, resume=True)
     assert path.with_suffix(".onnx").is_file()  # so it has been saved again

@@ -88,6 +88,12 @@ def assert_holds(path, tensors):
     np.testing.assert_equal({name: stored[name] for name in tensors}, tensors)
 
 
+def replay_as_saved_today(path):
+    """The arrays of a replay buffer. Format 1 gains a column of zeros."""
+    arrays = dict(np.load(path))
+    return {"novelty": np.zeros_like(arrays["reward"])} | arrays | {"format_version": 2}
+
+
 def snapshot(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 

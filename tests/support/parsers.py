@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from tiltyard import TiltyardError, demos
-from tiltyard.checkpoints import checkpoint, exporting, replay_file
+from tiltyard.checkpoints import checkpoint, replay_file
 from tiltyard.checkpoints.status import Status
 from tiltyard.config.load import load
 from tiltyard.core.games import GameQuit
@@ -81,7 +81,7 @@ def _header(data):
     if Path("h.safetensors").exists():
         stored = checkpoint.read(Path("h.safetensors").replace("f.safetensors"))
         if stored.settings:
-            exporting._described(stored)
+            assert stored.spec
 
 
 def _replay(path):

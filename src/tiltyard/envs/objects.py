@@ -104,7 +104,7 @@ class GameObject:
         return bool(library_of(self._given)) and not isinstance(self._given, type)
 
     def _environments(self, count: int, render: bool) -> list[Any]:
-        """An instance is used itself, unless it would have to be changed in order to draw."""
+        """An instance is used itself, unless the viewer would have to change its `render_mode`."""
         if self._is_instance:
             fits = not render or getattr(self._given, "render_mode", None) == "rgb_array"
             envs = [self._given] if fits else []
@@ -121,9 +121,6 @@ class GameObject:
                 raise GameError(
                     f"The function gave the same '{self.label}' twice. {_GIVE_A_FUNCTION}"
                 )
-        for env in envs:
-            if render and getattr(env, "render_mode", None) != "rgb_array":
-                env.unwrapped.render_mode = "rgb_array"
         return envs
 
     def _copy(self) -> Any:

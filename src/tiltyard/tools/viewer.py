@@ -115,7 +115,7 @@ class Viewer:
     def _drawn(self) -> Any:
         if hasattr(self._foreign_env, "render"):
             env = self._foreign_env
-            if getattr(env, "render_mode", "") is None:  # its `make` could not be told to draw
+            if getattr(env, "render_mode", "rgb_array") != "rgb_array":  # its maker takes none
                 env.unwrapped.render_mode = "rgb_array"
             return env.render()
         made = self._game.driven.made if isinstance(self._game, PythonGame) else None
