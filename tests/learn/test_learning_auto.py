@@ -70,7 +70,7 @@ def test_masks_a_late_reward_and_any_scale(local, offset, scale, strength):
         onnxruntime.set_seed(0)
         return play(Echo(99, **task), onnxruntime.InferenceSession(model))
 
-    assert played(normalize=True) > 0.9
+    assert played(normalize=True) > 0.97
     assert played(normalize=False) < 0.65
 
 

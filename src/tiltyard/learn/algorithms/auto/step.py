@@ -69,6 +69,25 @@ class Constants(NamedTuple):
     recipe: Recipe
 
 
+class Preference(NamedTuple):
+    """What decides, besides the rewards, which discrete choices the policy should take."""
+
+    novelty: Array  # [n, choices], weighted
+    softening: Array  # [] at least 1: a greedy policy stops exploring where novelty is misjudged
+
+
+def _advantages(values: list[Values]) -> Array:
+    """[n, signals, choices]: the mean of the critics."""
+    mean: Array = stop_gradient(jnp.stack([each.advantages for each in values]).mean(0))
+    return mean
+
+
+def _scores(advantages: Array, scale: Scale, preference: Preference) -> Array:
+    """[n, choices], in standard deviations of the return."""
+    of_rewards = jnp.einsum("nsc,s->nc", advantages, scale.spread / jnp.linalg.norm(scale.spread))
+    return (of_rewards + preference.novelty) / preference.softening
+
+
 def _body(actor: Actor) -> NormedBody:
     assert isinstance(actor.body, NormedBody)
     return actor.body
@@ -137,9 +156,11 @@ def loss(
 ) -> tuple[Array, Losses]:
     """The sum of all losses. Each reaches only its own weights, so one optimiser serves."""
     actor, critics = networks
-    critic_loss, scores, stats = _critic_loss(critics, features, targets, statistics, batch, c)
+    critic_loss, advantages, preference, stats = _critic_loss(
+        critics, features, targets, statistics, batch, c
+    )
     actor_loss, actor_stats = _actor_loss(
-        actor, critics, stop_gradient(features), scores, statistics.scale, batch, c
+        actor, critics, stop_gradient(features), advantages, preference, statistics.scale, batch, c
     )
     return critic_loss + actor_loss, stats | actor_stats
 
@@ -151,15 +172,15 @@ def _critic_loss(
     statistics: TargetState,
     batch: Minibatch,
     c: Constants,
-) -> tuple[Array, Array, Losses]:
-    """The loss, the [n, choices] scores that the policy should follow, and the statistics."""
+) -> tuple[Array, Array, Preference, Losses]:
+    """The loss, what the policy should follow, and the statistics."""
     spec, scale, weights = critics.twins[0].spec, statistics.scale, batch.weights
     chosen = one_hot(batch.action, spec)
     taken = jnp.tanh(batch.action[:, : spec.continuous])
     latents, values = _evaluate(critics.twins, features, taken)
     returns = (targets.returns - scale.mean) / scale.spread
-    advantages = stop_gradient(jnp.stack([each.advantages for each in values]).mean(0))
-    scores = jnp.einsum("nsc,s->nc", advantages, scale.spread / jnp.linalg.norm(scale.spread))
+    advantages = _advantages(values)
+    preference = Preference(jnp.zeros_like(chosen), jnp.ones(()))
     total, stats = jnp.zeros(()), {}
 
     if critics.novelty and statistics.successes is not None:
@@ -167,9 +188,10 @@ def _critic_loss(
         rarity = Values.dueling(critics.novelty(latents[0]), spec)
         error = (rarity.of(chosen)[:, 0] - targets.novelty) ** 2
         total += jnp.minimum(weight, _FULL_NOVELTY) * _NOVELTY_LOSS * (weights @ error)
-        scores += weight * stop_gradient(rarity.advantages[:, 0])
-        # A greedy policy would stop exploring wherever these values are wrong.
-        scores /= 1 + weight * c.recipe.novelty_temperature / c.recipe.temperature
+        preference = Preference(
+            novelty=weight * stop_gradient(rarity.advantages[:, 0]),
+            softening=1 + weight * c.recipe.novelty_temperature / c.recipe.temperature,
+        )
         stats["Policy/Novelty Weight"] = weight
     if critics.predictor:
         reward = batch.n_step_reward.sum(1) / (2 * scale.reward)
@@ -179,19 +201,21 @@ def _critic_loss(
         total += c.recipe.prediction * (weights @ error)
         stats["Losses/Prediction Loss"] = weights @ error
     if spec.branches:
+        scores = _scores(advantages, scale, preference)
         gap = choices.action_gap(advantages, chosen, scores, batch.action_mask, spec)
         returns += c.recipe.action_gap * gap
 
     td_error = jnp.stack([each.of(chosen) - returns for each in values])
     value_loss = weights @ (td_error**2).sum(2).mean(0)
-    return total + value_loss, scores, stats | {"Losses/Value Loss": value_loss}
+    return total + value_loss, advantages, preference, stats | {"Losses/Value Loss": value_loss}
 
 
 def _actor_loss(
     actor: Actor,
     critics: Critics,
     features: Array,
-    scores: Array,
+    advantages: Array,
+    preference: Preference,
     scale: Scale,
     batch: Minibatch,
     c: Constants,
@@ -202,18 +226,21 @@ def _actor_loss(
     half = slice(None, None, 2) if batch.memory is None else slice(None)
     spec, features, action_mask = actor.head.spec, features[half], batch.action_mask[half]
     weights = batch.weights[half] / batch.weights[half].sum()
+    advantages, preference = advantages[half], preference._replace(novelty=preference.novelty[half])
     policy = _policy(actor, features, action_mask)
+    taught = jnp.zeros_like(preference.novelty)
     policy_loss = entropy_loss = jnp.zeros(())
     stats = {}
     if c.teacher:
-        taught, _ = c.teacher(batch.obs, batch.action_mask, c.scalings, batch.memory)
-        scores += c.teacher_weight * _probs(taught)
-        distance = ((jnp.tanh(policy.mean) - jnp.tanh(taught.mean[half])) ** 2).sum(1)
+        teacher, _ = c.teacher(batch.obs, batch.action_mask, c.scalings, batch.memory)
+        taught = c.teacher_weight * _probs(teacher)[half]
+        distance = ((jnp.tanh(policy.mean) - jnp.tanh(teacher.mean[half])) ** 2).sum(1)
         unit = jnp.linalg.norm(scale.spread) / scale.reward
         policy_loss += c.teacher_weight * unit * (weights @ distance)
     if spec.continuous:
         new_action, log_pi = sample_squashed(policy, batch.noise[1, half])
         _, values = _evaluate(stop_gradient(critics.twins), features, new_action)
+        advantages = _advantages(values)  # beside today's action, and not the one that was taken
         in_rewards = scale.spread / scale.reward  # from the critics' units to typical rewards
         q_of_actor = _combined(values, stop_gradient(_probs(policy)), recipe.pessimism) @ in_rewards
         weight = _entropy_weight(critics, recipe)
@@ -223,7 +250,8 @@ def _actor_loss(
         stats["Policy/Continuous Entropy Coeff"] = weight * scale.reward
     if spec.branches:
         log_probs = jnp.hstack(policy.branches)
-        error = choices.policy_error(log_probs, scores[half], action_mask, spec, recipe)
+        scores = _scores(advantages, scale, preference) + taught
+        error = choices.policy_error(log_probs, scores, action_mask, spec, recipe)
         policy_loss += weights @ error
     return policy_loss + entropy_loss, stats | {"Losses/Policy Loss": policy_loss}
 
