@@ -64,6 +64,7 @@ def own_import_path(monkeypatch):
         ("dots.dot:make", 2),
     ],
 )
+@pytest.mark.lengthy
 def test_a_file_or_module_trains_here_or_in_workers(env, copies):
     write_game()
     write_game("dots/dot.py")

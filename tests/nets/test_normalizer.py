@@ -55,6 +55,7 @@ def test_stored_moments_keep_their_scaling():
 @pytest.mark.parametrize(
     "config", [small(4000, network=NORMALIZE), small_auto(1200)], ids=["ppo", "auto"]
 )
+@pytest.mark.lengthy
 def test_the_exported_model_has_learned_the_cue(local, config, offset, spread):
     task = {"branches": 1, "offset": offset, "scale": spread}
     result = tiltyard.train(config, env=local(lambda seed: Echo(seed, **task)), seed=1)

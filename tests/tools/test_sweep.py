@@ -137,6 +137,7 @@ def test_a_trial_has_one_kind_of_score_or_none_yet(curves, evaluated, scores):
 
 
 @pytest.mark.learning
+@pytest.mark.lengthy
 def test_real_trials_find_the_rate_that_learns(capsys):
     assert run({"hyperparameters.learning_rate": [0, 0.01]}, trials=3, parallel=3) == 0
     said = capsys.readouterr().out

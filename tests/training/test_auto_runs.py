@@ -104,6 +104,7 @@ def test_mistakes_are_named(config, flags, message):
         load(config, flags)
 
 
+@pytest.mark.lengthy
 def test_it_is_the_default_except_for_mlagents_learn_and_built_in_games(env):
     assert main(["train", "--env", env, "--max-steps", "20", "--run-id", "ours"]) == 0
     assert mlagents_learn(["--env", env, "--max-steps", "20", "--run-id", "theirs"]) == 0
@@ -120,6 +121,7 @@ def test_it_is_the_default_except_for_mlagents_learn_and_built_in_games(env):
         (duels(), {"self_play": {}}, "with PPO, because it has self_play"),
     ],
 )
+@pytest.mark.lengthy
 def test_groups_and_self_play_go_to_another_trainer(local, capsys, game, settings, said):
     env = local(lambda seed: DrivenGame(game, seed))
     tiltyard.train(small_auto(50, **settings), env=env)
@@ -131,6 +133,7 @@ def test_groups_and_self_play_go_to_another_trainer(local, capsys, game, setting
     assert resumed.steps > 200
 
 
+@pytest.mark.lengthy
 def test_a_run_stays_with_the_trainer_that_began_it(train, capsys):
     first = train(small(100))
     second = train(small_auto(200), resume=True)

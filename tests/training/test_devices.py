@@ -51,6 +51,7 @@ def test_a_replay_buffer_goes_to_a_gpu_that_has_room():
 
 
 @pytest.mark.parametrize("trainer", ["sac", "auto"])
+@pytest.mark.lengthy
 def test_drawing_on_the_device_gives_the_same_model(local, monkeypatch, trainer):
     """The ring turns over several times."""
     env, made = local(lambda seed: Echo(seed, continuous=1, branches=1, delay=1)), []

@@ -195,6 +195,7 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_training_goes_on(room_is_made
 
 
 @pytest.mark.parametrize("game", ["workers", "players"])
+@pytest.mark.lengthy
 def test_one_seed_gives_one_model_from_several_games(game):
     """Each game takes a random time over each step."""
     Path("g.py").write_text(
