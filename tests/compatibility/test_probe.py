@@ -63,7 +63,7 @@ def test_masks_and_memory_are_learned_in_25k_steps(task):
 
 
 def test_pixels_is_learned_and_not_lost_again():
-    """Without the dual clip most seeds lose it at some point, at this constant learning rate."""
+    """At this constant learning rate, it needs the dual clip and the rollback."""
     assert train_and_score("pixels", 25_000) >= 0.8
     models = Path("results/ppo/Pixels").glob("*.onnx")
     late = [score("pixels", m) for m in models if int(m.stem.partition("-")[2]) >= 15_000]

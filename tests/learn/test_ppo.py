@@ -105,6 +105,14 @@ def test_a_bad_choice_counts_at_most_three_times_however_much_likelier_it_has_be
     assert np.isfinite(jax.grad(lambda weight: loss_at(ratios, weight)[0])(0.0))
 
 
+@pytest.mark.parametrize(("ratio", "expected"), [(0.6, 0), (0.5, 0), (0.05, math.log(10) / 4)])
+def test_only_a_choice_that_lost_half_of_its_probability_is_pulled_back(ratio, expected):
+    total, losses = loss_at([0.01, 1.0, ratio, 1.0])  # the first two actions are continuous
+    entropy = 0.5 + HALF_LOG_2PI + math.log(6)
+    others = losses["Losses/Policy Loss"] + 0.5 * losses["Losses/Value Loss"] - 0.01 * entropy
+    assert total - others == pytest.approx(expected, abs=1e-5)
+
+
 def test_schedules_fall_to_their_floors():
     linear = PPOSettings(learning_rate=1e-3, epsilon=0.3, beta=0.01)
     assert ppo.scheduled(linear, 0) == pytest.approx((1e-3, 0.3, 0.01))

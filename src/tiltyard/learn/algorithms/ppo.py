@@ -37,6 +37,7 @@ from tiltyard.nets.normalizer import Scalings
 
 _CRITIC_ROWS = 1024  # in one call of the critic, at most
 _DUAL_CLIP = math.log(3)
+_ROLLBACK = math.log(1 / 2)
 _MOST_UNFINISHED = 0.25  # of a rollout: more steps than this do not wait for their trajectories
 _CUT_LENGTH = 32  # of the trajectories that are cut, on average, at least
 _LEAST_ROLLOUTS = 4  # in a run that would otherwise end in its first
@@ -114,11 +115,15 @@ def actor_loss(
     # likelier, and the gradient of a rare one can be hundreds of times the usual and undo a policy.
     discrete = np.arange(log_ratio.shape[1]) >= actor.head.spec.continuous
     log_ratio = jnp.where(discrete & (log_ratio > _DUAL_CLIP), _DUAL_CLIP, log_ratio)
-    ratio = jnp.exp(jnp.where(batch.loss_mask[:, None], log_ratio, 0))
+    log_ratio = jnp.where(batch.loss_mask[:, None], log_ratio, 0)
+    ratio = jnp.exp(log_ratio)
     clipped = jnp.clip(ratio, 1 - c.epsilon, 1 + c.epsilon)
     advantage = batch.advantage.reshape(len(ratio), -1)
     loss = -mean(jnp.minimum(ratio * advantage, clipped * advantage).mean(1))
-    return loss - c.beta * mean(distribution.entropy()), {
+    # A rollback, after Wang et al. (2019). The clip stops pushing a choice down, but momentum and
+    # the other samples go on. This pulls back a choice that has lost half of its probability.
+    rollback = mean(jnp.where(discrete, jnp.maximum(_ROLLBACK - log_ratio, 0), 0).mean(1))
+    return loss + rollback - c.beta * mean(distribution.entropy()), {
         "Losses/Policy Loss": jnp.abs(loss),
         "Policy/Approx KL": mean((ratio - 1 - log_ratio).sum(1)),
         "Policy/Clip Fraction": mean((ratio != clipped).mean(1)),
