@@ -10,7 +10,7 @@ import yaml
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.load import load
 
-from support import ROOT
+from support import ROOT, command
 
 PAGES = ["python", "sensors", "adapters", "demonstrations"]
 
@@ -96,3 +96,31 @@ def test_every_link_leads_to_a_file_and_a_heading_that_exist():
 def test_the_readme_lists_every_page():
     listed = {file for file, _ in links(ROOT / "README.md")}
     assert not set((ROOT / "docs").glob("*.md")) - listed
+
+
+@pytest.mark.lengthy
+@pytest.mark.learning
+def test_the_week_with_a_changing_game_keeps_the_agent():
+    text = (ROOT / "docs/week.md").read_text(encoding="utf-8")
+    game, said = Path("catch.py"), []
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+        lines = block.splitlines(keepends=True)
+        if language == "python":
+            game.write_text(block)
+        elif language == "diff":
+            old, new = ("".join(x[1:] for x in lines if x[0] != other) for other in "+-")
+            assert old in game.read_text()
+            game.write_text(game.read_text().replace(old, new))
+        else:
+            for line in lines:
+                done = command(*line.split()[1:], "--seed", 1)
+                assert done.returncode == 0, done.stderr
+                said.append(done.stdout)
+    _, monday, tuesday, wednesday, _, thursday, friday = said
+    assert all("has solved the game" in day for day in (monday, tuesday, wednesday))
+    assert "The rewards of 'Catch' have changed" in tuesday
+    assert "moving -0." in tuesday
+    assert float(re.search(r"Mean Reward: (-?\d+\.\d+)", wednesday)[1]) > 0.5  # by chance: -0.6
+    assert float(re.search(r"Catch/caught ([\d.]+)", thursday)[1]) > 0.9
+    shares = [int(share) for share in re.findall(r"(\d+)% of the way", friday)]
+    assert shares == pytest.approx([30, 60, 90], abs=15)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -107,8 +108,8 @@ def test_damaged_settings_are_not_taken_for_the_defaults():
 
 def test_a_resume_that_takes_no_step_changes_nothing():
     first = tiltyard.train(small(100), env=PAIR).behaviors["A"]
-    before = snapshot(RUN)
-    assert tiltyard.train(resume=True, keep_checkpoints=1).behaviors["A"] == first
+    before, unjudged = snapshot(RUN), replace(first, verdict=None)
+    assert tiltyard.train(resume=True, keep_checkpoints=1).behaviors["A"] == unjudged
     tiltyard.train(resume=True, max_steps=500, stop_after="0.001s")
     assert snapshot(RUN) == before
 

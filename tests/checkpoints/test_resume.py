@@ -243,7 +243,8 @@ def test_a_run_folder_of_format_2_resumes_whole(live, capsys):
     same = live(config, duels(), (1, 1), resume=True)
     assert same.model.is_file()
     again = state(same.checkpoint)
-    del again[2]["episodes"]  # an optional key, which this fixture lacks
+    for key in ("episodes", "curve", "rewards"):  # optional ones, which this fixture lacks
+        del again[2][key]
     for each in (progress, again[2]):
         del each["chance"]["acting"], each["self_play"]["opponent_steps"]  # one decision later
     np.testing.assert_equal(again, (step, tensors, progress))

@@ -45,6 +45,8 @@ def test_a_stored_run_is_restored_whole(run, monkeypatch):
     ended = [[each[1:] for each in p.pop("episodes", []) if each[-1] >= 0] for p in (old, new)]
     assert ended[1] == ended[0][-len(ended[1]) :]
     assert bool(ended[1]) == bool(ended[0])
+    assert new.pop("curve")["start"] == before.step  # these runs have no curve and no rewards yet
+    assert new.pop("rewards")["changes"] == 0
     assert new == old
     assert after.header["spec"] == before.header["spec"]
     assert after.settings == before.settings

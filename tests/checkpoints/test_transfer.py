@@ -183,7 +183,6 @@ def test_a_changed_game_starts_with_the_skill_and_says_what_changed(capsys):
 
     for settings, env, message in [
         (small(), namers("Namer", branches=(), continuous=1), "shares no kind of action"),
-        (small(network={"hidden_units": 9}), game, "with other `hidden_units`"),
         (small(changed_observations={"Vector": [1]}), game, "names 'Vector', but the sensors"),
         (small(changed_observations={"VectorSensor_size5": [1, 1]}), game, "2 different positions"),
     ]:

@@ -12,7 +12,9 @@ from types import SimpleNamespace
 import pytest
 from rich.console import Console
 
+from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.flags import FLAGS, spelling
+from tiltyard.metrics.game_stats import Breakdown
 from tiltyard.metrics.live import LiveView
 from tiltyard.metrics.stats import Trend
 
@@ -83,7 +85,7 @@ def test_a_terminal_gets_the_live_view_instead_of_lines():
     shown = b""
     with subprocess.Popen(line, stdout=theirs, env=os.environ | environment) as process:
         os.close(theirs)  # so that reading fails if the process ends too soon
-        while b"The model is" not in shown:
+        while b"The model to ship is" not in shown:
             shown += os.read(ours, 4096)
     os.close(ours)
     assert process.returncode == 0
@@ -96,10 +98,12 @@ def test_the_live_view_shows_progress_reward_speed_and_time(encoding, trend):
     history = Trend()
     for step, value in [(0, 1.0), (128, 2.0), (256, 3.0)]:
         history.add(step, value)
-    summaries = SimpleNamespace(trend=history)
+    game_stats = SimpleNamespace(latest=Breakdown({"[b]key": 3, "time": -1}, {"won": 0.5}))
+    summaries = SimpleNamespace(trend=history, game_stats=game_stats)
     trainer = SimpleNamespace(
         name="[red]A", step=3000, first_step=1000, last_step=12000, summaries=summaries, elo=None
     )
+    trainer.settings = BehaviorSettings()
     timers = SimpleNamespace(
         seconds=lambda: {"starting": 9, "game": 10, "acting": 4, "learning": 6}
     )
@@ -108,6 +112,8 @@ def test_the_live_view_shows_progress_reward_speed_and_time(encoding, trend):
     text = screen.buffer.getvalue().decode(encoding)
     for part in ["[red]A", "25%  3,000 of 12,000 steps", trend, "3.000  +1.000", "100 steps/s"]:
         assert part in text
+    assert "terms  [b]key +3.000 (75%), time -1.000 (25%)" in text
+    assert "statistics  won 0.5" in text
     assert "0:01:30 left" in text
     assert "game 50%   acting 20%   learning 30%" in text
 

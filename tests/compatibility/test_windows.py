@@ -70,7 +70,7 @@ def windows():
 def test_a_run_with_workers_is_resumed_evaluated_and_exported(windows):
     train = ["-m", "tiltyard", "train", write(small(600)), "--env", "ball", "--num-envs", 2]
     train += ["--run-id", "走る 1"]
-    assert r"The model is results\走る 1\Ball.onnx" in windows(*train)
+    assert r"The last model is results\走る 1\Ball.onnx" in windows(*train)
     assert r"Resuming from results\走る 1\Ball" in windows(*train, "--resume", "--max-steps", 1200)
 
     run = Path("results/走る 1")

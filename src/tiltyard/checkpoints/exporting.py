@@ -12,7 +12,8 @@ from tiltyard.checkpoints.legacy import shapes
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.run import RunOptions
 from tiltyard.core.errors import CheckpointError, ConfigError, listing
-from tiltyard.core.specs import ObservationSpec
+from tiltyard.core.specs import BehaviorSpec, ObservationSpec
+from tiltyard.learn.policy import Weights
 from tiltyard.nets.export import export
 
 
@@ -23,7 +24,16 @@ def model_of(
     options: RunOptions | None = None,
 ) -> bytes:
     """The ONNX model. `sensors` and `engine` override what a checkpoint says or implies."""
-    stored = checkpoint.read(path)
+    weights, spec = weights_of(checkpoint.read(path), sensors, engine, options)
+    return export(*weights, spec)
+
+
+def weights_of(
+    stored: Checkpoint,
+    sensors: Sequence[ObservationSpec] | None = None,
+    engine: str | None = None,
+    options: RunOptions | None = None,
+) -> tuple[Weights, BehaviorSpec]:
     spec, settings = stored.spec, stored.settings
     if not (spec and settings):
         spec, settings = shapes.infer(stored, sensors)
@@ -35,10 +45,10 @@ def model_of(
         weights = checkpoint.actor_weights(stored, spec, settings, np.random.default_rng(0))
     except (CheckpointError, ConfigError) as error:
         raise CheckpointError(
-            f"{path} is not of an agent with {spec}. Give the shapes of its sensors, in order, as "
-            f"in --observations 3x84x84 8.\n{error}"
+            f"{stored.path} is not of an agent with {spec}. Give the shapes of its sensors, in "
+            f"order, as in --observations 3x84x84 8.\n{error}"
         ) from error
-    return export(*weights, spec)
+    return weights, spec
 
 
 def _with_named_encoders(

@@ -8,6 +8,8 @@ from pydantic import Field, TypeAdapter
 
 from tiltyard.checkpoints.run_state import RunState
 from tiltyard.learn.self_play import SelfPlayState
+from tiltyard.metrics.learning_curve import CurveState
+from tiltyard.metrics.reward_profile import RewardProfile
 
 StoredEpisodes = list[tuple[int, int, float, float, int]]  # see `EpisodeReturns.snapshot`
 
@@ -55,6 +57,8 @@ class Progress:
     self_play: SelfPlayState | None
     interim: list[int]  # the steps of its checkpoints that were saved by the clock
     episodes: StoredEpisodes = field(default_factory=list)
+    curve: CurveState | None = None
+    rewards: RewardProfile | None = None
 
     def as_stored(self) -> Any:
         return TypeAdapter(Progress).dump_python(self, by_alias=True)

@@ -15,7 +15,11 @@ from tiltyard.learn.learner import Learner
 from tiltyard.learn.policy import Weights
 from tiltyard.learn.self_play import PolicySnapshot, Pool
 from tiltyard.learn.update import LearnerState
+from tiltyard.metrics.learning_curve import CurveState
+from tiltyard.metrics.reward_profile import RewardProfile
 from tiltyard.nets.normalizer import Normalizers
+
+TEACHER = "teacher"  # the tensor that holds the bytes of the teacher's ONNX model
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ def snapshot(
     step: int,
     run: RunState,
     episodes: StoredEpisodes,
+    curve: CurveState,
+    rewards: RewardProfile,
     reward: float | None,
     with_replay: bool,
 ) -> Snapshot:
@@ -51,10 +57,15 @@ def snapshot(
         self_play=self_play.state if self_play else None,
         interim=[],
         episodes=episodes,
+        curve=curve,
+        rewards=rewards,
     )
+    tree = _tree(learner.state, learner.latest_normalizers, pool)
+    if learner.teacher_model:
+        tree[TEACHER] = np.frombuffer(learner.teacher_model, np.uint8)
     return Snapshot(
         step=step,
-        tree=_tree(learner.state, learner.latest_normalizers, pool),
+        tree=tree,
         weights=learner.weights,
         progress=progress,
         replay=buffer.snapshot() if buffer and with_replay else None,

@@ -76,8 +76,11 @@ class CheckpointStore:
             kept = self.folder.keep_best(self.name, self.best_to_keep)
             self.best_to_keep = None
             log.info("The earlier best model of '%s' is kept as %s.", self.name, kept)
-        files.write(self.folder.best_model(self.name), self._model(snapshot))
+        files.write(self.folder.best_model(self.name), self.model(snapshot))
         self._write_checkpoint(self.folder.best_checkpoint(self.name), snapshot, best=note)
+
+    def model(self, snapshot: Snapshot) -> bytes:
+        return export(snapshot.weights.actor.for_play(), snapshot.weights.scalings, self.spec)
 
     def _write_replay(self, snapshot: Snapshot) -> None:
         if not snapshot.replay:
@@ -113,7 +116,7 @@ class CheckpointStore:
         path = self.folder.checkpoint(self.name, snapshot.step)
         progress = replace(snapshot.progress, interim=sorted(self.interim))
         self._write_checkpoint(target(path), replace(snapshot, progress=progress))
-        model = self._model(snapshot)
+        model = self.model(snapshot)
         files.write(target(path.with_suffix(".onnx")), model)
         files.write(target(self.folder.model(self.name)), model)
 
@@ -125,9 +128,6 @@ class CheckpointStore:
             "progress": snapshot.progress.as_stored(),
         }
         checkpoint.write(path, snapshot.tree, snapshot.step, description | more)
-
-    def _model(self, snapshot: Snapshot) -> bytes:
-        return export(snapshot.weights.actor.for_play(), snapshot.weights.scalings, self.spec)
 
     def _has_models(self, step: int) -> bool:
         model = self.folder.checkpoint(self.name, step).with_suffix(".onnx")

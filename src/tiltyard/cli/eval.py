@@ -47,6 +47,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
 def _print(results: Mapping[str, Any]) -> None:
     from tiltyard.evaluation.episodes import Estimate
+    from tiltyard.metrics.game_stats import Breakdown
 
     print(results["model"])
     for name, each in results["behaviors"].items():
@@ -55,6 +56,8 @@ def _print(results: Mapping[str, Any]) -> None:
             f"  {name}: mean_return {returns} over {each['episodes']} episodes of "
             f"{each['mean_length']:.1f} decisions"
         )
+        for label, text in Breakdown(each["reward_terms"], each["statistics"]).lines().items():
+            print(f"    {label}: {text}")
     if "against" in results:
         _print(results["against"])
         difference = results["difference"]

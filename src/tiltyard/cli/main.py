@@ -19,6 +19,7 @@ _COMMANDS = {
     "train": "train the agents of a game, and export their models",
     "eval": "measure the mean return of a model, or play two against each other",
     "play": "watch a model play, in a window or as a video",
+    "levels": "make easy, medium and hard models from a run",
     "record": "record a demonstration, from the keyboard or a Python game's heuristic",
     "report": "write an HTML page that compares runs of Tiltyard or ML-Agents",
     "sweep": "search for the best settings, within the ranges that a configuration gives",

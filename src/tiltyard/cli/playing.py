@@ -10,7 +10,10 @@ from tiltyard.config.flags import FLAGS
 if TYPE_CHECKING:
     from tiltyard.config.run import RunOptions
 
-MODEL_HELP = "an .onnx file, a checkpoint, or a run's folder to use the newest models in it"
+MODEL_HELP = (
+    "an .onnx file, a checkpoint, a run's folder to use the newest models in it, `random`, or a "
+    "Python game's `heuristic`"
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser, *train_flags: str) -> None:

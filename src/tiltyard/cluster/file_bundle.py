@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 MAX_FILES = 50_000  # of one folder
 MAX_BYTES = 16 * 10**9
 _CODE_KEYS = ("env_path", "use")
-_DATA_KEYS = ("demo_path", "init_path")
+_DATA_KEYS = ("demo_path", "init_path", "teacher")
 _UNWANTED = ("__pycache__", "_DoNotShip", "_ButDontShipItWithYourGame")
 
 

@@ -8,7 +8,15 @@ from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, mod
 from tiltyard.config import section
 from tiltyard.config.own import OwnCode
 from tiltyard.config.section import Count, Fraction, NonNegative, Number, Positive, Section, Whole
-from tiltyard.config.trainers import TRAINERS, AutoSettings, Hyperparameters, TrainerType, Traits
+from tiltyard.config.trainers import (
+    DEFAULT_MAX_STEPS,
+    NO_END,
+    TRAINERS,
+    AutoSettings,
+    Hyperparameters,
+    TrainerType,
+    Traits,
+)
 from tiltyard.core.errors import ConfigError
 
 DemoOrder = Literal["auto", "recorder", "aligned"]
@@ -186,8 +194,8 @@ class BehaviorSettings(Section):
     """The number of checkpoints that are kept. With 0, all are kept."""
     even_checkpoints: bool = False
     """Whether to save every `max_steps` / `keep_checkpoints` steps, and ignore the interval."""
-    max_steps: Positive = 500000
-    """Training ends after this number of steps. A step is one decision of one agent."""
+    max_steps: Positive = Field(default=DEFAULT_MAX_STEPS, exclude_if=lambda x: x == NO_END)
+    """Training ends after this many decisions. Without it, `auto` ends when it stops improving."""
     time_horizon: Positive = 64
     """An agent's steps are cut into trajectories of at most this length."""
     summary_freq: Positive = 50000
@@ -204,6 +212,10 @@ class BehaviorSettings(Section):
     """Training ends after this number of steps without a better score."""
     changed_observations: dict[str, tuple[Count, ...]] = section.ours({})
     """For `--initialize-from`: by sensor, the positions at which values were added or removed."""
+    teacher: str | None = section.ours(None)
+    """A model that the agent learns to copy first: an `.onnx` file, a checkpoint or a run."""
+    teacher_steps: Positive = section.ours(20_000)
+    """The number of steps for which the agent only copies its teacher."""
     framework: str | None = Field(default=None, exclude=True)
     """This key is accepted in old files. It has no effect."""
     unsupported_trainer: str | None = section.ours(None)
@@ -249,6 +261,20 @@ class BehaviorSettings(Section):
         return TRAINERS[self.trainer_type]
 
     @property
+    def ends_by_itself(self) -> bool:
+        """Whether it has no `max_steps`, and trains until it stops improving."""
+        return self.max_steps == NO_END
+
+    @property
+    def planned_steps(self) -> int:
+        """`max_steps`, or ML-Agents' default for it, for what cannot do without an end."""
+        return DEFAULT_MAX_STEPS if self.ends_by_itself else self.max_steps
+
+    @property
+    def steps_with_teacher(self) -> int:
+        return max(min(self.teacher_steps, self.max_steps // 2), 1)
+
+    @property
     def fills_idle_time(self) -> bool:
         hyper = self.hyperparameters
         return isinstance(hyper, AutoSettings) and hyper.fill_idle_time
@@ -267,5 +293,5 @@ class BehaviorSettings(Section):
     @property
     def steps_between_checkpoints(self) -> int:
         if self.even_checkpoints and self.keep_checkpoints > 0:
-            return max(self.max_steps // self.keep_checkpoints, 1)
+            return max(self.planned_steps // self.keep_checkpoints, 1)
         return self.checkpoint_interval

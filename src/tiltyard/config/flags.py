@@ -68,6 +68,7 @@ FLAGS = {
         None, "NAME", "auto, ppo, sac or poca for all behaviors, whatever the file says"
     ),
     "max_steps": Flag(None, "STEPS", "sets max_steps for all behaviors"),
+    "teacher": Flag(None, "MODEL", "first learn to copy this model, of Tiltyard or ML-Agents"),
     "stop_at_reward": Flag(None, "X", "each behavior ends once its score reaches this"),
     "stop_on_plateau": Flag(None, "STEPS", "each ends after this many without a better score"),
     "deterministic": Flag(None, None, "always take the most likely action"),

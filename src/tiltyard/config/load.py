@@ -14,9 +14,15 @@ from tiltyard.config import document, record
 from tiltyard.config.document import Tree
 from tiltyard.config.flags import FLAGS, spelling
 from tiltyard.config.legacy import upgrade
-from tiltyard.config.overrides import DEFAULT_TRAINER, flag_sections, with_behavior_flags
+from tiltyard.config.overrides import (
+    DEFAULT_TRAINER,
+    flag_sections,
+    with_behavior_flags,
+    without_max_steps,
+)
 from tiltyard.config.run import RunOptions
 from tiltyard.config.section import merge
+from tiltyard.config.trainers import TRAINERS
 from tiltyard.core.errors import ConfigError
 
 log = logging.getLogger(__name__)
@@ -59,7 +65,11 @@ def resolve(
     game_config = (game_configs or {}).get(str(flags.get("env", from_file.env_settings.env_path)))
     if game_config and not from_file.configured:
         given = {key: value for key, value in tree.items() if value or key == "evaluation"}
-        tree = document.read(game_config) | given
+        own = document.read(game_config)
+        traits = TRAINERS.get(str(flags.get("trainer")).lower())
+        if traits and traits.self_tuning:  # the game's own length suits the game's own trainer
+            own = without_max_steps(own)
+        tree = own | given
     elif default_trainer != DEFAULT_TRAINER:
         flags = {"trainer": default_trainer} | flags
     tree = upgrade.with_old_flags(with_behavior_flags(tree, flags), flags)

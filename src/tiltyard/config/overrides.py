@@ -19,6 +19,7 @@ _BEHAVIOR_FLAGS = {
     "max_steps": "max_steps",
     "stop_at_reward": "stop_at_reward",
     "stop_on_plateau": "stop_on_plateau",
+    "teacher": "teacher",
 }
 # What a trainer that tunes itself neither takes from another trainer, nor passes on to one.
 _TUNING = ("hyperparameters", "time_horizon", "threaded")
@@ -32,9 +33,8 @@ def flag_sections(flags: Mapping[str, Any]) -> Tree:
         if name not in FLAGS:
             raise ConfigError(f"Unknown option '{name}'. Did you mean '{nearest(name, FLAGS, 0)}'?")
         flag = FLAGS[name]
-        if isinstance(value, os.PathLike):
-            value = os.fspath(value)
-        elif name == "env_args" and isinstance(value, list | tuple):
+        value = _plain(value)
+        if name == "env_args" and isinstance(value, list | tuple):
             value = [str(argument) for argument in value]
         if flag.section:
             key = Key(flag.key or name, spelling(name))
@@ -45,7 +45,7 @@ def flag_sections(flags: Mapping[str, Any]) -> Tree:
 def with_behavior_flags(tree: Tree, flags: Mapping[str, Any]) -> Tree:
     """Apply `--trainer`, `--max-steps` and the like to every behavior of a valid configuration."""
     keys: Tree = {
-        Key(key, spelling(flag)): flags[flag]
+        Key(key, spelling(flag)): _plain(flags[flag])
         for flag, key in _BEHAVIOR_FLAGS.items()
         if flag in flags
     }
@@ -57,6 +57,10 @@ def with_behavior_flags(tree: Tree, flags: Mapping[str, Any]) -> Tree:
         tree = _map_behaviors(tree, lambda behavior: with_trainer(behavior, trainer, inherited))
         keys["unsupported_trainer"] = None
     return _map_behaviors(tree, lambda behavior: overlay(behavior, keys)) if keys else tree
+
+
+def _plain(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def with_trainer(behavior: Tree, trainer: str, inherited: str = DEFAULT_TRAINER) -> Tree:
@@ -78,6 +82,10 @@ def with_trainer(behavior: Tree, trainer: str, inherited: str = DEFAULT_TRAINER)
         unknown = old.hyperparameters.model_fields.keys() - new.hyperparameters.model_fields
         result["hyperparameters"] = without(result.get("hyperparameters"), unknown)
     return result
+
+
+def without_max_steps(tree: Tree) -> Tree:
+    return _map_behaviors(tree, lambda behavior: without(behavior, {"max_steps"}))
 
 
 def _map_behaviors(tree: Tree, change: Callable[[Tree], Tree]) -> Tree:

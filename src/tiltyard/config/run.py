@@ -111,7 +111,7 @@ class EvaluationSettings(Section):
     """`evaluation`: how the model is scored during training."""
 
     every: Count = 0
-    """The number of steps between two evaluations. With 0, it is `max_steps` / 20."""
+    """The number of steps between two evaluations. With 0, it is a twentieth of the run."""
     episodes: Positive = 30
     """The number of episodes that each behavior plays in one evaluation."""
     deterministic: bool = False
@@ -209,7 +209,18 @@ class RunOptions(Section):
                 f"The game has the behavior '{behavior}', but the configuration has only "
                 f"{listing(self.behaviors)}. {fix}, or add `default_settings`."
             )
-        return self.behaviors.get(behavior) or self.default_settings or BehaviorSettings()
+        settings = self.behaviors.get(behavior) or self.default_settings or BehaviorSettings()
+        if settings.ends_by_itself and self._needs_an_end(behavior):
+            return settings.model_copy(update={"max_steps": settings.planned_steps})
+        return settings
+
+    def _needs_an_end(self, behavior: str) -> bool:
+        """A lesson may wait for a share of `max_steps`, and inference does not improve."""
+        parameters = (self.environment_parameters or {}).values()
+        criteria = [lesson.completion_criteria for p in parameters for lesson in p.curriculum[:-1]]
+        return self.checkpoint_settings.inference or any(
+            each and each.measure == "progress" and each.behavior == behavior for each in criteria
+        )
 
     def _covers(self, behavior: str) -> bool:
         return behavior in self.behaviors or bool(self.default_settings) or not self.behaviors

@@ -12,6 +12,9 @@ from tiltyard.config.section import Count, Fraction, NonNegative, Positive, Sect
 
 Schedule = Literal["linear", "constant"]
 
+DEFAULT_MAX_STEPS = 500_000
+NO_END = 10**15  # the `max_steps` of a behavior that trains until it stops improving
+
 
 class Hyperparameters(Section):
     batch_size: Positive = 1024
@@ -134,6 +137,11 @@ TRAINERS = {
         normed_network=True,
         self_tuning=True,
         size_settings=("critic_units",),
-        defaults={"network_settings": {"normalize": True}, "threaded": True, "summary_freq": 2000},
+        defaults={
+            "network_settings": {"normalize": True},
+            "threaded": True,
+            "summary_freq": 2000,
+            "max_steps": NO_END,
+        },
     ),
 }

@@ -10,6 +10,7 @@ from tiltyard.core.errors import TiltyardError, listing
 Ending = Literal[
     "max_steps", "interrupted", "game_quit", "target_reward", "plateau", "time_limit", "callback"
 ]
+Verdict = Literal["solved", "still improving", "stuck", "too short"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +44,8 @@ class BehaviorResult:
     best_score: float | None = None
     """The best model's evaluation, training reward or rating. None with too few episodes."""
     best_step: int | None = None
+    verdict: Verdict | None = None
+    """None with self-play, and if the behavior has not trained."""
     curve: Mapping[int, float] = field(default_factory=dict, repr=False)
     """The learning curve: the mean reward by step, including the steps before a resume."""
     curves: Mapping[str, Mapping[int, float]] = field(default_factory=dict, repr=False)

@@ -14,7 +14,7 @@ from tiltyard.core.errors import ConfigError, GameError, listing
 from tiltyard.core.games import Games
 from tiltyard.core.specs import BehaviorSpec, behavior_name
 from tiltyard.envs import sources
-from tiltyard.envs.turns import InTurns
+from tiltyard.evaluation.comparison import in_turns
 from tiltyard.evaluation.episodes import Episode
 from tiltyard.evaluation.opponents import JointReturns, are_opposed, declares_teams
 from tiltyard.evaluation.rollout import EvalRollout, Role
@@ -67,8 +67,7 @@ class AsyncEvaluator:
         self._close_games()
 
     def _open(self) -> Games:
-        games = sources.open_games(self._options, None, self._logs, apart=True)
-        return InTurns(games) if games.count > 1 else games
+        return in_turns(sources.open_games(self._options, None, self._logs, apart=True))
 
     def _close_games(self) -> None:
         games, self._games = self._games, None

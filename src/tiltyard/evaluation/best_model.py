@@ -32,8 +32,8 @@ class BestModelTracker:
         self.step: int | None = None
         self._method = ""
         self._improved_at = step
-        self._unsaved: Snapshot | None = None
-        self._inherited = True  # from before a resume
+        self._snapshot: Snapshot | None = None  # unless it is from before a resume
+        self._is_saved = True
         path = store.folder.best_checkpoint(store.name)
         if store.folder.resumes and path.exists():
             self._restore(path)
@@ -51,23 +51,32 @@ class BestModelTracker:
     def offer(self, snapshot: Snapshot, score: float | None, method: str) -> bool:
         """Whether it is the new best. Of two that tie, the one with more training is."""
         known = self.score if method == self._method else None
-        if known is None and self.score is not None and self._inherited:
+        if known is None and self.score is not None and not self._snapshot:
             log.warning(
                 "The best model of '%s', of step %d, was scored another way. It is chosen anew.",
                 self._store.name,
                 self.step,
             )
             self._store.best_to_keep = self.step
-        self._inherited = False
         new, old = (-math.inf if each is None else each for each in (score, known))
         if new > old:
             self._improved_at = snapshot.step
         if new >= old:
-            self.score = score
-            self.step = snapshot.step
             self._method = method
-            self._unsaved = snapshot
+            self.take(snapshot, score)
         return new >= old
+
+    def take(self, snapshot: Snapshot, score: float | None) -> None:
+        """Make it the best, whatever its score."""
+        self.score = score
+        self.step = snapshot.step
+        self._snapshot = snapshot
+        self._is_saved = False
+
+    def model(self) -> bytes:
+        if self._snapshot:
+            return self._store.model(self._snapshot)
+        return self._store.folder.best_model(self._store.name).read_bytes()
 
     def reason_to_stop(self, step: int, score: float) -> Ending | None:
         """From `stop_at_reward` and `stop_on_plateau`."""
@@ -82,7 +91,8 @@ class BestModelTracker:
 
     def write(self) -> None:
         """Save the best model, if it has changed since the last call."""
-        snapshot, self._unsaved = self._unsaved, None
-        if snapshot:
+        snapshot = self._snapshot
+        if snapshot and not self._is_saved:
+            self._is_saved = True
             note = _Note(score=self.score, yardstick=self._method).model_dump(by_alias=True)
             self._saver.submit_best(self._store, snapshot, note)

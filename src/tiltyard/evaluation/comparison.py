@@ -22,11 +22,13 @@ from tiltyard.evaluation import opponents
 from tiltyard.evaluation.episodes import Episode, estimate, estimate_difference
 from tiltyard.evaluation.model_ref import ModelRef, assign_role
 from tiltyard.evaluation.rollout import EvalRollout
+from tiltyard.metrics.game_stats import GameStats
 
 log = logging.getLogger(__name__)
 
 Results = dict[str, Any]
 Episodes = dict[str, list[Episode]]  # by behavior
+Stats = dict[str, GameStats]  # the same
 
 
 def evaluate(paths: Sequence[Path], options: RunOptions) -> Results:
@@ -35,19 +37,13 @@ def evaluate(paths: Sequence[Path], options: RunOptions) -> Results:
     with TemporaryDirectory(prefix="tiltyard-") as scratch:
         models = [ModelRef(path, options, Path(scratch, str(i))) for i, path in enumerate(paths)]
         with closing(sources.open_games(options, None, Path(scratch))) as games:
-            comparison = _Comparison(InTurns(games) if games.count > 1 else games, models, options)
-            try:
-                comparison.play(options.evaluation.episodes)
-            except GameQuit:
-                raise GameError("The game quit before all episodes were played.") from None
-    if not all(comparison.episodes):
-        raise GameError("No episode of a model has ended, and its agents have left the game.")
+            comparison = _played(in_turns(games), models, options, options.evaluation.episodes)
     first = comparison.episodes[0]
-    results = _model_results(paths[0], first)
+    results = _model_results(paths[0], first, comparison.stats[0])
     if len(paths) == 2:
         second = comparison.episodes[1]
         difference = estimate_difference(_returns(_pooled(first)), _returns(_pooled(second)))
-        results["against"] = _model_results(paths[1], second)
+        results["against"] = _model_results(paths[1], second, comparison.stats[1])
         results["difference"] = {
             "mean": difference.mean,
             "confidence_interval": difference.interval,
@@ -59,6 +55,30 @@ def evaluate(paths: Sequence[Path], options: RunOptions) -> Results:
     return results
 
 
+def returns_of_first(
+    games: Games, models: Sequence[ModelRef], options: RunOptions, episodes: int
+) -> list[float]:
+    """For games that are already open, and stay so."""
+    return _returns(_pooled(_played(games, models, options, episodes).episodes[0]))
+
+
+def in_turns(games: Games) -> Games:
+    return InTurns(games) if games.count > 1 else games
+
+
+def _played(
+    games: Games, models: Sequence[ModelRef], options: RunOptions, episodes: int
+) -> "_Comparison":
+    comparison = _Comparison(games, models, options)
+    try:
+        comparison.play(episodes)
+    except GameQuit:
+        raise GameError("The game quit before all episodes were played.") from None
+    if not all(comparison.episodes):
+        raise GameError("No episode of a model has ended, and its agents have left the game.")
+    return comparison
+
+
 class _Comparison:
     """Runs the rollouts of one model or two, and gathers each model's episodes."""
 
@@ -67,6 +87,7 @@ class _Comparison:
         self._models = models
         self._options = options
         self.episodes: list[Episodes] = [defaultdict(list) for _ in models]
+        self.stats: list[Stats] = [defaultdict(GameStats) for _ in models]
         self.head_to_head = False  # whether the models have played against each other
         self._keys: dict[str, None] = {}  # in order of appearance
         self._joint_returns: list[opponents.JointReturns] = []  # of each rollout
@@ -93,11 +114,12 @@ class _Comparison:
         returns = np.concatenate([each.table(keys) for each in self._joint_returns])
         allies = opponents.allies_of_first(returns)
         opponent_keys = [key for key, is_ally in zip(keys, allies, strict=True) if not is_ally]
-        played_alone = self.episodes
+        played_alone = self.episodes, self.stats
         self.episodes = [defaultdict(list) for _ in self._models]
+        self.stats = [defaultdict(GameStats) for _ in self._models]
         self._play_both_sides(halves, opponent_keys or None)
         if not opponents.are_opposed([each.table(keys) for each in self._joint_returns]):
-            self.episodes = played_alone
+            self.episodes, self.stats = played_alone
             self.head_to_head = False
 
     def _play_both_sides(
@@ -130,9 +152,10 @@ class _Comparison:
         self.head_to_head |= len({side for side, _ in rollout.episodes}) > 1
         for (side, behavior), finished in rollout.episodes.items():
             self.episodes[side][behavior] += finished
+            self.stats[side][behavior].include(rollout.stats[side, behavior])
 
 
-def _model_results(path: Path, episodes: Episodes) -> Results:
+def _model_results(path: Path, episodes: Episodes, stats: Stats) -> Results:
     total = _statistics(_pooled(episodes))
     if total["cut_short"]:
         log.warning(
@@ -140,7 +163,10 @@ def _model_results(path: Path, episodes: Episodes) -> Results:
             total["cut_short"],
             path,
         )
-    by_behavior = {name: _statistics(each) for name, each in episodes.items()}
+    by_behavior = {}
+    for name, each in episodes.items():
+        terms, statistics = stats[name].breakdown()
+        by_behavior[name] = _statistics(each) | {"reward_terms": terms, "statistics": statistics}
     return {"model": str(path), **total, "behaviors": by_behavior}
 
 
@@ -153,6 +179,7 @@ def _statistics(episodes: Sequence[Episode]) -> Results:
         "std": returns.std,
         "mean_length": fmean(episode.decisions for episode in episodes),
         "cut_short": sum(episode.cut_short for episode in episodes),
+        "returns": _returns(episodes),
     }
 
 

@@ -105,6 +105,11 @@ class EpisodeSample:
         """Whether more episodes are needed while an agent is in one that may never end."""
         return not self.complete and any(each.cut_short for each in self._running.values())
 
+    def counts(self, source: Source, steps: Steps) -> list[bool]:
+        """For each of these agents, whether its running episode belongs to the sample."""
+        running = (self._running.get((source, agent)) for agent in steps.agent.tolist())
+        return [bool(each and each.counts and not each.cut_short) for each in running]
+
     def add(self, source: Source, terminals: Steps | None, decisions: Steps | None) -> bool:
         """Adds one report's steps. Returns whether any belongs to an episode that counts."""
         counted = False

@@ -17,13 +17,14 @@ from uuid import UUID
 
 import numpy as np
 
-from tiltyard.core import limits
+from tiltyard.core import limits, tags
 from tiltyard.core.errors import AgentError
 from tiltyard.core.steps import Command, Report
 from tiltyard.game.base_agent import BaseAgent
 from tiltyard.game.policies import Policies
 from tiltyard.game.recorder import DemoRecorder
 from tiltyard.game.registry import AgentRegistry
+from tiltyard.game.reward_terms import TermSender
 from tiltyard.game.services import Event, Parameters, StatsRecorder, Timers
 from tiltyard.game.usage_warnings import UsageWarnings
 from tiltyard.game.utils import check_int
@@ -57,6 +58,7 @@ class Academy:
         self.parameters = Parameters()
         self.stats = StatsRecorder()
         self.timers = Timers()
+        self._terms = TermSender(self.stats)
         self._step_count = self._total_step_count = self._reset_count = 0
         self._running = True
         self._started = self._closed = self._in_step = False
@@ -323,8 +325,12 @@ class Academy:
         for channel, payload in frames(messages):
             if channel == channels.PARAMETERS:
                 name, sampler = channels.read_parameter(payload)
-                self.parameters._put(name, sampler)
-                self._warnings.expect_parameter(name)
+                tag, key = tags.address(name)
+                if key and tag == tags.HEURISTIC:
+                    self.stats.add(name, self._policies.use_heuristics(key))
+                else:
+                    self.parameters._put(name, sampler)
+                    self._warnings.expect_parameter(name)
             elif channel == channels.ENGINE:
                 self._time_scale = channels.read_time_scale(payload) or self._time_scale
             elif not self._side_channels.deliver(channel, payload):

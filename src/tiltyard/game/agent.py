@@ -18,6 +18,7 @@ from tiltyard.game.base_agent import BaseAgent, BaseAgentImpl
 from tiltyard.game.behavior import EVERY_STEP, Behavior, DecisionRequester
 from tiltyard.game.policies import AgentInfo
 from tiltyard.game.recorder import DemoRecorder
+from tiltyard.game.reward_terms import RewardTerms
 from tiltyard.game.sensors.base import Sensor, checked_array, stacked
 from tiltyard.game.sensors.vector import AttributeSensor, NoVector, VectorSensor
 from tiltyard.game.utils import unity_sort_key, zero_actions
@@ -73,13 +74,13 @@ class Agent(BaseAgent):
         `actions.continuous` is [continuous] within [-1, 1], and `actions.discrete` is [branches].
         """
 
-    def add_reward(self, reward: float) -> None:
-        """Add to the reward for the last decision."""
-        self._impl.add_reward(reward)
+    def add_reward(self, reward: float, name: str | None = None) -> None:
+        """Add to the reward for the last decision. The trainer shows the share of each `name`."""
+        self._impl.add_reward(reward, name)
 
-    def set_reward(self, reward: float) -> None:
+    def set_reward(self, reward: float, name: str | None = None) -> None:
         """Replace all reward that was added since the agent last observed."""
-        self._impl.set_reward(reward)
+        self._impl.set_reward(reward, name)
 
     def end_episode(self) -> None:
         """End an episode that is won or lost. The agent observes once more, and begins anew."""
@@ -144,6 +145,7 @@ class AgentImpl(BaseAgentImpl):
         self.step_count = self.completed_episodes = 0
         self.cumulative_reward = 0.0
         self.reward = self.group_reward = 0.0  # since the last observation
+        self.terms, self.group_terms = RewardTerms(), RewardTerms()
         self.last_return: float | None = None
         self.group: AgentGroup | None = None
         self.actions = zero_actions(ActionSpec())
@@ -176,18 +178,21 @@ class AgentImpl(BaseAgentImpl):
         limits.check_spec(behavior.name, self.spec)
         self._full_mask = [True] * self.spec.actions.choices
 
-    def add_reward(self, reward: float) -> None:
+    def add_reward(self, reward: float, name: str | None) -> None:
         reward = float(reward)
         if not -FLOAT32_MAX < reward < FLOAT32_MAX:
             reward = self.non_finite_reward(reward)
         if reward and not self.enabled:
             self.count_discarded_rewards("disabled")
+        if name is not None:
+            self.terms.add(name, reward)
         self.reward += reward
         self.cumulative_reward += reward
 
-    def set_reward(self, reward: float) -> None:
+    def set_reward(self, reward: float, name: str | None) -> None:
         replaced = self.reward
-        self.add_reward(reward)
+        self.terms.pending.clear()
+        self.add_reward(reward, name)
         self.reward = float(reward)
         self.cumulative_reward -= replaced
 
@@ -248,6 +253,8 @@ class AgentImpl(BaseAgentImpl):
         if self._has_decided:  # an episode without a decision has nothing to teach
             info = self._agent_info(done=True, interrupted=interrupted)
             self.policy.end_episode(info)
+            own, shared = self.terms.sums, self.group_terms.sums
+            self.send_terms(own | {name: own.get(name, 0) + x for name, x in shared.items()})
         elif self.reward or self.group_reward:
             self.count_discarded_rewards("no decision")
         self._clear_episode()
@@ -255,6 +262,8 @@ class AgentImpl(BaseAgentImpl):
     def _clear_episode(self) -> None:
         self._has_decided = False
         self.cumulative_reward = self.group_reward = self.reward = 0.0
+        self.terms.clear()
+        self.group_terms.clear()
         for sensor in self.sensors:
             sensor.reset()
 
@@ -269,6 +278,10 @@ class AgentImpl(BaseAgentImpl):
         if recorder := self.agent.recorder:
             recorder._write(self, info, first=not self._has_decided, done=done)
         self.reward = self.group_reward = 0.0
+        if self.terms.pending:
+            self.terms.settle()
+        if self.group_terms.pending:
+            self.group_terms.settle()
         self._has_decided = not done
         return info
 

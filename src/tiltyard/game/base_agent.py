@@ -7,7 +7,7 @@ which holds the state, so that no attribute of the user's subclass can overwrite
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -230,6 +230,12 @@ class BaseAgentImpl(ABC):
             f"{self.label} was given the reward {value}{where}. Rewards must be finite: "
             "look for a division by zero."
         )
+
+    def send_terms(self, sums: Mapping[str, float]) -> None:
+        """The named rewards of one episode that has ended, if the trainer has seen it."""
+        academy = self.academy
+        if academy.connected and self.behavior.policy == "default":
+            academy._terms.send(self.behavior.full_name, sums)
 
     def count_episodes(self, count: int) -> None:
         self.academy._warnings.episodes[self.behavior.name] += count

@@ -13,6 +13,7 @@ from tiltyard.game.actuators import fully_masked_error, run_heuristic
 from tiltyard.game.base_agent import BaseAgent, BaseAgentImpl
 from tiltyard.game.behavior import EVERY_STEP, Behavior, DecisionRequester
 from tiltyard.game.registry import AgentRegistry
+from tiltyard.game.reward_terms import RewardTerms
 from tiltyard.game.sensors.base import SensorError, non_finite_error, stacked
 from tiltyard.game.sensors.vector import VectorSensor, wrong_count_error
 from tiltyard.game.utils import check_int, zero_actions
@@ -51,13 +52,13 @@ class AgentBatch(BaseAgent):
     def on_action_received(self, actions: Actions) -> None:
         """Override this to act on [count, continuous] and [count, branches], and give rewards."""
 
-    def add_reward(self, reward: ArrayLike) -> None:
+    def add_reward(self, reward: ArrayLike, name: str | None = None) -> None:
         """Add one reward for each agent, as [count], or one number for all."""
-        self._impl.add_reward(reward)
+        self._impl.add_reward(reward, name)
 
-    def set_reward(self, reward: ArrayLike) -> None:
+    def set_reward(self, reward: ArrayLike, name: str | None = None) -> None:
         """Replace all reward that was added since the agents last observed."""
-        self._impl.add_reward(reward, replace=True)
+        self._impl.add_reward(reward, name, replace=True)
 
     def end_episode(self, rows: ArrayLike) -> None:
         """End episodes that are won or lost. `rows` holds indices, or is a mask of bools."""
@@ -111,6 +112,7 @@ class BatchImpl(BaseAgentImpl):
         self.last_return = np.full(size, np.nan)
         self.actions = zero_actions(self.spec.actions, size)
         self._all = np.arange(size)
+        self._terms = RewardTerms()
         self._has_decided = np.zeros(size, bool)
         self._frames = np.zeros((size, behavior.observations * behavior.stacks), np.float32)
 
@@ -120,7 +122,7 @@ class BatchImpl(BaseAgentImpl):
         actions = ActionSpec(self.behavior.continuous, tuple(self.behavior.branches))
         self.spec = BehaviorSpec((ObservationSpec(sensor.shape, sensor.name),), actions)
 
-    def add_reward(self, reward: ArrayLike, *, replace: bool = False) -> None:
+    def add_reward(self, reward: ArrayLike, name: str | None, *, replace: bool = False) -> None:
         values = np.asarray(reward, np.float64)
         if values.shape not in ((), (self.size,)):
             raise AgentError(
@@ -137,6 +139,9 @@ class BatchImpl(BaseAgentImpl):
         if replace:
             self.cumulative_reward -= self._reward
             self._reward[:] = 0
+            self._terms.pending.clear()
+        if name is not None:
+            self._terms.add(name, np.broadcast_to(values, self.size))
         self._reward += values
         self.cumulative_reward += values
 
@@ -152,6 +157,7 @@ class BatchImpl(BaseAgentImpl):
         self.wants_decision = False
         steps = self._steps(slice(None), interrupted=False)
         self._has_decided[:] = True
+        self._terms.settle()
         if spans := self.spec.actions.spans:
             self.agent.mask_actions(steps.action_mask)
             for branch, (start, end) in enumerate(spans):
@@ -202,11 +208,16 @@ class BatchImpl(BaseAgentImpl):
         if decided.any():
             steps = self._steps(rows[decided], interrupted=interrupted)
             self.policy.end_episode(steps)
+            if self._terms.sums or self._terms.pending:
+                for row in rows[decided]:
+                    self.send_terms(self._terms.of_row(row))
         self._clear_episodes(rows)
 
     def _clear_episodes(self, rows: Ints) -> None:
         self._has_decided[rows] = False
         self.cumulative_reward[rows] = self._reward[rows] = self._frames[rows] = 0
+        for sums in [*self._terms.sums.values(), *self._terms.pending.values()]:
+            sums[rows] = 0
 
     def _steps(self, rows: Ints | slice, *, interrupted: bool) -> Steps:
         """Observe, and take the rewards that were given since the last observation."""

@@ -45,13 +45,13 @@ class AgentGroup:
             agent._impl.group = None
             self._last_to_leave = agent
 
-    def add_reward(self, reward: float) -> None:
+    def add_reward(self, reward: float, name: str | None = None) -> None:
         """Add to the group reward. Each agent in the group gets all of it, beside its own."""
-        self._reward(reward, replace=False)
+        self._reward(reward, name, replace=False)
 
-    def set_reward(self, reward: float) -> None:
+    def set_reward(self, reward: float, name: str | None = None) -> None:
         """Replace all group reward that was added since each agent last observed."""
-        self._reward(reward, replace=True)
+        self._reward(reward, name, replace=True)
 
     def end_episode(self) -> None:
         """End the episodes as won or lost. All agents observe the end before any begins anew."""
@@ -69,7 +69,7 @@ class AgentGroup:
             if impl.enabled:
                 impl.begin_episode()
 
-    def _reward(self, reward: float, *, replace: bool) -> None:
+    def _reward(self, reward: float, name: str | None, *, replace: bool) -> None:
         if reward and not self._agents and self._last_to_leave is not None:
             self._last_to_leave._impl.count_discarded_rewards("empty group")
         for agent in self._agents:
@@ -78,3 +78,7 @@ class AgentGroup:
             if not abs(reward) < FLOAT32_MAX:
                 value = impl.non_finite_reward(value, " by its group")
             impl.group_reward = value if replace else impl.group_reward + value
+            if replace:
+                impl.group_terms.pending.clear()
+            if name is not None:
+                impl.group_terms.add(name, value)

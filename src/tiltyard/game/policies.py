@@ -97,6 +97,11 @@ class BatchedPolicy:
         infos = [info for _, info in self._agent_requests]
         return self._join(infos, [steps for _, steps in self._batch_requests])
 
+    @property
+    def waiting(self) -> list["BaseAgentImpl"]:
+        """The agents and batches that wait for actions."""
+        return [impl for impl, _ in [*self._agent_requests, *self._batch_requests]]
+
     def pop_terminals(self) -> Steps | None:
         steps = self._join(self._agent_terminals, self._batch_terminals)
         self._agent_terminals, self._batch_terminals = [], []
@@ -195,6 +200,18 @@ class Policies:
         """Hand out the trainer's answer to `report()`."""
         for name, policy in self._remote.items():
             policy.set_actions(actions.get(name))
+
+    def use_heuristics(self, name: str) -> bool:
+        """Decide in the trainer's place, for this step. Returns whether all agents can."""
+        policy = self._remote.get(name)
+        waiting = policy.waiting if policy else []
+        if not all(impl.has_heuristic for impl in waiting):
+            return False
+        self._heuristic.requests += waiting
+        self._heuristic.decide()
+        if policy:
+            policy.clear_requests()
+        return True
 
     def clear_requests(self) -> None:
         self._heuristic.requests = []

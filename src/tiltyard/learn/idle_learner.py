@@ -31,6 +31,10 @@ class IdleTimeLearner(Learner):
         with self._changed:
             super().discard(slots)
 
+    def forget_rewards(self, keep: int) -> None:
+        with self._changed:
+            self.algorithm.forget_rewards(keep, self.state.train_state)
+
     def update(self, step: int) -> list[Stats]:
         self._running = self._running or self._thread.submit(self._update_until_the_end)
         if self._running.done():

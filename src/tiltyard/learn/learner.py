@@ -40,6 +40,8 @@ class Learner:
     It starts untrained. `tiltyard.checkpoints.snapshots` saves and restores it.
     """
 
+    teacher_model: bytes | None = None  # while a teacher teaches it
+
     def __init__(
         self,
         updater: Updater,
@@ -66,12 +68,14 @@ class Learner:
         self.policy = self._new_policy()
         state = updater.initial_state(initializing)
         self.load(state, state.normalizers)
-        self.self_play = self.settings.self_play and SelfPlay(
-            self.settings.self_play,
-            latest=lambda: self.weights,
-            new_policy=self._new_policy,
-            rng=self.generators.opponents,
-        )
+        self.self_play: SelfPlay | None = None
+        if self.settings.self_play:
+            self.self_play = SelfPlay(
+                self.settings.self_play,
+                latest=lambda: self.weights,
+                new_policy=self._new_policy,
+                rng=self.generators.opponents,
+            )
 
     def load(self, state: LearnerState, latest_normalizers: Normalizers) -> None:
         """Go on from this state. The latest normalizers also count steps since the last update."""
@@ -102,6 +106,11 @@ class Learner:
     def discard(self, slots: Ints) -> None:
         """Learn nothing more from the current episodes of these agents."""
         self.algorithm.buffer.discard(slots)
+
+    def forget_rewards(self, keep: int) -> None:
+        """The game's rewards have changed. Only the newest `keep` records have the new ones."""
+        self._wait_for_update()
+        self.algorithm.forget_rewards(keep, self.state.train_state)
 
     def update(self, step: int) -> list[Stats]:
         """Run the updates that are due, and return the statistics of each that has ended.

@@ -12,6 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.output import printable
 from tiltyard.metrics.summaries import Summaries
 from tiltyard.metrics.timers import Timers
@@ -46,6 +47,7 @@ class Progress(Protocol):
     name: str
     first_step: int
     last_step: int
+    settings: BehaviorSettings
     summaries: Summaries
 
     @property
@@ -79,12 +81,16 @@ class LiveView:
             step, history = min(trainer.step, trainer.last_step), trainer.summaries.trend.points
             rate = (trainer.step - trainer.first_step) / playing
             total_rate += rate
-            left = max(left, (trainer.last_step - step) / rate if rate else 0)
-            grid.add_row(
-                Text(printable(trainer.name), "bold"),
-                ProgressBar(trainer.last_step, step, complete_style="cyan"),
-                f"{step / trainer.last_step:.0%}  {step:,} of {trainer.last_step:,} steps",
-            )
+            name = Text(printable(trainer.name), "bold")
+            if trainer.settings.ends_by_itself:
+                grid.add_row(name, Text("until it stops improving", "dim"), f"{step:,} steps")
+            else:
+                left = max(left, (trainer.last_step - step) / rate if rate else 0)
+                grid.add_row(
+                    name,
+                    ProgressBar(trainer.last_step, step, complete_style="cyan"),
+                    f"{step / trainer.last_step:.0%}  {step:,} of {trainer.last_step:,} steps",
+                )
             rating = "" if trainer.elo is None else f"  ELO {trainer.elo:.0f}"
             points = min(_WIDTH, options.max_width // 3)
             grid.add_row(
@@ -95,7 +101,13 @@ class LiveView:
         phases = "   ".join(f"{phase} {spent / playing:.0%}" for phase, spent in seconds.items())
         yield Text()
         yield grid
-        yield Text(f"{total_rate:,.0f} steps/s   {_clock(playing)} so far   {_clock(left)} left")
+        for trainer in trainers:
+            owner = f" of {trainer.name}" if len(trainers) > 1 else ""
+            for label, text in trainer.summaries.game_stats.latest.lines().items():
+                yield Text.assemble((printable(f"  {label}{owner}  "), "dim"), printable(text))
+        has_end = not any(trainer.settings.ends_by_itself for trainer in trainers)
+        remaining = f"   {_clock(left)} left" if has_end else ""
+        yield Text(f"{total_rate:,.0f} steps/s   {_clock(playing)} so far{remaining}")
         yield Text(phases, "dim")
 
 

@@ -28,14 +28,18 @@ class NotebookView:
         lines, parts = [], []
         for trainer in self._trainers():
             step, curve = min(trainer.step, trainer.last_step), trainer.summaries.trend.curve
-            line = f"{trainer.name}: {step:,} of {trainer.last_step:,} steps"
+            has_end = not trainer.settings.ends_by_itself
+            end = trainer.last_step if has_end else max(step, 1)
+            line = f"{trainer.name}: {step:,}" + (f" of {end:,} steps" if has_end else " steps")
             if curve:
                 line += f", mean reward {curve[max(curve)]:.3f}"
             if trainer.elo is not None:
                 line += f", ELO {trainer.elo:.0f}"
+            for label, text in trainer.summaries.game_stats.latest.lines().items():
+                line += f"; {label}: {text}"
             lines.append(line)
-            bar = f'<progress value="{step}" max="{trainer.last_step}"></progress>'
-            parts.append(f"<p>{bar} {html.escape(line)}</p>{chart(curve, trainer.last_step)}")
+            bar = f'<progress value="{step}" max="{end}"></progress>' if has_end else ""
+            parts.append(f"<p>{bar} {html.escape(line)}</p>{chart(curve, end)}")
         status = f"{self._timers.elapsed:.0f} s" if lines else "Waiting for the game..."
         return {
             "text/plain": "\n".join([*lines, status]),

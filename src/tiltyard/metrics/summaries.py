@@ -1,7 +1,7 @@
 """One behavior's statistics, and their summary every `summary_freq` steps."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.result import Summary
-from tiltyard.core.steps import Aggregation, Floats, Ints
+from tiltyard.core.steps import Aggregation, Bools, Floats, Ints, Stat
+from tiltyard.core.tags import TERM
 from tiltyard.learn.update import SKIPPED, reward_tag
 from tiltyard.metrics.callbacks import Callbacks
+from tiltyard.metrics.game_stats import RecentStats
+from tiltyard.metrics.learning_curve import LearningCurve
 from tiltyard.metrics.plugins import PluginWriters
 from tiltyard.metrics.returns import EpisodeReturns
 from tiltyard.metrics.stats import ELO, GROUP_REWARD, LENGTH, LESSON, REWARD, Period, Trend
@@ -34,6 +37,7 @@ class Summaries:
         writers: PluginWriters,
         callbacks: Callbacks,
         timers: Timers,
+        curve: LearningCurve,
     ) -> None:
         self._name = name
         self._settings = settings
@@ -50,6 +54,8 @@ class Summaries:
         self.groups_apart = settings.traits.group_critic
         self.returns = EpisodeReturns(self._every, self.groups_apart)
         self.trend = Trend()
+        self.curve = curve
+        self.game_stats = RecentStats()
         self._tensorboard: TensorBoardWriter | None = None
 
     def open(self, folder: Path | None, launch: str) -> None:
@@ -64,9 +70,22 @@ class Summaries:
             self.period.add("Policy/Entropy", np.concatenate(self.entropies))
             self.entropies.clear()
 
+    def add_stats(self, stats: Sequence[Stat]) -> None:
+        """Those that the game has sent."""
+        for tag, value, aggregation in stats:
+            self.period.add(tag, value, aggregation)
+        self.game_stats.current.add(stats)
+
     def add_episodes(
-        self, step: int, own: NDArray[np.float64], group: NDArray[np.float64], decisions: Ints
+        self,
+        step: int,
+        own: NDArray[np.float64],
+        group: NDArray[np.float64],
+        decisions: Ints,
+        timeouts: Bools,
     ) -> None:
+        self.curve.add(step, own + group, timeouts)
+        self.game_stats.add_episodes(len(own), float((own + group).sum()))
         self.period.add(REWARD, own if self.groups_apart else own + group, Aggregation.HISTOGRAM)
         self.period.add(LENGTH, np.maximum(decisions - 1, 0))  # as ML-Agents counts
         if extrinsic := self._settings.reward_signals.extrinsic:
@@ -92,6 +111,7 @@ class Summaries:
         step -= step % self._every
         self.next_step = step + self._every
         period, self.period = self.period, Period(self._listener)
+        _terms_by_episode(period)
         outcome = self._summarize_episodes(period)
         if values and "Losses/Value Loss" not in period:
             for tag, value in values().items():
@@ -151,3 +171,11 @@ class Summaries:
         self._callbacks.add(
             Summary(behavior=self._name, step=step, mean_reward=stats.get(REWARD), stats=stats)
         )
+
+
+def _terms_by_episode(period: Period) -> None:
+    """A term of the reward comes as a sum, because an episode without it may send nothing."""
+    episodes = period[LENGTH].count if LENGTH in period else 1
+    for tag, tally in period.items():
+        if tag.startswith(TERM) and tally.aggregation is Aggregation.SUM:
+            tally.total /= episodes

@@ -89,7 +89,7 @@ def _run(path: Path) -> Facts:
             behaviors[folder.name] = facts
             if settings := options.behaviors.get(folder.name) or options.default_settings:
                 facts.setdefault("trainer_type", settings.trainer_type)
-                facts["max_steps"] = settings.max_steps
+                facts["max_steps"] = None if settings.ends_by_itself else settings.max_steps
     if not behaviors:
         raise CheckpointError(f"{path} holds no checkpoint to resume or export.")
     return {
@@ -175,7 +175,7 @@ def _configuration(options: RunOptions) -> Facts:
         behaviors[name] = {
             "trainer_type": None if each.unsupported_trainer else each.trainer_type,
             "unsupported_trainer": each.unsupported_trainer or None,
-            "max_steps": each.max_steps,
+            "max_steps": None if each.ends_by_itself else each.max_steps,
             "reward_signals": list(each.reward_signals.active),
             "memory_size": each.network_settings.memory_size,
             "self_play": bool(each.self_play),

@@ -2,8 +2,9 @@
 
 import logging
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,16 +12,25 @@ import numpy as np
 from tiltyard.checkpoints import checkpoint, snapshots
 from tiltyard.checkpoints.checkpoint import Checkpoint
 from tiltyard.checkpoints.store import CheckpointStore
-from tiltyard.checkpoints.transfer.carry import carried
+from tiltyard.checkpoints.transfer.carry import carried, has_another_size
 from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.run import RunOptions
 from tiltyard.core.errors import CheckpointError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.learn.idle_learner import IdleTimeLearner
 from tiltyard.learn.learner import Learner
 from tiltyard.learn.policy import Policy
+from tiltyard.learn.student import StudentLearner
 from tiltyard.learn.update import Updater
+from tiltyard.metrics.learning_curve import CurveState
 from tiltyard.training import checks, demos, devices, fallback
 from tiltyard.training.context import Context
+from tiltyard.training.teacher import (
+    OnnxTeacher,
+    named_teacher,
+    resumed_teacher,
+    teacher_of_another_size,
+)
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +44,7 @@ class Parts(NamedTuple):
     store: CheckpointStore | None
     resumed: Checkpoint | None
     untrained: bool
+    curve: CurveState
 
 
 def build(
@@ -56,6 +67,7 @@ def build(
     stored = resumed or context.loader.initial_weights(name, settings.init_path, behaviors)
     settings = fallback.choose_trainer(name, settings, stored, grouped)
     step = resumed.step if resumed else 0
+    curve = _curve(stored, resumed)
     seed = np.random.SeedSequence([options.env_settings.seed, zlib.crc32(name.encode()), step])
     placement = devices.place(name, spec, settings, device)
 
@@ -67,7 +79,14 @@ def build(
             policy.use(checkpoint.actor_weights(stored, spec, settings, rng))
     else:
         demonstrations = demos.load(name, spec, settings)
-        learner_class = IdleTimeLearner if settings.fills_idle_time else Learner
+        teacher = _teacher(name, spec, settings, options, stored, resumed)
+        learner_class: Callable[..., Learner] = Learner
+        if teacher:
+            learner_class = partial(StudentLearner, teacher=teacher)
+            if stored and not resumed and has_another_size(stored, settings):
+                stored = None
+        elif settings.fills_idle_time:
+            learner_class = IdleTimeLearner
         with checks.blaming(name):
             learner = learner_class(
                 Updater(spec, settings, demonstrations),
@@ -87,7 +106,34 @@ def build(
             snapshots.initialize(learner, stored)
     if stored:
         log.info("%s %s.", "Resuming from" if resumed else "Initializing from", stored.path)
-    return Parts(settings, policy, learner, store, resumed, untrained=not stored)
+    return Parts(settings, policy, learner, store, resumed, untrained=not stored, curve=curve)
+
+
+def _teacher(
+    name: str,
+    spec: BehaviorSpec,
+    settings: BehaviorSettings,
+    options: RunOptions,
+    stored: Checkpoint | None,
+    resumed: Checkpoint | None,
+) -> OnnxTeacher | None:
+    seed = options.env_settings.seed % 2**31
+    if resumed:
+        return resumed_teacher(resumed, name, spec, seed)
+    if settings.teacher:
+        return named_teacher(settings.teacher, name, spec, options)
+    if stored and has_another_size(stored, settings):
+        with checks.blaming(name):
+            return teacher_of_another_size(stored, name, spec, settings, seed)
+    return None
+
+
+def _curve(stored: Checkpoint | None, resumed: Checkpoint | None) -> CurveState:
+    """A run that starts from another takes over only what that one earned without training."""
+    earlier = stored.progress.curve if stored and stored.progress else None
+    if resumed:
+        return earlier or CurveState(start=resumed.step)
+    return CurveState(first=earlier.first) if earlier else CurveState()
 
 
 @contextmanager

@@ -13,6 +13,10 @@ from tiltyard.training.trainer import Trainer
 class Collector(Protocol):
     """Plays the games with the trainers' policies."""
 
+    @property
+    def games(self) -> Games | None:
+        """For trials of the models. None on a cluster."""
+
     def receive(self) -> list[Report]:
         """As `Games.receive`, but a game may have many."""
 
@@ -30,21 +34,21 @@ class LocalCollector:
     """Acts in this process, for games on this machine."""
 
     def __init__(self, games: Games, timers: Timers) -> None:
-        self._games, self._timers = games, timers
+        self.games, self._timers = games, timers
 
     def receive(self) -> list[Report]:
-        return self._games.receive()
+        return self.games.receive()
 
     def answer(self, reports: Sequence[Report], trainers: Mapping[str, Trainer]) -> list[Played]:
         self._timers.enter("acting")
         answers, played = decide(reports, trainers)
         self._timers.enter("game" if trainers else "starting")
         for game, actions in answers.items():
-            self._games.send(game, actions)
+            self.games.send(game, actions)
         return played
 
     def configure(self, parameters: Mapping[str, Sampler], reset: bool) -> None:
-        self._games.configure(parameters, reset)
+        self.games.configure(parameters, reset)
 
     def summary(self) -> None:
         return None

@@ -6,17 +6,21 @@ import math
 from collections.abc import Iterable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean
 
 from tiltyard.checkpoints.snapshots import Snapshot
 from tiltyard.core.errors import GameError, TiltyardError
+from tiltyard.core.games import GameQuit
 from tiltyard.core.result import BehaviorResult, Ending
 from tiltyard.evaluation.async_evaluator import AsyncEvaluator, Result, UntrainedError
 from tiltyard.evaluation.best_model import BestModelTracker
 from tiltyard.evaluation.episodes import estimate
 from tiltyard.metrics.stats import EVALUATED, EVALUATED_LENGTH
 from tiltyard.training.context import Context
+from tiltyard.training.convergence import Convergence
 from tiltyard.training.trainer import Trainer
+from tiltyard.training.trials import Trials
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +34,7 @@ class _Entry:
 
     trainer: Trainer
     best: BestModelTracker
+    convergence: Convergence
     saved_at: int  # the trainer's, when the best was last written
     next_check: float = 0
     evaluated_at: float = -1
@@ -41,7 +46,8 @@ class _Entry:
 class EvalSchedule:
     """The score is an evaluation's, or without those the mean training reward or the rating."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, trials: Trials) -> None:
+        self._trials = trials
         self._context = context
         options = context.options
         self._entries: dict[str, _Entry] = {}
@@ -50,12 +56,16 @@ class EvalSchedule:
         self._evaluator = self._settings and AsyncEvaluator(options, self._settings, logs)
         self._running: tuple[Future[dict[str, Result]], dict[str, Snapshot]] | None = None
         self._has_worked = False
+        self.played: dict[str, float] = {}  # by behavior: its best model's return, if it has played
 
     def add(self, trainers: Iterable[Trainer]) -> None:
         for trainer in trainers:
             if trainer.store:
                 best = BestModelTracker(trainer.store, self._context.saver, trainer.step)
-                self._entries[trainer.name] = entry = _Entry(trainer, best, trainer.saved_at)
+                trial = partial(self._trials.during_training, trainer.name)
+                convergence = Convergence(trainer, trial, partial(self._offer_trial, trainer.name))
+                entry = _Entry(trainer, best, convergence, trainer.saved_at)
+                self._entries[trainer.name] = entry
                 if trainer.done:  # before this resume, so it only plays along in evaluations
                     entry.ending = "max_steps"
                     entry.evaluated_at = math.inf
@@ -78,10 +88,25 @@ class EvalSchedule:
                 entry.saved_at = trainer.saved_at
                 entry.best.write()
 
+    def stop_the_converged(self) -> None:
+        """It may play a trial, so call it only when all reports of the games are answered."""
+        for entry in self._entries.values():
+            trainer = entry.trainer
+            is_open = trainer.settings.ends_by_itself and not trainer.done
+            if is_open and entry.convergence.check(self._context.curriculum.finished):
+                log.info("'%s' stops, as it no longer improves.", trainer.name)
+                trainer.stop_early()
+
     def conclude(self) -> Ending:
-        """Wait for the evaluation of the final models, and say why training has ended."""
+        """Score the final models, and say why training has ended."""
         self._wait_for_results()
-        endings = (entry.ending for entry in self._entries.values())
+        entries = self._entries.values()
+        if not self._evaluator:
+            try:
+                self.played = self._trials.settle({e.trainer.name: e.best for e in entries})
+            except (GameQuit, TiltyardError, OSError) as error:  # the run itself is saved
+                log.warning("The models were not compared. %s", str(error) or "Play has stopped.")
+        endings = ("plateau" if e.convergence.is_reached else e.ending for e in entries)
         return next((each for each in endings if each and each != "max_steps"), "max_steps")
 
     def close(self) -> None:
@@ -108,17 +133,28 @@ class EvalSchedule:
         """The model of the check before gets the credit: the present one has not played yet."""
         trainer, curriculum = entry.trainer, self._context.curriculum
         settings, returns = trainer.settings, trainer.summaries.returns
-        entry.next_check = trainer.step + min(settings.summary_freq, settings.max_steps / _CHECKS)
+        length = max(2 * trainer.step, 50_000) if settings.ends_by_itself else settings.max_steps
+        entry.next_check = trainer.step + min(settings.summary_freq, length / _CHECKS)
         previous, entry.previous = entry.previous, trainer.snapshot()
+        if previous and trainer.starts_trained and entry.best.step is None and not returns.score():
+            entry.previous = previous  # so that the first score is that of the starting model
         has_new_episodes = returns.ended > entry.episodes
         entry.episodes = returns.ended
         mean = returns.score() if previous and has_new_episodes else None
         if previous and mean:
             score = mean.total if previous.elo is None else previous.elo
-            method = json.dumps(["return" if trainer.elo is None else "elo", curriculum.lessons])
+            method = _method(
+                trainer, "return" if trainer.elo is None else "elo", curriculum.lessons
+            )
             entry.best.offer(previous, score, method)
             if curriculum.finished:
                 self._stop_if_due(entry, trainer.step, score)
+
+    def _offer_trial(self, name: str, score: float) -> None:
+        if not self._evaluator:
+            entry = self._entries[name]
+            method = _method(entry.trainer, "return", self._context.curriculum.lessons)
+            entry.best.offer(entry.trainer.snapshot(), score, method)
 
     def _start_evaluation(self) -> None:
         """One runs at a time, so training waits if the last is still under way."""
@@ -129,7 +165,7 @@ class EvalSchedule:
         snapshots, models = {}, {}
         for name, entry in self._entries.items():
             trainer = entry.trainer
-            every = self._settings.every or max(trainer.settings.max_steps // _EVALUATIONS, 1)
+            every = self._settings.every or _evaluation_interval(trainer)
             entry.next_check = math.inf if trainer.done else (trainer.step // every + 1) * every
             snapshots[name] = trainer.snapshot()
             models[name] = snapshots[name].weights, trainer.spec
@@ -173,9 +209,13 @@ class EvalSchedule:
         )
         final_parameters = self._context.options.final_parameters
         parameters = {name: each.model_dump() for name, each in final_parameters.items()}
-        method = json.dumps(["evaluation" if rating is None else "elo", terms, parameters])
+        method = _method(
+            entry.trainer, "evaluation" if rating is None else "elo", terms, parameters
+        )
         score = returns.mean if rating is None else rating
         remark = " The best so far." if entry.best.offer(snapshot, score, method) else ""
+        if rating is None and remark:
+            self.played[entry.trainer.name] = score
         entry.best.write()
         name = entry.trainer.name
         log.info("%s. Evaluation at step %d. Mean return: %s.%s", name, step, returns, remark)
@@ -186,3 +226,17 @@ class EvalSchedule:
         if ending:
             entry.ending = ending
             entry.trainer.stop_early()
+
+
+def _method(trainer: Trainer, *terms: object) -> str:
+    """How a score was measured. One from before the rewards changed compares with none after."""
+    changes = trainer.rewards.changes
+    return json.dumps([*terms, changes] if changes else terms)
+
+
+def _evaluation_interval(trainer: Trainer) -> int:
+    """Without an end, it grows with the run."""
+    settings = trainer.settings
+    if settings.ends_by_itself:
+        return max(trainer.step // _EVALUATIONS * 2, settings.summary_freq)
+    return max(settings.max_steps // _EVALUATIONS, 1)

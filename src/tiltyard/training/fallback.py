@@ -25,13 +25,14 @@ def choose_trainer(
         if stored and was_auto:
             raise CheckpointError(
                 f"{stored.path} is of `trainer_type: auto`, whose networks {settings.trainer_type} "
-                "cannot use. Add --trainer auto."
+                "cannot use. Add --trainer auto, or start a new run with it as --teacher."
             )
         return settings
     if stored and not was_auto:
         earlier = earlier or BehaviorSettings()  # ML-Agents does not say; this is its default
         log.warning(
-            "'%s' goes on with %s, which trained %s. auto cannot take over from another trainer.",
+            "'%s' goes on with %s, which trained %s. For auto to take over from another trainer, "
+            "start a new run with that as --teacher.",
             name,
             earlier.trainer_type,
             stored.path,

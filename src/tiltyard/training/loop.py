@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 
-from tiltyard.core import files
+from tiltyard.core import files, tags
 from tiltyard.core.cleanup import run_all
 from tiltyard.core.errors import CheckpointError, GameError
 from tiltyard.core.games import GameQuit, Intermission
@@ -21,6 +21,7 @@ from tiltyard.training.eval_schedule import EvalSchedule
 from tiltyard.training.presence import Presence
 from tiltyard.training.reporter import Reporter
 from tiltyard.training.trainer import Trainer
+from tiltyard.training.trials import Trials
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class Loop:
         self._specs: dict[Source, BehaviorSpec] = {}
         self._next_interim_save = math.inf  # in seconds
         self._presence = Presence(context.options.env_settings.num_envs)
-        self.eval_schedule = EvalSchedule(context)
+        self.eval_schedule = EvalSchedule(context, Trials(collector.games, self.trainers, context))
         self.reporter = Reporter(context, self.trainers, self._presence)
 
     def run(self) -> Ending:
@@ -82,6 +83,7 @@ class Loop:
                     trainer.save()
 
             # Score the models, and change the lesson or the learning team.
+            self.eval_schedule.stop_the_converged()
             self.eval_schedule.update()
             self._advance_curriculum()
             self._advance_league()
@@ -149,12 +151,20 @@ class Loop:
             for trainer in self.trainers.values():
                 if report.after_reset:
                     trainer.reset_game(report.game)
-                for tag, value, aggregation in report.stats:
-                    if aggregation is not Aggregation.MOST_RECENT or report.game == 0:
-                        trainer.summaries.period.add(tag, value, aggregation)
+            if report.stats:
+                self._add_stats(report)
             for key in report.terminals | report.decisions:
                 decided = (report.decisions[key], choices[key]) if key in choices else None
                 self._teams[key].collect((report.game, key), report.terminals.get(key), decided)
+
+    def _add_stats(self, report: Report) -> None:
+        """A term of the reward goes to its own behavior, and any other statistic to all."""
+        latest = Aggregation.MOST_RECENT
+        wanted = (s for s in report.stats if s.aggregation is not latest or report.game == 0)
+        for key, stats in tags.by_key(wanted).items():
+            for trainer in self.trainers.values():
+                if key is None or trainer.learns_from(key):
+                    trainer.summaries.add_stats(stats)
 
     def _advance_curriculum(self) -> None:
         curriculum = self._context.curriculum

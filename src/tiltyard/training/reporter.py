@@ -3,12 +3,14 @@
 import logging
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tiltyard.config.parameters import CompletionCriteria
 from tiltyard.core.errors import listing
 from tiltyard.core.result import BehaviorResult, TrainResult
 from tiltyard.metrics import advice
 from tiltyard.training.context import Context
+from tiltyard.training.outcome import outcome
 from tiltyard.training.presence import Presence
 from tiltyard.training.trainer import Trainer
 
@@ -60,8 +62,10 @@ class Reporter:
                 self._stuck_lessons.add(lesson)
                 log.warning("%s cannot end: %s.", lesson, reason)
 
-    def report_end(self, result: TrainResult, collector_report: str | None) -> None:
-        """The last lines of a run."""
+    def report_end(
+        self, result: TrainResult, played: Mapping[str, float], collector_report: str | None
+    ) -> TrainResult:
+        """Write the last lines of a run. Returns the result with its verdicts."""
         if result.ended_by in _ENDINGS:
             log.info("%s", _ENDINGS[result.ended_by])
         self._warn_of_absent("never appeared, and was not trained")
@@ -69,6 +73,19 @@ class Reporter:
         self._report_speed(collector_report)
         for name, behavior in result.behaviors.items():
             _report_behavior(name, behavior)
+        behaviors = {
+            name: self._judged(name, each, played.get(name))
+            for name, each in result.behaviors.items()
+        }
+        return replace(result, behaviors=behaviors)
+
+    def _judged(self, name: str, result: BehaviorResult, played: float | None) -> BehaviorResult:
+        judged = outcome(self._trainers[name], result.best_score, played, self._context)
+        if not (result.best_model and self._trainers[name].has_played):
+            return result
+        lines = [*(judged.lines if judged else ()), f"The model to ship is {result.best_model}"]
+        log.info("%s", "\n  ".join(lines))
+        return replace(result, verdict=judged.verdict if judged else None)
 
     def _warn_of_absent(self, what: str) -> None:
         absent = [name for name in self._context.options.behaviors if name not in self._trainers]
@@ -124,5 +141,5 @@ def _report_behavior(name: str, result: BehaviorResult) -> None:
     reward = "".join(f", {label} {x:.3f}" for label, x in figures.items() if x is not None)
     if result.mean_reward is None:
         reward += ". Too few episodes have ended for a mean reward"
-    model = f" The model is {result.model}" if result.model else ""
+    model = f" The last model is {result.model}" if result.model else ""
     log.info("%s ended at step %d%s.%s", name, result.steps, reward, model)

@@ -151,8 +151,7 @@ def _run_loop(
             loop.finish()
     behaviors = {name: loop.eval_schedule.result(each) for name, each in loop.trainers.items()}
     result = TrainResult(folder=context.folder.path, behaviors=behaviors, ended_by=ending)
-    loop.reporter.report_end(result, collector.summary())
-    return result
+    return loop.reporter.report_end(result, loop.eval_schedule.played, collector.summary())
 
 
 def _live_view(

@@ -13,9 +13,12 @@ from tiltyard.core.steps import Source, Steps
 from tiltyard.learn.agent_tracker import AgentTracker, Choices, Records
 from tiltyard.learn.divergence import SkipCounter
 from tiltyard.learn.exploration import EzGreedy
+from tiltyard.learn.learner import Learner
 from tiltyard.learn.non_finite import NonFiniteFilter
 from tiltyard.learn.policy import Policy
+from tiltyard.metrics.learning_curve import LearningCurve
 from tiltyard.metrics.returns import is_episode
+from tiltyard.metrics.reward_profile import RewardWatch
 from tiltyard.metrics.scene_warnings import SceneWarnings
 from tiltyard.metrics.summaries import Summaries
 from tiltyard.training.acting import ActionSelector
@@ -38,6 +41,8 @@ class Trainer:
         self.store = parts.store
         self.teams: dict[str, int] = {}  # by key
         self.updates = 0
+        self.lesson_updates = 0  # without a teacher, since the launch or a change of the game
+        self.starts_trained = not parts.untrained
         self._context = context
         self._policy = parts.policy
         self._self_play = learner.self_play if learner else None
@@ -63,12 +68,18 @@ class Trainer:
         self._final: Snapshot | None = None
         self._has_begun = False
 
+        is_taught = bool(learner and learner.teacher_model)
+        curve = LearningCurve(parts.curve, is_untrained=parts.untrained and not is_taught)
         self.summaries = Summaries(
-            name, settings, self.step, context.writers, context.callbacks, context.timers
+            name, settings, self.step, context.writers, context.callbacks, context.timers, curve
         )
         progress = parts.resumed.progress if parts.resumed and learner else None
+        self.rewards = RewardWatch(progress.rewards if progress else None, curve, self.step)
         if progress and progress.run.curriculum.lessons == context.curriculum.lessons:
             self.summaries.returns.restore(progress.episodes)
+        elif progress:
+            curve.restart(self.step)
+            self.rewards.begin_lesson()
 
         self.selector = ActionSelector(name, memory_size, self.summaries.entropies)
         self.selector.own = self._policy
@@ -105,6 +116,9 @@ class Trainer:
             return self._self_play.opponents[self.teams[key]].policy
         return self._policy
 
+    def learns_from(self, key: str) -> bool:
+        return key in self.teams and self.policy_for(key) is self._policy
+
     def collect(
         self, source: Source, terminals: Steps | None, decided: tuple[Steps, Choices] | None
     ) -> None:
@@ -116,7 +130,7 @@ class Trainer:
             self.summaries.returns.abandon(slots)
             if self.learner:
                 self.learner.discard(slots)
-        if self.policy_for(source[1]) is self._policy:
+        if self.learns_from(source[1]):
             self._tracker.add(source, terminals, decided)
         elif self._self_play and decided:
             self._self_play.opponent_steps += len(decided[0].agent)
@@ -137,6 +151,7 @@ class Trainer:
                 self.summaries.add_update(stats)
                 self._skips.count(stats)
                 self.updates += 1
+                self.lesson_updates += not self.learner.teacher_model
         if self._self_play:
             self._self_play.advance(self.step, retired=self.done)
 
@@ -171,6 +186,8 @@ class Trainer:
             step=self.step,
             run=self._context.run_state(),
             episodes=self.summaries.returns.snapshot(),
+            curve=self.summaries.curve.state,
+            rewards=self.rewards.profile,
             reward=mean.reward if mean else None,
             with_replay=with_replay,
         )
@@ -187,7 +204,8 @@ class Trainer:
     def begin_lesson(self) -> None:
         """The game's parameters have changed."""
         self._flush()
-        self.summaries.returns.begin_lesson()
+        self._forget_returns()
+        self.rewards.begin_lesson()
         if self.learner:
             self.learner.algorithm.begin_lesson()
 
@@ -251,6 +269,28 @@ class Trainer:
             self.learner.add(records)
             self._scene_warnings.add(records)
         self._count_episodes(records)
+        if self.learner and not self._was_done:
+            self._watch_rewards(self.learner, records)
+
+    def _watch_rewards(self, learner: Learner, records: Records) -> None:
+        """Against changing opponents, the same agent does not earn the same."""
+        rewards = records.steps.reward + records.steps.group_reward
+        is_steady = not self._self_play and records.ended.any()
+        difference = self.rewards.add(rewards, self.summaries.returns if is_steady else None)
+        if difference:
+            log.warning(
+                "The rewards of '%s' have changed since the run was saved. %s The agent keeps its "
+                "skill, but the earlier steps and scores no longer count.",
+                self.name,
+                difference,
+            )
+            self._forget_returns()
+            learner.forget_rewards(keep=self._tracker.flushed)
+
+    def _forget_returns(self) -> None:
+        self.summaries.returns.begin_lesson()
+        self.summaries.curve.restart(self.step)
+        self.lesson_updates = 0
 
     def _count_episodes(self, records: Records) -> None:
         own, group = records.score, records.group_score
@@ -259,7 +299,8 @@ class Trainer:
         if not ended.any():
             return
         own, group = own[ended], group[ended]
-        self.summaries.add_episodes(self.step, own, group, records.age[ended])
+        timeouts = records.steps.interrupted[ended]
+        self.summaries.add_episodes(self.step, own, group, records.age[ended], timeouts)
         reward = own if self.summaries.groups_apart else own + group
         self._context.curriculum.add_episodes(self.name, reward.tolist(), group.tolist())
         if self._self_play:

@@ -15,6 +15,15 @@ log = logging.getLogger(__name__)
 _OF_THE_SHAPE = {"hidden_units", "num_layers", "normalize", "vis_encode_type", "memory_size"}
 
 
+def has_another_size(stored: Checkpoint, settings: BehaviorSettings) -> bool:
+    """Whether its weights cannot be copied, but its network can be built to teach the new one."""
+    earlier = stored.settings
+    if not earlier or earlier.network_settings.encoders:
+        return False
+    network, was = settings.network_settings, earlier.network_settings
+    return any(getattr(network, key) != getattr(was, key) for key in _OF_THE_SHAPE)
+
+
 def carried(
     name: str, stored: Checkpoint, spec: BehaviorSpec, settings: BehaviorSettings, template: object
 ) -> Checkpoint:
@@ -35,13 +44,9 @@ def carried(
     if not (matches and shares_actions):
         what = "kind of action" if matches else "sensor"
         raise CheckpointError(f"{stored.path} shares no {what} with this game. {both}")
-    network, was = settings.network_settings, earlier.network_settings
-    differing = [key for key in sorted(_OF_THE_SHAPE) if getattr(network, key) != getattr(was, key)]
-    if differing or network.encoders or was.encoders:
-        what = differing[0] if differing else "encoders"
+    if settings.network_settings.encoders or earlier.network_settings.encoders:
         raise CheckpointError(
-            f"{stored.path} cannot be carried into a changed game with other `{what}`, or with "
-            f"encoders of your own. {both}"
+            f"{stored.path} cannot be carried into a changed game with your own encoders. {both}"
         )
     if _has_hypernetwork(old, earlier) != _has_hypernetwork(spec, settings):
         raise CheckpointError(

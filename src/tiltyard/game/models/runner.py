@@ -54,6 +54,10 @@ class ModelRunner:
                 "trained with the same sensors, in the same order of names, and the same actions."
             )
 
+    @property
+    def has_memory(self) -> bool:
+        return bool(self._recurrent)
+
     def decide(self, steps: Steps) -> Actions:
         """Returns [n, continuous] and [n, branches] for the n agents of `steps`."""
         agents = steps.agent.tolist()
@@ -152,12 +156,14 @@ class ModelRunner:
 
     def _seed_random_nodes(self, model: onnx.ModelProto) -> None:
         """Seed the random nodes. With `deterministic`, replace those that old models act by."""
+        is_old = not any(each.name.startswith("deterministic_") for each in model.graph.output)
+        replaced = self._deterministic and is_old
         for node in model.graph.node:
             if node.op_type not in _RANDOM:
                 continue
-            if self._deterministic and node.op_type == "Multinomial":
+            if replaced and node.op_type == "Multinomial":
                 node.CopyFrom(onnx.helper.make_node("ArgMax", node.input, node.output, axis=1))
-            elif self._deterministic and node.op_type == "RandomNormalLike":
+            elif replaced and node.op_type == "RandomNormalLike":
                 node.CopyFrom(onnx.helper.make_node("Sub", [node.input[0]] * 2, node.output))
             else:
                 kept = [attribute for attribute in node.attribute if attribute.name != "seed"]

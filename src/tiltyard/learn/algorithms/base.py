@@ -114,6 +114,16 @@ class Algorithm(ABC):
     def begin_lesson(self) -> None:  # noqa: B027
         """Called when the parameters of the game change."""
 
+    def with_policy_of(self, earlier: Networks, updated: Networks) -> Networks:
+        """While a teacher teaches the policy: what counts of an update."""
+        return updated._replace(actor=earlier.actor)
+
+    def hold_on_to(self, actor: Actor, step: int) -> None:  # noqa: B027
+        """Called when the teacher has finished, with the policy that it has taught."""
+
+    def forget_rewards(self, keep: int, state: TrainState) -> None:  # noqa: B027
+        """Called if only the newest `keep` records have the rewards that the game gives now."""
+
 
 class ReplayAlgorithm(Algorithm):
     """An algorithm with a replay buffer, whose critics have an output for each reward signal."""
@@ -126,6 +136,12 @@ class ReplayAlgorithm(Algorithm):
         self._signals = dict(sorted(settings.reward_signals.active.items()))
         self._gammas = np.array([signal.gamma for signal in self._signals.values()], np.float32)
         self._episodic = np.array([name not in NON_EPISODIC for name in self._signals])
+
+    def forget_rewards(self, keep: int, state: TrainState) -> None:
+        if self.buffer.size > keep:
+            self.buffer.start_over(keep)
+            self.update_clock = []
+            self.go_on_from(state)
 
     def _learning_rate(self, step: int) -> float:
         hyper = self._settings.hyperparameters

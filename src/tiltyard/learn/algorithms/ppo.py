@@ -107,7 +107,7 @@ def explained_variance(values: Any, returns: Any) -> float:
 def actor_loss(
     actor: Actor, batch: Minibatch, scalings: Scalings, c: Coefficients
 ) -> tuple[Array, Losses]:
-    """The clipped objective less the entropy bonus. Each action has a ratio of its own."""
+    """The clipped objective and the rollback, less the entropy bonus. Each action has a ratio."""
     mean = partial(masked_mean, loss_mask=batch.loss_mask)
     distribution, _ = actor(batch.obs, batch.action_mask, scalings, batch.memory)
     log_ratio = distribution.log_prob(batch.action) - batch.log_prob

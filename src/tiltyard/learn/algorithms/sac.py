@@ -7,6 +7,7 @@ for each branch, and each weight is tuned to meet a target.
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -182,6 +183,11 @@ class SAC(ReplayAlgorithm):
             spec, settings.network_settings, 2 * hyper.batch_size, most
         )
         self.backlog = int(self._at_once * hyper.steps_per_update / 2)
+
+    def with_policy_of(self, earlier: Networks, updated: Networks) -> Networks:
+        """The entropy cannot follow its weights meanwhile, so those would grow without end."""
+        critics = replace(updated.critic, log_entropy_weights=earlier.critic.log_entropy_weights)
+        return Networks(earlier.actor, critics)
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:
         actions = self._spec.actions

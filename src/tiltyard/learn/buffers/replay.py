@@ -93,8 +93,17 @@ class ReplayBuffer(BaseBuffer):
         if self.fresh is not None:
             self.fresh += count
             if self.fresh >= max(FADE, 2 * self.agents):
-                self._keep(self._oldest_first()[-self.fresh :], capacity)
-                self._head, self.fresh = self.size % capacity, None
+                self._keep_newest(self.fresh)
+
+    def start_over(self, keep: int) -> None:
+        """Drop all but this many rows, and count as if there had never been any others."""
+        self._keep_newest(keep)
+        self.decisions = int((self.filled.next != NO_ROW).sum())
+
+    def _keep_newest(self, rows: int) -> None:
+        capacity = len(self.table.next)
+        self._keep(self._oldest_first()[-rows:], capacity)
+        self._head, self.fresh = self.size % capacity, None
 
     def abandon(self, slots: Ints) -> None:
         self._playing -= len(slots)

@@ -9,7 +9,7 @@ from tiltyard.config import document, record
 from tiltyard.core import files
 from tiltyard.games import GAMES
 
-_PATH_KEYS = ("demo_path", "init_path", "initialize_from", "results_dir", "use")
+_PATH_KEYS = ("demo_path", "init_path", "initialize_from", "results_dir", "teacher", "use")
 _GYM_ID = re.compile(r"gym:[\w/.-]+")  # with no module to import
 _ROOTED = re.compile(r"[/\\~]|[A-Za-z]:[/\\]|\.\.[/\\]")
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import jinja2
 
+from tiltyard.core.tags import TERM
+from tiltyard.metrics.game_stats import breakdown
 from tiltyard.metrics.history import CHECKPOINT_REWARD, Curve, Curves, History
 from tiltyard.metrics.stats import ELO, EVALUATED, GROUP_REWARD, LENGTH, LESSON, REWARD
 from tiltyard.metrics.timers import PHASES
@@ -18,6 +20,7 @@ from tiltyard.tools.report.charts import chart
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c564b"]
 # The charts whose tags start like this come first, in this order. The others are folded away.
 _MAIN_TAGS = (REWARD, CHECKPOINT_REWARD, GROUP_REWARD, EVALUATED, ELO, LESSON, LENGTH)
+_TRAINER_TAGS = (*_MAIN_TAGS, "Policy/", "Losses/", "Evaluation/", "Self-play/", "Is Training")
 _MAX_CHARTS = 60  # for one behavior
 # Runs that differ only in these settings are seeds of one experiment.
 _IGNORED_SETTINGS = re.compile(
@@ -51,6 +54,7 @@ class Section(NamedTuple):
     main_charts: dict[str, str]
     other_charts: dict[str, str]
     left_out: int
+    breakdowns: list[tuple[Group, dict[str, str]]]  # of the last tenth of the runs
 
 
 def render(runs: Sequence[History]) -> str:
@@ -117,12 +121,40 @@ def _section(behavior: str, groups: Sequence[Group]) -> Section:
             lines[tag].append((group.colour, [curves[tag] for curves in seeds if tag in curves]))
     tags = sorted(sorted(lines), key=_rank)
     left_out = len(tags[_MAX_CHARTS:])
-    section = Section(behavior, shown, main_charts={}, other_charts={}, left_out=left_out)
+    section = Section(
+        behavior,
+        shown,
+        main_charts={},
+        other_charts={},
+        left_out=left_out,
+        breakdowns=[(each, _breakdown(each.curves(behavior))) for each in shown],
+    )
     for tag in tags[:_MAX_CHARTS]:
-        charts = section.main_charts if tag.startswith(_MAIN_TAGS) else section.other_charts
+        is_main = tag.startswith(_MAIN_TAGS) or _is_the_games(tag)
+        charts = section.main_charts if is_main else section.other_charts
         charts[tag] = chart(lines[tag], stepped=tag.startswith(LESSON))
     return section
 
 
+def _breakdown(seeds: Sequence[Curves]) -> dict[str, str]:
+    """A period in which a term was never given has no point, and counts as 0."""
+    values = defaultdict[str, list[float]](list)
+    returns = []
+    for curves in seeds:
+        steps = list(curves.get(REWARD, {}))
+        for step in steps[-max(len(steps) // 10, 1) :]:
+            returns.append(curves[REWARD][step] + curves.get(GROUP_REWARD, {}).get(step, 0))
+            for tag in filter(_is_the_games, curves):
+                if step in curves[tag] or tag.startswith(TERM):
+                    values[tag].append(curves[tag].get(step, 0))
+    means = {tag: fmean(each) for tag, each in values.items()}
+    return breakdown(means, fmean(returns)).lines() if returns else {}
+
+
+def _is_the_games(tag: str) -> bool:
+    return not tag.startswith(_TRAINER_TAGS)
+
+
 def _rank(tag: str) -> int:
-    return next((i for i, start in enumerate(_MAIN_TAGS) if tag.startswith(start)), len(_MAIN_TAGS))
+    ranks = (i for i, start in enumerate(_MAIN_TAGS) if tag.startswith(start))
+    return next(ranks, len(_MAIN_TAGS) + (not _is_the_games(tag)))

@@ -182,7 +182,7 @@ class _Sweep:
         else:
             run = TrialRun(folder, tree, slot, self._guard)
         scores = Scores(folder, self._settings.behavior, options.evaluation is not None)
-        steps = options.settings_for(behavior).max_steps
+        steps = options.settings_for(behavior).planned_steps
         self._running[slot] = _Running(trial, run, scores, steps)
 
     def _poll(self, slot: int) -> None:

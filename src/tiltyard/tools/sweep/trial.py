@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from tiltyard.config.load import dump, load
+from tiltyard.config.trainers import DEFAULT_MAX_STEPS
 from tiltyard.core import files, names
 from tiltyard.envs.process_guard import ProcessGuard
 from tiltyard.envs.processes import ChildProcess, read_tail
@@ -29,6 +30,7 @@ class TrialRun(ChildProcess):
         ports = env.num_envs + (options.evaluation.num_envs if options.evaluation else 0)
         tree = options.model_dump(mode="json")
         for each in filter(None, [tree["default_settings"], *tree["behaviors"].values()]):
+            each.setdefault("max_steps", DEFAULT_MAX_STEPS)  # trials compare at equal lengths
             often = max(each["max_steps"] // _MIN_SUMMARIES, 1)
             each["summary_freq"] = min(each["summary_freq"], often)
         flags = {

@@ -36,6 +36,8 @@ class RayCollector:
     back.
     """
 
+    games = None
+
     def __init__(
         self,
         cluster: RayCluster,

@@ -1,5 +1,6 @@
 """What `auto` learns from, and when."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -34,6 +35,7 @@ _UNEXPLAINED_STEPS = 500  # that the networks have learned from, and that the bu
 _DEMO_SHARE = 0.25  # of a minibatch
 _EZ_GREEDY_HALVED = 5000  # gradient steps, at the first pace
 _HORIZON_UPDATES = 9000  # gradient steps, over which the discount rises
+_SETTLING_UPDATES = 2000  # gradient steps. Without an end, the learning rate falls as their root
 _LEAST_GAMMA = 0.8  # that it rises from
 _NEAR_ONE = 0.9999  # arctanh has no value at 1
 
@@ -89,6 +91,14 @@ class Auto(ReplayAlgorithm):
             self._warm = WarmStart.of(state.networks.actor, learned_from, max_steps, RECIPE)
             if not self._hyper.buffer_init_steps:
                 self._init_steps = max(self._init_steps, self._warm.frozen_steps // 2)
+
+    def with_policy_of(self, earlier: Networks, updated: Networks) -> Networks:
+        """The entropy cannot follow its weight meanwhile, so that would grow without end."""
+        critics = replace(updated.critic, entropy_weight=earlier.critic.entropy_weight)
+        return Networks(earlier.actor, critics)
+
+    def hold_on_to(self, actor: Actor, step: int) -> None:
+        self._warm = WarmStart.after_teaching(actor, self.buffer.decisions, step)
 
     def add(self, records: Records) -> None:
         self.buffer.add(records, self._memory.visit(records) if self._memory else 0.0)
@@ -198,6 +208,8 @@ class Auto(ReplayAlgorithm):
             rng=context.rng,
         )
         learning_rate = self._learning_rate(context.step)
+        if self._settings.ends_by_itself and self._hyper.learning_rate_schedule == "linear":
+            learning_rate /= math.sqrt(1 + int(state.adam.count) / _SETTLING_UPDATES)
         learning_rate *= self._warm.learning_rate_share(job.buffered)
         constants = Constants(
             scalings=context.scalings,

@@ -29,6 +29,11 @@ class WarmStart(NamedTuple):
             head_start=20_000,
         )
 
+    @classmethod
+    def after_teaching(cls, actor: Actor, buffered: int, taught_steps: int) -> Self:
+        """The critics have been learning all along, so nothing is frozen."""
+        return cls(teacher=actor, fade_steps=buffered + min(2 * taught_steps, _LONGEST_FADE))
+
     def learning_rate_share(self, steps: int) -> float:
         return min(steps / (_RISE * self.frozen_steps), 1.0) if self.frozen_steps else 1.0
 

@@ -1,0 +1,64 @@
+"""When a behavior without `max_steps` ends. See docs/verdict.md."""
+
+from collections.abc import Callable
+
+from tiltyard.evaluation.verdict import Evidence
+from tiltyard.training.trainer import Trainer
+
+# In updates and not in steps, because a scene with many agents brings many steps in little time.
+_LEAST_UPDATES = 400
+_PATIENCE = 5000  # for an agent that is not good yet, and may still find a rare reward
+_CHECK_EVERY = 1000  # steps
+_TRIAL_SPACING = 1.6  # the run grows by this factor between two trials
+
+
+class Convergence:
+    """Watches one behavior's return. Only the updates of this launch and lesson count.
+
+    Exploration can end the episodes of a perfect agent. If the return stays low, `trial` therefore
+    gives the mean return of the model without it, or None if it cannot play. `keep` is told of
+    a good result.
+    """
+
+    def __init__(
+        self, trainer: Trainer, trial: Callable[[], float | None], keep: Callable[[float], object]
+    ) -> None:
+        self._keep = keep
+        self._trainer = trainer
+        self._trial = trial
+        self._next_check = 0
+        self._next_trial = 0.0
+        self._good_trial: float | None = None  # the result of the last one, if it was good
+        self.is_reached = False
+
+    def check(self, is_last_lesson: bool) -> bool:
+        """Whether the return has stopped rising."""
+        trainer = self._trainer
+        if trainer.step < self._next_check or trainer.lesson_updates < _LEAST_UPDATES:
+            return False
+        self._next_check = trainer.step + _CHECK_EVERY
+        evidence = Evidence.of(trainer.summaries.curve, trainer.step)
+        if not evidence:
+            return False
+        # Until the long episodes have ended too, there is no score, and the curve is too low.
+        is_whole = bool(trainer.summaries.returns.score())
+        if trainer.lesson_updates >= _PATIENCE:
+            self.is_reached = evidence.rise.mean <= max(evidence.tolerance, evidence.rise.error)
+        elif is_last_lesson:
+            is_done = is_whole and evidence.is_good and evidence.is_level
+            self.is_reached = is_done or self._passes_a_trial(evidence)
+        return self.is_reached
+
+    def _passes_a_trial(self, evidence: Evidence) -> bool:
+        """Two trials in a row must be near its best episodes, and the second no better."""
+        trainer, earlier = self._trainer, self._good_trial
+        if trainer.step < self._next_trial or not (evidence.may_hide_skill or earlier is not None):
+            return False
+        self._next_trial = _TRIAL_SPACING * trainer.step
+        self._good_trial = None
+        played = self._trial()
+        if played is None or not evidence.with_mean(played).is_near_the_top:
+            return False
+        self._good_trial = played
+        self._keep(played)
+        return earlier is not None and played - earlier <= evidence.with_mean(played).tolerance
