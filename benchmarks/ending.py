@@ -15,8 +15,8 @@ from step_runs import add_options, figure
 import tiltyard
 from tiltyard.games import GAMES
 
-SOLVED = {name: GAMES[name].solved for name in ("ball", "echo", "line", "hallway", "maze")}
-SOLVED |= {name: GAMES[name].solved for name in ("sorter", "food")} | {"dungeon:make": 1.3}
+BUILT_IN = ("ball", "echo", "line", "hallway", "maze", "sorter")
+SOLVED = {name: GAMES[name].solved for name in BUILT_IN} | {"dungeon:make": 1.3}
 LONGEST = "6m"
 
 

@@ -58,7 +58,8 @@ def test_the_configuration_examples_load_and_mean_what_the_manual_says(caplog):
     for example in blocks("algorithms.md", "yaml") + blocks("extending.md", "yaml"):
         Path("c.yaml").write_text("default_settings:\n" + textwrap.indent(example, "  "))
         assert load("c.yaml", {}).default_settings != BehaviorSettings()
-    plain, *others = (yaml.safe_load(example) for example in blocks("auto.md", "yaml"))
+    plain, duel, *others = (yaml.safe_load(example) for example in blocks("auto.md", "yaml"))
+    assert load(duel, {}).default_settings.self_play.window == 20
     (shortest,) = load(plain, {}).behaviors.values()
     assert load({"default_settings": others[0]}, {}).default_settings == shortest
     assert not caplog.messages  # of unknown keys

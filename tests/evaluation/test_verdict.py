@@ -12,7 +12,7 @@ from tiltyard.metrics.learning_curve import CurveState, LearningCurve
 from tiltyard.training.launch import launch_options
 
 from support import small, small_auto
-from support.games import Quiz, many
+from support.games import Quiz, Tightrope, many
 
 STEPS = 30_000
 
@@ -27,6 +27,7 @@ def curve_of(episode, seed, timeouts=False):
 
 def judged(curve, **given):
     facts = {"played": None, "reached_target": None, "had_time": True, "has_converged": False}
+    facts |= {"explores": False}
     return verdict(Evidence.of(curve, STEPS), **facts | given)
 
 
@@ -59,7 +60,9 @@ def test_an_agent_that_only_waits_for_the_end_is_stuck():
 def test_a_target_and_a_trial_overrule_the_training_returns():
     explores = curve_of(lambda rng, t: 100 * (t > 0.1 and rng.random() < 0.3), 0)
     assert judged(explores) == "stuck"
-    assert judged(explores, had_time=False) == "too short"
+    assert judged(explores, had_time=False) == "unclear"
+    assert judged(explores, explores=True) == "unclear"
+    assert judged(explores, explores=True, played=30) == "stuck"
     assert judged(explores, played=100) == "solved"
     assert judged(explores, played=100, reached_target=False) == "stuck"
     assert judged(explores, reached_target=True) == "solved"
@@ -131,9 +134,11 @@ def test_auto_ends_by_itself_with_a_good_model_and_a_resume_trains_on():
 @pytest.mark.lengthy
 @pytest.mark.learning
 def test_trials_show_the_skill_that_exploration_hides(capsys):
-    result = tiltyard.train(env="ball", trainer="auto", seed=1, stop_after=200)
-    ball = result.behaviors["Ball"]
-    assert (result.ended_by, ball.verdict) == ("plateau", "solved")
-    assert "without exploring" in capsys.readouterr().out
-    assert ball.mean_reward < 90
-    assert tiltyard.evaluate(ball.best_model, "ball", episodes=24)["mean_return"] > 90
+    config = small_auto(hyperparameters={"learning_rate": 1e-3})
+    del config["default_settings"]["max_steps"]
+    result = tiltyard.train(config, env=many(Tightrope, 4), num_envs=2, seed=1)
+    walker = result.behaviors["Walker"]
+    assert (result.ended_by, walker.verdict) == ("plateau", "solved")
+    assert capsys.readouterr().out.count("without exploring") >= 2
+    assert walker.mean_reward < 45
+    assert tiltyard.evaluate(walker.best_model, many(Tightrope, 4))["mean_return"] > 48

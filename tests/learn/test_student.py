@@ -50,6 +50,7 @@ def test_a_student_learns_what_no_reward_shows(student, network, wait):
     assert score(taught.model, **game) > 0.85
 
 
+@pytest.mark.lengthy
 def test_a_network_of_another_size_is_taught_by_the_old_one_also_after_a_resume():
     old = trained(small(4000), Quiz, "old", {"branches": 1})
     wider = small(3000, {"learning_rate": 1e-4}, {"hidden_units": 24}, summary_freq=16)

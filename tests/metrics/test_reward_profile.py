@@ -51,6 +51,8 @@ class Paying(Quiz):
         super().add_reward(self.pays[int(reward)])
 
 
+@pytest.mark.lengthy
+@pytest.mark.learning
 @pytest.mark.parametrize(
     ("config", "pays"), [(small_auto, (0, 0.5)), (small, (1, 0))], ids=["new value", "same values"]
 )

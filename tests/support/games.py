@@ -195,3 +195,20 @@ class Duel:
 
 def duels(names=("Duel", "Duel")):
     return lambda academy: [Duel(academy, names) for _ in range(16)]
+
+
+class Tightrope(Agent):
+    """It must repeat a cue 50 times in a row. One random action ends the episode."""
+
+    def __init__(self):
+        super().__init__(Behavior("Walker", observations=1, branches=[2]), max_step=50)
+
+    def collect_observations(self, sensor):
+        self.cue = self.academy.rng.integers(2)
+        sensor.add(self.cue)
+
+    def on_action_received(self, actions):
+        if actions.discrete[0] == self.cue:
+            self.add_reward(1)
+        else:
+            self.end_episode()

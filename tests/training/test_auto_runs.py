@@ -17,10 +17,11 @@ from tiltyard.config.load import dump, load
 from tiltyard.game.driven import DrivenGame
 from tiltyard.learn.idle_learner import MOST_UPDATES
 from tiltyard.nets.models import Actor
+from tiltyard.training.fallback import choose_trainer
 from tiltyard.training.launch import launch_options
 
 from support import SHARED, needs_shared, scalars, small, small_auto, snapshot
-from support.games import duels, raids
+from support.games import raids
 from support.tasks import Echo
 
 TUNED = {
@@ -114,23 +115,29 @@ def test_it_is_the_default_except_for_mlagents_learn_and_built_in_games(env):
         assert options.behaviors["Ball"].trainer_type == trainer
 
 
-@pytest.mark.parametrize(
-    ("game", "settings", "said"),
-    [
-        (raids, {}, "with POCA, because its agents play in groups"),
-        (duels(), {"self_play": {}}, "with PPO, because it has self_play"),
-    ],
-)
 @pytest.mark.lengthy
-def test_groups_and_self_play_go_to_another_trainer(local, capsys, game, settings, said):
-    env = local(lambda seed: DrivenGame(game, seed))
-    tiltyard.train(small_auto(50, **settings), env=env)
-    assert said in capsys.readouterr().out
-    assert trainer_of() == said.split()[1].strip(",").lower()
-    (resumed,) = tiltyard.train(
-        small_auto(200, **settings), env=env, resume=True
-    ).behaviors.values()
+def test_groups_go_to_poca(local, capsys):
+    env = local(lambda seed: DrivenGame(raids, seed))
+    tiltyard.train(small_auto(50), env=env)
+    assert "with POCA, because its agents play in groups" in capsys.readouterr().out
+    assert trainer_of() == "poca"
+    (resumed,) = tiltyard.train(small_auto(200), env=env, resume=True).behaviors.values()
     assert resumed.steps > 200
+
+
+def test_another_trainer_does_not_get_the_pace_of_autos_self_play():
+    given = {"trainer_type": "auto", "self_play": {"window": 7}}
+    auto = load({"default_settings": given}, {})
+    saved = yaml.safe_load(dump(auto))
+    listed = {"default_settings": given, "behaviors": {"A": {"trainer_type": "ppo"}}}
+    assert auto.settings_for("A").self_play.team_change == 1000
+    for settings in [
+        choose_trainer("A", auto.settings_for("A"), None, grouped=True),
+        load(saved, {"trainer": "ppo"}).settings_for("A"),
+        load(listed, {}).settings_for("A"),
+    ]:
+        assert (settings.self_play.team_change, settings.self_play.window) == (100_000, 7)
+        assert settings.max_steps == 500_000
 
 
 @pytest.mark.lengthy

@@ -228,7 +228,9 @@ class BehaviorSettings(Section):
         if not traits or not traits.defaults:
             return data
         given = {key: value for key, value in data.items() if value is not None}
-        return section.merge(traits.defaults, given)
+        plays_itself = isinstance(given.get("self_play"), Mapping)
+        of_self_play = {"self_play": traits.self_play_defaults} if plays_itself else {}
+        return section.merge(traits.defaults | of_self_play, given)
 
     @field_validator("hyperparameters", mode="before")
     @classmethod

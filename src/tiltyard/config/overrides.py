@@ -74,7 +74,7 @@ def with_trainer(behavior: Tree, trainer: str, inherited: str = DEFAULT_TRAINER)
     if old is new:
         return result
     if old.self_tuning or new.self_tuning:
-        result = without(result, _TUNING)
+        result = without(old.without_own_defaults(result), _TUNING)
         result["network_settings"] = without(result.get("network_settings"), _NETWORK_TUNING)
     elif old.replay_buffer != new.replay_buffer:
         result.pop("hyperparameters", None)

@@ -210,7 +210,7 @@ class RunOptions(Section):
                 f"{listing(self.behaviors)}. {fix}, or add `default_settings`."
             )
         settings = self.behaviors.get(behavior) or self.default_settings or BehaviorSettings()
-        if settings.ends_by_itself and self._needs_an_end(behavior):
+        if settings.ends_by_itself and (settings.self_play or self._needs_an_end(behavior)):
             return settings.model_copy(update={"max_steps": settings.planned_steps})
         return settings
 
@@ -235,6 +235,7 @@ def _inherit(defaults: BehaviorSettings | None, own: Any) -> Any:
     if traits is not defaults.traits and traits.self_tuning:  # which takes no other's tuning
         base = defaults.model_dump(exclude={"hyperparameters"}, exclude_unset=True)
     elif traits is not defaults.traits:
+        base = defaults.traits.without_own_defaults(base)
         shared = set(traits.hyperparameters.model_fields)
         base["hyperparameters"] = defaults.hyperparameters.model_dump(
             include=shared, exclude_unset=True

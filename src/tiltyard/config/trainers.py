@@ -3,6 +3,7 @@
 The constructors are in `tiltyard.learn.algorithms`, because this package may not load JAX.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -110,13 +111,26 @@ class Traits:
     normed_network: bool = False
     """Its actor is a `NormedBody`, with the normalizers that go with it."""
     self_tuning: bool = False
-    """It chooses its own sizes, and hands groups and self-play to another trainer."""
+    """It chooses its own sizes, and hands groups to another trainer."""
+    all_teams_learn: bool = False
+    """In self-play it learns from the steps of every team, and not only from one at a time."""
     entropy_setting: str | None = None
     """The hyperparameter to raise when the policy explores too little."""
     size_settings: tuple[str, ...] = ()
     """The hyperparameters to lower when its networks do not fit into memory."""
     defaults: dict[str, Any] = field(default_factory=dict)
     """Settings of the behavior whose defaults differ from those of ML-Agents."""
+    self_play_defaults: dict[str, Any] = field(default_factory=dict)
+    """The same for a `self_play` section, if there is one."""
+
+    def without_own_defaults(self, behavior: Mapping[str, Any]) -> dict[str, Any]:
+        """A behavior's settings for another trainer, whose self-play has another pace."""
+        section = behavior.get("self_play")
+        if not isinstance(section, Mapping):
+            return dict(behavior)
+        own = {key: str(value) for key, value in self.self_play_defaults.items()}
+        kept = {key: value for key, value in section.items() if own.get(key) != str(value)}
+        return {**behavior, "self_play": kept}
 
 
 TrainerType = Literal["ppo", "sac", "poca", "auto"]
@@ -136,6 +150,14 @@ TRAINERS = {
         squashed_actions=True,
         normed_network=True,
         self_tuning=True,
+        all_teams_learn=True,
+        self_play_defaults={
+            "save_steps": 5000,
+            "swap_steps": 250,
+            "team_change": 1000,
+            "window": 20,
+            "play_against_latest_model_ratio": 0.8,
+        },
         size_settings=("critic_units",),
         defaults={
             "network_settings": {"normalize": True},

@@ -10,7 +10,7 @@ from tiltyard.core.errors import TiltyardError, listing
 Ending = Literal[
     "max_steps", "interrupted", "game_quit", "target_reward", "plateau", "time_limit", "callback"
 ]
-Verdict = Literal["solved", "still improving", "stuck", "too short"]
+Verdict = Literal["solved", "still improving", "stuck", "unclear"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,9 @@ from tiltyard.metrics.learning_curve import LearningCurve, Sample
 
 _LEAST_EPISODES = 10  # in each third of the run
 _TOLERANCE = 0.05  # a change that is this share of all progress counts as none
-_NEAR_THE_TOP, _GOOD = 0.9, 0.5  # shares of the way from untrained to its own best episodes
+_LEVEL = 0.6  # of that tolerance, for a run to end
+# Shares of the way from untrained to its own best episodes.
+_AT_THE_TOP, _NEAR_THE_TOP, _GOOD = 0.97, 0.9, 0.5
 _CONSISTENT = 0.8  # a share of the way from the lowest return of all to the highest
 _TOP_QUANTILE = 0.98
 _IDLE_TIMEOUTS = 0.8  # a share of the latest episodes
@@ -74,7 +76,7 @@ class Evidence(NamedTuple):
     @property
     def is_level(self) -> bool:
         """Noise must not pass for a plateau, so this needs more than not being `is_rising`."""
-        return abs(self.rise.mean) + self.rise.error <= self.tolerance
+        return abs(self.rise.mean) + self.rise.error <= _LEVEL * self.tolerance
 
     @property
     def may_hide_skill(self) -> bool:
@@ -84,6 +86,10 @@ class Evidence(NamedTuple):
     @property
     def is_near_the_top(self) -> bool:
         return self._has_come(_NEAR_THE_TOP)
+
+    @property
+    def is_at_the_top(self) -> bool:
+        return self._has_come(_AT_THE_TOP)
 
     def with_mean(self, played: float) -> "Evidence":
         """With the return of a model that has played without exploring."""
@@ -101,19 +107,22 @@ def verdict(
     reached_target: bool | None,
     had_time: bool,
     has_converged: bool,
+    explores: bool,
 ) -> Verdict:
     """`played` is the model's mean return without exploration, if that is known.
 
     `reached_target` is None without a target. `had_time` is whether learning could have shown.
+    `explores` is whether training adds random actions that the model does not take.
     """
     if reached_target:
         return "solved"
     if evidence is None:
-        return "too short"
+        return "unclear"
     if evidence.is_rising and not has_converged:
         return "still improving"
     if played is not None and evidence.has_learned:
         evidence = evidence.with_mean(played)
     if reached_target is None and evidence.is_good:
         return "solved"
-    return "stuck" if had_time else "too short"
+    is_in_doubt = explores and played is None and evidence.has_learned
+    return "stuck" if had_time and not is_in_doubt else "unclear"

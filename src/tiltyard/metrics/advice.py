@@ -55,4 +55,4 @@ def remedies(
 
 
 def _could_be_auto(settings: BehaviorSettings) -> bool:
-    return not (settings.traits.self_tuning or settings.traits.group_critic or settings.self_play)
+    return not (settings.traits.self_tuning or settings.traits.group_critic)

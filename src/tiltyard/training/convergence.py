@@ -50,14 +50,14 @@ class Convergence:
         return self.is_reached
 
     def _passes_a_trial(self, evidence: Evidence) -> bool:
-        """Two trials in a row must be near its best episodes, and the second no better."""
+        """Two trials in a row must match its best episodes, and the second no better."""
         trainer, earlier = self._trainer, self._good_trial
         if trainer.step < self._next_trial or not (evidence.may_hide_skill or earlier is not None):
             return False
         self._next_trial = _TRIAL_SPACING * trainer.step
         self._good_trial = None
         played = self._trial()
-        if played is None or not evidence.with_mean(played).is_near_the_top:
+        if played is None or not evidence.with_mean(played).is_at_the_top:
             return False
         self._good_trial = played
         self._keep(played)

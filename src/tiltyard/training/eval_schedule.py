@@ -138,15 +138,16 @@ class EvalSchedule:
         previous, entry.previous = entry.previous, trainer.snapshot()
         if previous and trainer.starts_trained and entry.best.step is None and not returns.score():
             entry.previous = previous  # so that the first score is that of the starting model
-        has_new_episodes = returns.ended > entry.episodes
+        has_new_episodes = returns.ended > entry.episodes or _last_is_best(trainer)
         entry.episodes = returns.ended
         mean = returns.score() if previous and has_new_episodes else None
         if previous and mean:
+            previous = entry.previous if _last_is_best(trainer) else previous
             score = mean.total if previous.elo is None else previous.elo
             method = _method(
                 trainer, "return" if trainer.elo is None else "elo", curriculum.lessons
             )
-            entry.best.offer(previous, score, method)
+            _offer(entry, previous, score, method)
             if curriculum.finished:
                 self._stop_if_due(entry, trainer.step, score)
 
@@ -213,7 +214,7 @@ class EvalSchedule:
             entry.trainer, "evaluation" if rating is None else "elo", terms, parameters
         )
         score = returns.mean if rating is None else rating
-        remark = " The best so far." if entry.best.offer(snapshot, score, method) else ""
+        remark = " The best so far." if _offer(entry, snapshot, score, method) else ""
         if rating is None and remark:
             self.played[entry.trainer.name] = score
         entry.best.write()
@@ -226,6 +227,18 @@ class EvalSchedule:
         if ending:
             entry.ending = ending
             entry.trainer.stop_early()
+
+
+def _last_is_best(trainer: Trainer) -> bool:
+    """In self-play `auto` converges, and its highest rating is then only its luckiest."""
+    return trainer.elo is not None and trainer.settings.traits.all_teams_learn
+
+
+def _offer(entry: _Entry, snapshot: Snapshot, score: float, method: str) -> bool:
+    if _last_is_best(entry.trainer) and score == snapshot.elo:
+        entry.best.take(snapshot, score)
+        return True
+    return entry.best.offer(snapshot, score, method)
 
 
 def _method(trainer: Trainer, *terms: object) -> str:

@@ -42,20 +42,16 @@ def choose_trainer(
         now = settings.network_settings.model_dump(include={"deterministic", "encoders"})
         kept["network_settings"] |= {"encoders": {}} | now
         return _handed_over(settings, kept)
-    if was_auto and settings.self_play:
-        raise CheckpointError(f"'{name}' was trained by auto, which cannot go on with self_play.")
-    if was_auto or not (grouped or settings.self_play):
+    if was_auto or not grouped:
         return settings
 
-    trainer = "poca" if grouped else "ppo"
-    reason = "its agents play in groups" if grouped else "it has self_play"
-    log.info("auto trains '%s' with %s, because %s.", name, trainer.upper(), reason)
+    log.info("auto trains '%s' with POCA, because its agents play in groups.", name)
     size = max(_BATCH_SIZE, settings.network_settings.sequence_length)
     pace = _FOR_CHANGING_OPPONENTS if settings.self_play else {"learning_rate": 1e-3}
     hyper = {"batch_size": size, "buffer_size": _BATCHES * size, **pace}
-    return _handed_over(settings, {"trainer_type": trainer, "hyperparameters": hyper})
+    return _handed_over(settings, {"trainer_type": "poca", "hyperparameters": hyper})
 
 
 def _handed_over(settings: BehaviorSettings, changes: dict[str, Any]) -> BehaviorSettings:
-    rest = settings.model_dump(exclude=set(_OF_THE_TRAINER))
+    rest = settings.traits.without_own_defaults(settings.model_dump(exclude=set(_OF_THE_TRAINER)))
     return BehaviorSettings.model_validate(merge(rest, changes))

@@ -186,7 +186,8 @@ class Loop:
             return
         rated = [key for key, trainer in self._teams.items() if trainer.elo is not None]
         present = {team_of(key) for key in rated if not self._presence.has_left([key])}
-        if self._context.league.change_team(absent=set(map(team_of, rated)) - present):
+        changed = self._context.league.change_team(absent=set(map(team_of, rated)) - present)
+        if changed and not all(self._teams[key].settings.traits.all_teams_learn for key in rated):
             self._collector.configure(self._context.curriculum.parameters, reset=True)
 
     def _is_over(self) -> bool:

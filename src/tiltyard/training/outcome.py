@@ -14,7 +14,7 @@ _HEADINGS = {
     "solved": "has solved the game",
     "still improving": "is still improving",
     "stuck": "is stuck",
-    "too short": "has not trained long enough for a verdict",
+    "unclear": "cannot be judged yet",
 }
 
 
@@ -50,6 +50,7 @@ def outcome(
         reached_target=reached,
         had_time=had_time,
         has_converged=settings.ends_by_itself and trainer.done,
+        explores=settings.traits.self_tuning,
     )
 
     lines = [f"Verdict: '{trainer.name}' {_HEADINGS[result]}."]
@@ -89,6 +90,8 @@ def _advice(result: Verdict, evidence: Evidence | None, trainer: Trainer, has_ta
         longer += f" --max-steps {2 * round(trainer.step, -2) or 1000}"
     if result == "solved":
         return "" if has_target else "Only the rewards show this. Watch it with `tiltyard play`."
+    if result == "unclear" and evidence and evidence.has_learned:
+        return f"Its model may be better than this. Measure it with `tiltyard eval`. {longer}."
     if result != "stuck" or not evidence:
         return f"{longer}."
     if evidence.is_idle or evidence.top == evidence.untrained.mean:

@@ -9,7 +9,7 @@ from tiltyard.checkpoints.snapshots import Snapshot
 from tiltyard.core.cleanup import run_all
 from tiltyard.core.result import BehaviorResult
 from tiltyard.core.specs import BehaviorSpec, team_of
-from tiltyard.core.steps import Source, Steps
+from tiltyard.core.steps import Floats, Source, Steps
 from tiltyard.learn.agent_tracker import AgentTracker, Choices, Records
 from tiltyard.learn.divergence import SkipCounter
 from tiltyard.learn.exploration import EzGreedy
@@ -48,7 +48,9 @@ class Trainer:
         self._self_play = learner.self_play if learner else None
 
         memory_size = settings.network_settings.memory_size
-        follow_groups = settings.traits.group_critic or bool(self._self_play)
+        self._all_teams_learn = settings.traits.all_teams_learn
+        takes_turns = bool(self._self_play) and not self._all_teams_learn
+        follow_groups = settings.traits.group_critic or takes_turns
         self._tracker = AgentTracker(spec.actions, memory_size, follow_groups)
         self._filter = NonFiniteFilter(name, spec)
         self._skips = SkipCounter(name)
@@ -56,7 +58,7 @@ class Trainer:
         self._scene_warnings = SceneWarnings(name, spec, settings, parts.untrained, varied)
         backlog = learner.algorithm.backlog if learner else _MOST_BACKLOG
         self._backlog_limit = min(backlog, _MOST_BACKLOG)
-        if context.curriculum.watches(name) or self._self_play:
+        if context.curriculum.watches(name) or takes_turns:
             self._backlog_limit = 0  # lessons and ratings need each episode at once
 
         self.first_step = self.saved_at = parts.resumed.step if parts.resumed else 0
@@ -112,12 +114,17 @@ class Trainer:
 
     def policy_for(self, key: str) -> Policy:
         """The learner's policy, or in self-play an opponent's."""
-        if self._self_play and not self._context.league.is_learning(self.teams[key]):
-            return self._self_play.opponents[self.teams[key]].policy
-        return self._policy
+        if not (self._self_play and self._is_opponent(key)):
+            return self._policy
+        opponent = self._self_play.opponents[self.teams[key]]
+        is_latest = opponent.playing.elo is self._self_play.elo
+        return self._policy if is_latest and self._all_teams_learn else opponent.policy
+
+    def _is_opponent(self, key: str) -> bool:
+        return bool(self._self_play) and not self._context.league.is_learning(self.teams[key])
 
     def learns_from(self, key: str) -> bool:
-        return key in self.teams and self.policy_for(key) is self._policy
+        return key in self.teams and (self._all_teams_learn or not self._is_opponent(key))
 
     def collect(
         self, source: Source, terminals: Steps | None, decided: tuple[Steps, Choices] | None
@@ -132,8 +139,10 @@ class Trainer:
                 self.learner.discard(slots)
         if self.learns_from(source[1]):
             self._tracker.add(source, terminals, decided)
-        elif self._self_play and decided:
+        if self._self_play and decided and self._is_opponent(source[1]):
             self._self_play.opponent_steps += len(decided[0].agent)
+        if terminals and self._all_teams_learn and not self._is_opponent(source[1]):
+            self._rate((terminals.reward + terminals.group_reward)[~terminals.interrupted])
 
     @property
     def has_work(self) -> bool:
@@ -303,9 +312,14 @@ class Trainer:
         self.summaries.add_episodes(self.step, own, group, records.age[ended], timeouts)
         reward = own if self.summaries.groups_apart else own + group
         self._context.curriculum.add_episodes(self.name, reward.tolist(), group.tolist())
-        if self._self_play:
+        if not self._all_teams_learn:
             rewards = records.steps.reward + records.steps.group_reward
-            for sign in np.sign(rewards[ended & records.group_terminated]).tolist():
+            self._rate(rewards[ended & records.group_terminated])
+
+    def _rate(self, last_rewards: Floats) -> None:
+        """Of the episodes of the team whose turn it is."""
+        if self._self_play:
+            for sign in np.sign(last_rewards).tolist():
                 self._context.league.rate(self._self_play, (sign + 1) / 2)
 
 

@@ -35,9 +35,9 @@ class Trials:
 
     @property
     def _is_possible(self) -> bool:
-        """Not on a cluster. And other trainers would lose the rollouts that a reset cuts short."""
-        traits = [each.settings.traits for each in self._trainers.values()]
-        return bool(self._games) and all(each.self_tuning for each in traits)
+        """A reset would cost other trainers their rollouts. In self-play a return says little."""
+        settings = [each.settings for each in self._trainers.values()]
+        return bool(self._games) and all(s.traits.self_tuning and not s.self_play for s in settings)
 
     def during_training(self, name: str) -> float | None:
         """The mean return of this behavior's present model. The games then begin anew."""

@@ -15,9 +15,10 @@ from tiltyard.learn.agent_tracker import NO_ROW, Records
 from tiltyard.learn.algorithms.auto import defaults, successes
 from tiltyard.learn.algorithms.auto.batch import Transitions
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
+from tiltyard.learn.algorithms.auto.magnet import Magnet
 from tiltyard.learn.algorithms.auto.novelty import EpisodicMemory
 from tiltyard.learn.algorithms.auto.prediction import Predictor
-from tiltyard.learn.algorithms.auto.recipe import Recipe
+from tiltyard.learn.algorithms.auto.recipe import SELF_PLAY, Recipe
 from tiltyard.learn.algorithms.auto.step import Constants, Critics, TargetState, gradient_step
 from tiltyard.learn.algorithms.auto.warm_start import WarmStart
 from tiltyard.learn.algorithms.base import Networks, ReplayAlgorithm, UpdateContext, UpdateJob
@@ -46,7 +47,9 @@ class Auto(ReplayAlgorithm):
     def __init__(self, spec: BehaviorSpec, settings: BehaviorSettings) -> None:
         hyper, network = settings.hyperparameters, settings.network_settings
         assert isinstance(hyper, AutoSettings)
-        capacity = hyper.buffer_size or defaults.buffer_size(spec, network.memory_size)
+        capacity = defaults.buffer_size(spec, network.memory_size)
+        self._recipe = SELF_PLAY if settings.self_play else RECIPE
+        capacity = hyper.buffer_size or min(capacity, self._recipe.most_steps)
         super().__init__(spec, settings, capacity)
         self._hyper = hyper
         self.saved_buffer = self.buffer
@@ -56,7 +59,7 @@ class Auto(ReplayAlgorithm):
         self._warm = WarmStart()
         self._init_steps = hyper.buffer_init_steps or defaults.buffer_init_steps(spec)
         self._batch_size = defaults.batch_size(spec, settings)
-        self._n_steps = hyper.n_steps or defaults.N_STEPS
+        self._n_steps = hyper.n_steps or self._recipe.n_steps
         self._tau = hyper.tau or defaults.tau(spec)
         # A minibatch is [time, columns] of rows. Without memory only the first time is learned.
         self._time = network.sequence_length + 1 if network.memory else self._n_steps + 1
@@ -78,7 +81,7 @@ class Auto(ReplayAlgorithm):
         return int(_AT_ONCE * self.steps_per_update / 2)
 
     def ez_greedy_share(self, step: int) -> float:
-        return RECIPE.ez_greedy / (
+        return self._recipe.ez_greedy / (
             1 + (step + self._warm.head_start) / self._pace(0) / _EZ_GREEDY_HALVED
         )
 
@@ -88,7 +91,7 @@ class Auto(ReplayAlgorithm):
         learned_from = int(state.adam.count) * fastest_pace
         if learned_from > self.buffer.decisions + _UNEXPLAINED_STEPS:
             max_steps = self._settings.max_steps
-            self._warm = WarmStart.of(state.networks.actor, learned_from, max_steps, RECIPE)
+            self._warm = WarmStart.of(state.networks.actor, learned_from, max_steps, self._recipe)
             if not self._hyper.buffer_init_steps:
                 self._init_steps = max(self._init_steps, self._warm.frozen_steps // 2)
 
@@ -129,6 +132,8 @@ class Auto(ReplayAlgorithm):
             novelty_head = Linear.normal(rng, width, 1 + actions.choices, 0)
             critics = replace(critics, predictor=predictor, novelty=novelty_head)
             target = target._replace(successes=parameter(np.zeros(())))
+            if self._settings.self_play:
+                target = target._replace(magnet=Magnet.of(actor))
         return TrainState.create(Networks(actor, critics), target)
 
     def warmup_job(self) -> UpdateJob:
@@ -178,7 +183,7 @@ class Auto(ReplayAlgorithm):
         if count >= successes.ENOUGH:
             self._memory = None
             return successes.ENOUGH, None
-        return count, successes.rehearsal(table, rows, RECIPE.rehearsal)
+        return count, successes.rehearsal(table, rows, self._recipe.rehearsal)
 
     def _job(self, table: Table, batches: Ints, own: Ints, rng: np.random.Generator) -> UpdateJob:
         rows = np.flatnonzero(table.next != NO_ROW)
@@ -219,8 +224,8 @@ class Auto(ReplayAlgorithm):
             progress=progress,
             trains_actor=job.buffered >= self._warm.frozen_steps,
             teacher=self._warm.teacher,
-            teacher_weight=RECIPE.teacher * self._warm.teacher_share(job.buffered),
-            recipe=RECIPE,
+            teacher_weight=self._recipe.teacher * self._warm.teacher_share(job.buffered),
+            recipe=self._recipe,
         )
         state, stats = optimization.run_minibatches(
             gradient_step,

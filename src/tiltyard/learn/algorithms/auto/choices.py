@@ -8,6 +8,7 @@ from tiltyard.core.specs import ActionSpec
 from tiltyard.learn.algorithms.auto.recipe import Recipe
 
 _TIE = 1e-3  # choices whose scores are this close share the first place
+_NOISE_SHARE = 0.5
 _LARGEST_GAP = 0.5  # in standard deviations of the return
 _LEAST_LOG_PROB = -4.0  # that the target keeps; from a lower one a choice comes back too slowly
 
@@ -24,14 +25,35 @@ def action_gap(
     return (advantages * (chosen - best)[:, None]).sum(2).clip(-_LARGEST_GAP, 0)
 
 
-def policy_error(
-    log_probs: Array, scores: Array, action_mask: Array, spec: ActionSpec, recipe: Recipe
+def standardized(
+    scores: Array, action_mask: Array, weights: Array, noise: Array, spec: ActionSpec
 ) -> Array:
-    """[n]: the cross-entropy to a policy that has moved a little towards the best scores.
+    """Scaled so that the allowed choices of a branch differ by about 1, as a mean of the batch.
+
+    A move on a board decides much more than one frame of a fast game. So one step size fits both.
+    Where it is best to mix, all choices are worth the same. So the scale does not fall below a
+    share of `noise`, the typical error of a value.
+    """
+    squares = jnp.zeros(len(scores))
+    for start, end in spec.spans:
+        squares += scores[:, start:end].var(1, where=action_mask[:, start:end]) / len(spec.spans)
+    spread = jnp.sqrt(weights @ jnp.nan_to_num(squares))
+    return scores / jnp.maximum(spread, _NOISE_SHARE * noise + _TIE)
+
+
+def policy_error(
+    log_probs: Array,
+    present: Array,
+    scores: Array,
+    action_mask: Array,
+    spec: ActionSpec,
+    recipe: Recipe,
+) -> Array:
+    """[n]: the cross-entropy to a policy that has moved from `present` towards the best scores.
 
     Its gradient does not vanish once a branch is sure of the wrong choice.
     """
-    present = jax.lax.stop_gradient(log_probs).clip(_LEAST_LOG_PROB)
+    present = jax.lax.stop_gradient(present).clip(_LEAST_LOG_PROB)
     logits = recipe.inertia * present + (1 - recipe.inertia) * scores / recipe.temperature
     return -(_softmax(logits, action_mask, spec) * log_probs).sum(1)
 

@@ -3,7 +3,6 @@
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import BehaviorSpec
 
-N_STEPS = 3  # a longer return runs through more of the noise and mistakes of older policies
 _FIRST_STEPS, _LATER_PACE = 4000, 3
 _MOST_ROWS, _MOST_BYTES = 1_000_000, 10**9  # of the replay buffer
 _MOST_UPDATES = 32  # while every agent takes one step

@@ -7,6 +7,8 @@ class Recipe(NamedTuple):
     """See docs/auto.md for the purpose of each part."""
 
     weight_decay: float = 0.3
+    most_steps: int = 1_000_000  # in the replay buffer
+    n_steps: int = 3  # a longer return runs through more of the mistakes of older policies
     ez_greedy: float = 0.3  # its share of the first decisions
 
     # Continuous actions
@@ -24,7 +26,20 @@ class Recipe(NamedTuple):
     novelty_temperature: float = 0.02  # added to the temperature for each unit of that weight
     rehearsal: float = 0.25  # the share of a minibatch that leads to the first success
     first_horizon: float = 0.2  # the share of 1 / (1 - gamma) that a run begins with
+    magnet_rate: float = 0.0002  # in self-play: how fast the magnet follows, in a gradient step
 
     # A warm start
     frozen_steps: int = 6000  # for which the policy stays as it is
     teacher: float = 1.0  # what it is first worth to act as before, in deviations of the return
+
+
+# Old steps mislead when the opponent changes, and a greedy policy can be exploited.
+SELF_PLAY = Recipe(
+    most_steps=25_000,
+    n_steps=1,
+    ez_greedy=0.15,
+    temperature=0.15,  # here in the typical difference between the values of the choices
+    action_gap=0.0,
+    novelty=0.0,
+    rehearsal=0.0,
+)

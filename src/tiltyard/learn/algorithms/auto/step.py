@@ -13,6 +13,7 @@ from jax.lax import stop_gradient
 from tiltyard.learn.algorithms.auto import choices, novelty
 from tiltyard.learn.algorithms.auto.batch import Minibatch
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale, Values
+from tiltyard.learn.algorithms.auto.magnet import Magnet
 from tiltyard.learn.algorithms.auto.prediction import Predictor
 from tiltyard.learn.algorithms.auto.recipe import Recipe
 from tiltyard.learn.algorithms.base import Networks
@@ -45,6 +46,7 @@ class TargetState(NamedTuple):
     twins: tuple[QNetwork, ...]
     scale: Scale
     successes: Array | None = None  # it never falls, so a trained agent does not explore again
+    magnet: Magnet | None = None  # in self-play with discrete actions
 
 
 class Targets(NamedTuple):
@@ -74,6 +76,7 @@ class Preference(NamedTuple):
 
     novelty: Array  # [n, choices], weighted
     softening: Array  # [] at least 1: a greedy policy stops exploring where novelty is misjudged
+    noise: Array | None = None  # [] the typical error of a value
 
 
 def _advantages(values: list[Values]) -> Array:
@@ -160,7 +163,7 @@ def loss(
         critics, features, targets, statistics, batch, c
     )
     actor_loss, actor_stats = _actor_loss(
-        actor, critics, stop_gradient(features), advantages, preference, statistics.scale, batch, c
+        actor, critics, stop_gradient(features), advantages, preference, statistics, batch, c
     )
     return critic_loss + actor_loss, stats | actor_stats
 
@@ -207,6 +210,7 @@ def _critic_loss(
 
     td_error = jnp.stack([each.of(chosen) - returns for each in values])
     value_loss = weights @ (td_error**2).sum(2).mean(0)
+    preference = preference._replace(noise=stop_gradient(jnp.sqrt(value_loss)))
     return total + value_loss, advantages, preference, stats | {"Losses/Value Loss": value_loss}
 
 
@@ -216,12 +220,12 @@ def _actor_loss(
     features: Array,
     advantages: Array,
     preference: Preference,
-    scale: Scale,
+    statistics: TargetState,
     batch: Minibatch,
     c: Constants,
 ) -> tuple[Array, Losses]:
     """Of the policy, and of the weight of its entropy."""
-    recipe = c.recipe
+    recipe, scale = c.recipe, statistics.scale
     # The actor has less to learn than the critics, and half of the rows do for it.
     half = slice(None, None, 2) if batch.memory is None else slice(None)
     spec, features, action_mask = actor.head.spec, features[half], batch.action_mask[half]
@@ -250,8 +254,12 @@ def _actor_loss(
         stats["Policy/Continuous Entropy Coeff"] = weight * scale.reward
     if spec.branches:
         log_probs = jnp.hstack(policy.branches)
-        scores = _scores(advantages, scale, preference) + taught
-        error = choices.policy_error(log_probs, scores, action_mask, spec, recipe)
+        scores = _scores(advantages, scale, preference)
+        present = log_probs
+        if statistics.magnet and preference.noise is not None:
+            scores = choices.standardized(scores, action_mask, weights, preference.noise, spec)
+            present = jnp.hstack(_policy(statistics.magnet.actor, features, action_mask).branches)
+        error = choices.policy_error(log_probs, present, scores + taught, action_mask, spec, recipe)
         policy_loss += weights @ error
     return policy_loss + entropy_loss, stats | {"Losses/Policy Loss": policy_loss}
 
@@ -297,4 +305,6 @@ def gradient_step(state: TrainState, batch: Minibatch, c: Constants) -> tuple[Tr
     entropy_weight = (critics.entropy_weight + decay).clip(low, high)
     networks = Networks(actor, replace(critics, entropy_weight=entropy_weight))
     target = target._replace(twins=polyak_update(target.twins, critics.twins, c.tau))
+    if target.magnet:
+        target = target._replace(magnet=target.magnet.following(actor, c.recipe.magnet_rate))
     return state._replace(networks=networks, target=target), stats
