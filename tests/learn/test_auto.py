@@ -148,7 +148,8 @@ def test_a_choice_that_the_policy_had_ruled_out_comes_back():
     spec, scores, mask = ActionSpec(0, (2,)), np.float32([[0, 0.1]]), np.ones((1, 2), bool)
 
     def error(logits):
-        return choices.policy_error(jax.nn.log_softmax(logits), scores, mask, spec, Recipe())[0]
+        log_probs = jax.nn.log_softmax(logits)
+        return choices.policy_error(log_probs, log_probs, scores, mask, spec, Recipe())[0]
 
     assert jax.grad(error)(np.float32([[0, -30]]))[0, 1] < -0.1
 
@@ -172,7 +173,8 @@ def test_the_policy_comes_to_rest_at_the_softmax_of_the_scores():
     spec, scores, mask = ActionSpec(0, (3,)), np.float32([[0, 0.005, 0.01]]), np.ones((1, 3), bool)
 
     def error(logits):
-        return choices.policy_error(jax.nn.log_softmax(logits), scores, mask, spec, Recipe())[0]
+        log_probs = jax.nn.log_softmax(logits)
+        return choices.policy_error(log_probs, log_probs, scores, mask, spec, Recipe())[0]
 
     np.testing.assert_allclose(jax.grad(error)(scores / 0.005), 0, atol=1e-6)
     tenth_of_the_way = jax.nn.softmax(np.float32([[0, 0.1, 0.2]]))

@@ -33,7 +33,8 @@ def test_a_run_ends_by_saying_where_its_time_went(editor, capsys):
     [
         ("game", 1, None, {}, ["--trainer auto", "only 1 decide", "build a player"]),
         ("game", 40, "Game", {"trainer_type": "auto"}, ["--num-envs"]),
-        ("game", 40, None, {"self_play": {}}, ["build a player"]),
+        ("game", 40, None, {"self_play": {}}, ["--trainer auto", "build a player"]),
+        ("game", 40, None, {"trainer_type": "poca"}, ["build a player"]),
         ("game", 1, "gym:A", {"trainer_type": "auto"}, ["--num-envs"]),
         ("acting", 2, "ball", {}, ["more agents"]),
         ("acting", 200, "ball", {}, ["smaller network"]),
