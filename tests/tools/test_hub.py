@@ -128,3 +128,17 @@ def test_a_run_of_ml_agents_loses_the_paths_in_its_model():
     assert Path("copy/AgentMaze/AgentMaze-500032.pt") in copied
     assert tiltyard.load("copy").path == Path("copy/AgentMaze.onnx")
     assert "| AgentMaze | Mean reward in training |" in copied[Path("copy/README.md")].decode()
+
+
+def test_a_teacher_in_a_checkpoint_loses_the_paths_in_its_model():
+    model = onnx.load(tiltyard.train(small(20), env="echo", run_id="teacher").model)
+    model.graph.node[3].doc_string = "C:/Users/Someone/networks.py(12)"
+    onnx.save(model, "theirs.onnx")
+    config = small(4000, summary_freq=16)
+    cut = tiltyard.train(config, env="echo", teacher="theirs.onnx", callbacks=lambda _: False)
+    saved = cut.behaviors["Echo"].checkpoint
+    assert b"Someone" in saved.read_bytes()
+    public_copy.write(cut.folder, "configuration.yaml", "me/echo", Path("copy"))
+    assert not any(b"Someone" in data for data in snapshot("copy").values())
+    more = tiltyard.train(results_dir=".", run_id="copy", resume=True, max_steps=400)
+    assert "Losses/Teacher Loss" in more.behaviors["Echo"].curves

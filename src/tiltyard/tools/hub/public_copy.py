@@ -9,10 +9,13 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import onnx
 import yaml
 from google.protobuf.message import Message
 
 from tiltyard.checkpoints import checkpoint, folder
+from tiltyard.checkpoints.snapshots import TEACHER
 from tiltyard.config import document
 from tiltyard.core import files
 from tiltyard.core.errors import ConfigError
@@ -37,7 +40,7 @@ def write(run: Path, configuration: str, repo_id: str, target: Path) -> None:
     curves = history.read(run).curves
     for home in homes:
         for model in filter(None, [_model(run, home.name), _model(run, f"{home.name}-best")]):
-            _copy_model(model, target / model.name)
+            files.write(target / model.name, _without_notes(model_file.load(model)))
         for path in folder.newest_first(home)[:1]:
             _copy_checkpoint(path, target / home.name / path.name)
         if own := curves.get(home.name):
@@ -54,12 +57,12 @@ def _model(run: Path, name: str) -> Path | None:
     return path if path.is_file() else None
 
 
-def _copy_model(path: Path, target: Path) -> None:
-    model = model_file.load(path)
+def _without_notes(model: onnx.ModelProto) -> bytes:
     spaces = [entry for entry in model.metadata_props if entry.key == SPACES_KEY]
     _clear_notes(model)
     model.metadata_props.extend(spaces)
-    files.write(target, model.SerializeToString())
+    data: bytes = model.SerializeToString()
+    return data
 
 
 def _clear_notes(message: Any) -> None:
@@ -80,4 +83,8 @@ def _copy_checkpoint(path: Path, target: Path) -> None:
     stored = checkpoint.read(path)
     header = document.without(stored.header, {"crc32", "format_version", "tiltyard_version"})
     header["settings"] = settings.without_paths(header["settings"])
-    checkpoint.write(target, stored.tensors, stored.step, header)
+    tensors = dict(stored.tensors)
+    if TEACHER in tensors:
+        teacher = onnx.load_from_string(tensors[TEACHER].tobytes())
+        tensors[TEACHER] = np.frombuffer(_without_notes(teacher), np.uint8)
+    checkpoint.write(target, tensors, stored.step, header)
