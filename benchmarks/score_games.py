@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw
 
 from tiltyard.core.steps import Actions, Sampler
 from tiltyard.core.user_code import load
+from tiltyard.evaluation.baselines import random_actions
 from tiltyard.game import Academy, AgentBatch, DemoRecorder
 from tiltyard.game.driven import DrivenGame
 from tiltyard.game.models.runner import ModelRunner
@@ -37,10 +38,7 @@ def at_random(seed=0):
     rng = np.random.default_rng(seed)
 
     def choose(key, spec, steps, agents):
-        n, luck = len(steps.agent), rng.random(steps.action_mask.shape) * steps.action_mask
-        discrete = np.array([luck[:, a:b].argmax(axis=1) for a, b in spec.actions.spans], int)
-        continuous = rng.uniform(-1, 1, (n, spec.actions.continuous)).astype(np.float32)
-        return Actions(continuous, discrete.T.reshape(n, len(spec.actions.branches)))
+        return random_actions(rng, spec.actions, steps.action_mask)
 
     return choose
 

@@ -111,7 +111,7 @@ class EvaluationSettings(Section):
     """`evaluation`: how the model is scored during training."""
 
     every: Count = 0
-    """The number of steps between two evaluations. With 0, it is a twentieth of the run."""
+    """The number of steps between two evaluations. With 0, it is chosen from the run's length."""
     episodes: Positive = 30
     """The number of episodes that each behavior plays in one evaluation."""
     deterministic: bool = False

@@ -87,3 +87,8 @@ class InTurns:
             )
         self._late.update(missing)
         return True
+
+
+def in_turns(games: Games) -> Games:
+    """One game needs no order."""
+    return InTurns(games) if games.count > 1 else games

@@ -14,7 +14,7 @@ from tiltyard.core.errors import ConfigError, GameError, listing
 from tiltyard.core.games import Games
 from tiltyard.core.specs import BehaviorSpec, behavior_name
 from tiltyard.envs import sources
-from tiltyard.evaluation.comparison import in_turns
+from tiltyard.envs.turns import in_turns
 from tiltyard.evaluation.episodes import Episode
 from tiltyard.evaluation.opponents import JointReturns, are_opposed, declares_teams
 from tiltyard.evaluation.rollout import EvalRollout, Role

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from tiltyard.core.specs import ActionSpec
-from tiltyard.core.steps import Actions, Ints, Steps
+from tiltyard.core.steps import Actions, Bools, Ints, Steps
 
 Baseline = Literal["random", "heuristic"]
 
@@ -15,21 +15,26 @@ NO_HEURISTIC = (
 )
 
 
+def random_actions(rng: np.random.Generator, spec: ActionSpec, action_mask: Bools) -> Actions:
+    """Each allowed choice, and each continuous value, is equally likely."""
+    count = len(action_mask)
+    scores = np.where(action_mask, rng.random(action_mask.shape), -1)
+    discrete = np.zeros((count, len(spec.branches)), np.int32)
+    for branch, (start, end) in enumerate(spec.spans):
+        discrete[:, branch] = scores[:, start:end].argmax(1)
+    continuous = rng.uniform(-1, 1, (count, spec.continuous)).astype(np.float32)
+    return Actions(continuous, discrete)
+
+
 class RandomRunner:
-    """Like a `ModelRunner`. Each allowed choice, and each continuous value, is equally likely."""
+    """Plays `random_actions` in the place of a `ModelRunner`."""
 
     def __init__(self, spec: ActionSpec, seed: int) -> None:
         self._spec = spec
         self._rng = np.random.default_rng(seed)
 
     def decide(self, steps: Steps) -> Actions:
-        count, spec = len(steps.agent), self._spec
-        scores = np.where(steps.action_mask, self._rng.random((count, spec.choices)), -1)
-        discrete = np.zeros((count, len(spec.branches)), np.int32)
-        for branch, (start, end) in enumerate(spec.spans):
-            discrete[:, branch] = scores[:, start:end].argmax(1)
-        continuous = self._rng.uniform(-1, 1, (count, spec.continuous)).astype(np.float32)
-        return Actions(continuous, discrete)
+        return random_actions(self._rng, self._spec, steps.action_mask)
 
     def forget(self, agents: Ints | None = None) -> None:
         """It has no memory."""

@@ -17,7 +17,7 @@ from tiltyard.config.run import RunOptions
 from tiltyard.core.errors import GameError
 from tiltyard.core.games import GameQuit, Games
 from tiltyard.envs import sources
-from tiltyard.envs.turns import InTurns
+from tiltyard.envs.turns import in_turns
 from tiltyard.evaluation import opponents
 from tiltyard.evaluation.episodes import Episode, estimate, estimate_difference
 from tiltyard.evaluation.model_ref import ModelRef, assign_role
@@ -60,10 +60,6 @@ def returns_of_first(
 ) -> list[float]:
     """For games that are already open, and stay so."""
     return _returns(_pooled(_played(games, models, options, episodes).episodes[0]))
-
-
-def in_turns(games: Games) -> Games:
-    return InTurns(games) if games.count > 1 else games
 
 
 def _played(

@@ -18,6 +18,7 @@ from tiltyard.core import names
 from tiltyard.core.errors import ConfigError, GameError, listing
 from tiltyard.core.games import Games
 from tiltyard.envs import sources
+from tiltyard.envs.turns import in_turns
 from tiltyard.evaluation import comparison
 from tiltyard.evaluation.episodes import Estimate, estimate, estimate_difference
 from tiltyard.evaluation.model_ref import ModelRef
@@ -63,9 +64,10 @@ def levels(path: Path, shares: Mapping[str, float], options: RunOptions) -> Iter
         closing(sources.open_games(options, None, Path(scratch))) as games,
     ):
         model_at = partial(weakened, *weights, spec)
-        judge = _Judge(games, path, model_at(1), options, Path(scratch), has_opponents)
+        strongest = model_at(1)
+        judge = _Judge(games, path, strongest, options, Path(scratch), has_opponents)
         worst = judge.returns(model_at(0), rounds=2)
-        best = judge.returns(model_at(1), rounds=2)
+        best = judge.returns(strongest, rounds=2)
         gain = estimate_difference(best, worst)
         if not (gain.interval and gain.interval[0] > 0):
             raise GameError(
@@ -122,7 +124,7 @@ class _Judge:
         scratch: Path,
         has_opponents: bool,
     ) -> None:
-        self._games = comparison.in_turns(games)
+        self._games = in_turns(games)
         self._options = options
         self._files = [scratch / side / f"{source.parent.name}.onnx" for side in ("own", "other")]
         for file in self._files:

@@ -40,11 +40,11 @@ class Convergence:
         evidence = Evidence.of(trainer.summaries.curve, trainer.step)
         if not evidence:
             return False
-        # Until the long episodes have ended too, there is no score, and the curve is too low.
-        is_whole = bool(trainer.summaries.returns.score())
         if trainer.lesson_updates >= _PATIENCE:
             self.is_reached = evidence.rise.mean <= max(evidence.tolerance, evidence.rise.error)
         elif is_last_lesson:
+            # Until the long episodes have ended too, there is no score, and the curve is too low.
+            is_whole = bool(trainer.summaries.returns.score())
             is_done = is_whole and evidence.is_good and evidence.is_level
             self.is_reached = is_done or self._passes_a_trial(evidence)
         return self.is_reached

@@ -27,7 +27,7 @@ def outcome(
     trainer: Trainer, best_score: float | None, played: float | None, context: Context
 ) -> Outcome | None:
     """None with self-play, where the return stays the same however good both sides become."""
-    if trainer.elo is not None or not trainer.has_played:
+    if trainer.elo is not None:
         return None
     settings, summaries = trainer.settings, trainer.summaries
     evidence = Evidence.of(summaries.curve, trainer.step)

@@ -80,9 +80,10 @@ class Reporter:
         return replace(result, behaviors=behaviors)
 
     def _judged(self, name: str, result: BehaviorResult, played: float | None) -> BehaviorResult:
-        judged = outcome(self._trainers[name], result.best_score, played, self._context)
-        if not (result.best_model and self._trainers[name].has_played):
+        trainer = self._trainers[name]
+        if not (result.best_model and trainer.has_played):
             return result
+        judged = outcome(trainer, result.best_score, played, self._context)
         lines = [*(judged.lines if judged else ()), f"The model to ship is {result.best_model}"]
         log.info("%s", "\n  ".join(lines))
         return replace(result, verdict=judged.verdict if judged else None)

@@ -23,7 +23,7 @@ from tiltyard.core.interrupts import Interrupts
 from tiltyard.core.result import Ending, TrainResult
 from tiltyard.envs import objects
 from tiltyard.envs.sources import check_for_a_cluster, open_games
-from tiltyard.envs.turns import InTurns
+from tiltyard.envs.turns import in_turns
 from tiltyard.metrics import console
 from tiltyard.metrics.callbacks import Callback, Callbacks
 from tiltyard.metrics.stats import REWARD
@@ -127,7 +127,7 @@ def _collector(
     from tiltyard.training.collector import LocalCollector
 
     repeatable = seeded and all(each.repeatable for each in context.options.configured)
-    games = InTurns(source) if repeatable and source.count > 1 else source
+    games = in_turns(source) if repeatable else source
     return LocalCollector(games, context.timers)
 
 

@@ -16,6 +16,7 @@ from tiltyard.learn.exploration import EzGreedy
 from tiltyard.learn.learner import Learner
 from tiltyard.learn.non_finite import NonFiniteFilter
 from tiltyard.learn.policy import Policy
+from tiltyard.learn.self_play import SelfPlay
 from tiltyard.metrics.learning_curve import LearningCurve
 from tiltyard.metrics.returns import is_episode
 from tiltyard.metrics.reward_profile import RewardWatch
@@ -139,10 +140,12 @@ class Trainer:
                 self.learner.discard(slots)
         if self.learns_from(source[1]):
             self._tracker.add(source, terminals, decided)
-        if self._self_play and decided and self._is_opponent(source[1]):
+        is_opponent = self._is_opponent(source[1])
+        if self._self_play and decided and is_opponent:
             self._self_play.opponent_steps += len(decided[0].agent)
-        if terminals and self._all_teams_learn and not self._is_opponent(source[1]):
-            self._rate((terminals.reward + terminals.group_reward)[~terminals.interrupted])
+        if self._self_play and self._all_teams_learn and terminals and not is_opponent:
+            rewards = terminals.reward + terminals.group_reward
+            self._rate(self._self_play, rewards[~terminals.interrupted])
 
     @property
     def has_work(self) -> bool:
@@ -312,15 +315,14 @@ class Trainer:
         self.summaries.add_episodes(self.step, own, group, records.age[ended], timeouts)
         reward = own if self.summaries.groups_apart else own + group
         self._context.curriculum.add_episodes(self.name, reward.tolist(), group.tolist())
-        if not self._all_teams_learn:
+        if self._self_play and not self._all_teams_learn:
             rewards = records.steps.reward + records.steps.group_reward
-            self._rate(rewards[ended & records.group_terminated])
+            self._rate(self._self_play, rewards[ended & records.group_terminated])
 
-    def _rate(self, last_rewards: Floats) -> None:
+    def _rate(self, self_play: SelfPlay, last_rewards: Floats) -> None:
         """Of the episodes of the team whose turn it is."""
-        if self._self_play:
-            for sign in np.sign(last_rewards).tolist():
-                self._context.league.rate(self._self_play, (sign + 1) / 2)
+        for sign in np.sign(last_rewards).tolist():
+            self._context.league.rate(self_play, (sign + 1) / 2)
 
 
 def _next_multiple(step: int, interval: int) -> int:

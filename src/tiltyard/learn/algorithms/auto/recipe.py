@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+from tiltyard.learn.algorithms.auto.defaults import MOST_ROWS
+
 
 class Recipe(NamedTuple):
     """See docs/auto.md for the purpose of each part."""
 
     weight_decay: float = 0.3
-    most_steps: int = 1_000_000  # in the replay buffer
+    most_steps: int = MOST_ROWS  # in the replay buffer
     n_steps: int = 3  # a longer return runs through more of the mistakes of older policies
     ez_greedy: float = 0.3  # its share of the first decisions
 
