@@ -1,5 +1,6 @@
 """What is saved of a learner, and how it comes back. `restore` mirrors `snapshot`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ class Snapshot:
     """A behavior at one moment. Training on changes nothing in it."""
 
     step: int
-    tree: dict[str, Any]  # the tensors of its checkpoint
+    tree: Callable[[], dict[str, Any]]  # the tensors of its checkpoint; it may wait for them
     weights: Weights  # for its model
     progress: Progress
     replay: BufferSnapshot | None
@@ -60,12 +61,12 @@ def snapshot(
         curve=curve,
         rewards=rewards,
     )
-    tree = _tree(learner.state, learner.latest_normalizers, pool)
-    if learner.teacher_model:
-        tree[TEACHER] = np.frombuffer(learner.teacher_model, np.uint8)
+    state, latest_normalizers = learner.whole_state(), learner.latest_normalizers
+    model = learner.teacher_model
+    teacher = {TEACHER: np.frombuffer(model, np.uint8)} if model else {}
     return Snapshot(
         step=step,
-        tree=tree,
+        tree=lambda: _tree(state(), latest_normalizers, pool) | teacher,
         weights=learner.weights,
         progress=progress,
         replay=buffer.snapshot() if buffer and with_replay else None,

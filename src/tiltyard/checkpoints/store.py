@@ -127,7 +127,7 @@ class CheckpointStore:
             "settings": self.settings.model_dump(mode="json"),
             "progress": snapshot.progress.as_stored(),
         }
-        checkpoint.write(path, snapshot.tree, snapshot.step, description | more)
+        checkpoint.write(path, snapshot.tree(), snapshot.step, description | more)
 
     def _has_models(self, step: int) -> bool:
         model = self.folder.checkpoint(self.name, step).with_suffix(".onnx")

@@ -1,21 +1,30 @@
 """The learner of one behavior: its weights and buffer, and the thread that updates them."""
 
+import os
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tiltyard.core.steps import Ints
 from tiltyard.learn.agent_tracker import Records
-from tiltyard.learn.algorithms.base import UpdateContext
-from tiltyard.learn.optimization import Stats
+from tiltyard.learn.algorithms.base import UpdateContext, UpdateJob
+from tiltyard.learn.algorithms.parallel import with_critic
+from tiltyard.learn.optimization import NotFiniteError, Stats, TrainState
 from tiltyard.learn.policy import Policy, Weights
 from tiltyard.learn.self_play import SelfPlay
-from tiltyard.learn.update import LearnerState, Updater
+from tiltyard.learn.update import SKIPPED, LearnerState, Updater
 from tiltyard.nets.normalizer import Normalizers, including, scalings
 
 UpdateResult = tuple[LearnerState, Stats]
+CriticResult = tuple[TrainState, Stats]
+
+# More at once would only starve the game. A behavior like an earlier one finds its program ready.
+_compilers = threading.Semaphore(min(os.cpu_count() or 1, 4))
+_SOON = 400  # steps of the game
 
 
 class Devices(NamedTuple):
@@ -62,6 +71,7 @@ class Learner:
         self._thread = ThreadPoolExecutor(1, "tiltyard-learner")
         self._compiling: Future[Any] | None = None
         self._running: Future[UpdateResult] | None = None
+        self._critic: Future[CriticResult] | None = None  # of an update whose actor is in use
 
         initializing, *others = map(np.random.default_rng, seed.spawn(1 + len(Generators._fields)))
         self.generators = Generators(*others)
@@ -87,6 +97,19 @@ class Learner:
     @property
     def weights(self) -> Weights:
         return Weights(self.state.networks.actor, self._scalings)
+
+    @property
+    def urgent_compilation(self) -> Future[Any] | None:
+        """The compilation of the update, if it is under way and the game will soon need it."""
+        compiling = self._compiling
+        if not compiling or compiling.done() or self.settings.fills_idle_time:
+            return None
+        return compiling if self.algorithm.game_steps_to_first_update() < _SOON else None
+
+    def whole_state(self) -> Callable[[], LearnerState]:
+        """Gives the present state, to any thread. It waits for a critic that is still learning."""
+        result = partial(_including_critic, self.state, self._critic)
+        return lambda: result()[0]
 
     def add(self, records: Records) -> None:
         """Put records into the buffer, and into the statistics of the normalizers."""
@@ -129,14 +152,12 @@ class Learner:
                 break
             if self._running:
                 finished.append(self._wait_for_update())
-            if self._compiling:
-                self._compiling.result()
             self._use_latest_normalizers()
             context = self._context(step)
             if self.settings.threaded:
                 self._running = self._thread.submit(self._updater.update, self.state, job, context)
             else:
-                finished.append(self._apply(self._updater.update(self.state, job, context)))
+                finished.append(self._update_now(job, context))
         if self.state is not before:
             self.policy.use(self.weights)
         return finished
@@ -144,8 +165,16 @@ class Learner:
     def finish(self) -> Stats:
         """Wait for an update that is under way. No other can follow."""
         self._thread.shutdown()
-        stats = self._wait_for_update()
+        stats = self.wait_for_critic() | self._wait_for_update()
         self.policy.use(self.weights)
+        return stats
+
+    def wait_for_critic(self) -> Stats:
+        """Let the critic of the last update finish. If it has failed, the next update says so."""
+        self.state, stats = _including_critic(self.state, self._critic)
+        if SKIPPED in stats:
+            return {}
+        self._critic = None
         return stats
 
     def recent_values(self) -> Stats:
@@ -161,13 +190,37 @@ class Learner:
         rng = np.random.default_rng(self.generators.updating.integers(2**63))
         return UpdateContext(self._scalings, step, rng, self._stop, self._policy_lags)
 
+    def _update_now(self, job: UpdateJob, context: UpdateContext) -> Stats:
+        """The statistics of a critic that learns in the background come with the next update."""
+        if self._compiling:
+            self._compiling.result()
+        self.state, earlier_stats = _including_critic(self.state, self._critic)
+        self._critic = None
+
+        def in_background(train: Callable[[], CriticResult]) -> None:
+            self._critic = self._thread.submit(train)
+
+        context = context._replace(in_background=in_background)
+        stats = self._apply(self._updater.update(self.state, job, context))
+        if SKIPPED in stats:
+            self._critic = None
+        return earlier_stats | stats
+
     def _warm_up(self) -> Future[Any]:
         """Compile the update on another core while the first rollout is played."""
         job = self.algorithm.warmup_job()
         state = self.state
         rng = np.random.default_rng(0)
         context = UpdateContext(self._scalings, 0, rng, self._stop, self._policy_lags)
-        return self._thread.submit(lambda: job and self._updater.update(state, job, context))
+        if not self.settings.threaded:
+            context = context._replace(in_background=lambda train: train())
+
+        def compile_update() -> None:
+            with _compilers:
+                if job and not self._stop.is_set():
+                    self._updater.update(state, job, context)
+
+        return self._thread.submit(compile_update)
 
     def _use_latest_normalizers(self) -> None:
         self.state = self.state._replace(normalizers=self.latest_normalizers)
@@ -181,3 +234,13 @@ class Learner:
         state, stats = result
         self.state = state._replace(normalizers=self.state.normalizers)
         return stats
+
+
+def _including_critic(state: LearnerState, critic: Future[CriticResult] | None) -> UpdateResult:
+    if not critic:
+        return state, {}
+    try:
+        trained, stats = critic.result()
+    except NotFiniteError:
+        return state, {SKIPPED: 1}
+    return state._replace(**with_critic(state.train_state, trained)._asdict()), stats

@@ -1,16 +1,21 @@
-"""A small actor on vectors, in NumPy: the fast twin of `Actor`, for acting only.
+"""An actor in NumPy: the fast twin of `Actor`, for acting for a few agents.
 
 While a game takes its step our code leaves the processor's caches, and a compiled call then takes
-far longer to start than such a network takes to run.
+far longer to start than such a network takes to run. It would also have to be compiled for each
+number of agents, and wait for the threads on which an update runs.
 """
 
 import math
-from functools import cache
+from contextlib import nullcontext
+from functools import cache, partial
 from typing import Any
 
 import jax
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
+from tiltyard.core import blas
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Bools, Floats, Observations
 from tiltyard.nets.heads import FORBIDDEN, LOG_SQRT_2PI, LOG_STD_RANGE
@@ -18,19 +23,31 @@ from tiltyard.nets.layers import NORM_EPSILON, Linear
 from tiltyard.nets.models import Actor
 from tiltyard.nets.normalizer import CLIP, Scalings
 from tiltyard.nets.normed import NormedBody
+from tiltyard.nets.vision import LEAK, ConvNet, as_floats
 
-_MOST_PRODUCTS = 2**18  # in one layer. Above it BLAS starts threads, which take the game's cores
+_FEW_PRODUCTS = 2**18  # in one layer. Above it BLAS starts threads
+_FEW_ROWS = 32  # NumPy acts for this many agents, unless a layer has more weights than:
+_MOST_WEIGHTS = 2**21
 _TRIALS = 8
+
+# The game waits for its first answer, and this function runs only once.
+compiled_quickly = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def most_rows(actor: Actor, spec: BehaviorSpec) -> int:
     """For how many agents at once to use `NumpyActor`: 0 unless it acts just as `actor` does."""
-    if actor.memory_size or any(s.size and len(s.shape) > 1 for s in spec.observations):
+    encoder = actor.body.encoder
+    images = encoder.images.values()
+    if actor.memory_size or encoder.entities or encoder.own:
+        return 0
+    if not all(isinstance(each, ConvNet) for each in images):
         return 0
     leaves, structure = jax.tree.flatten(actor)
-    if not _acts_alike(structure, tuple(leaf.shape for leaf in leaves), spec):
+    shapes = tuple(leaf.shape for leaf in leaves)
+    largest = max(map(math.prod, shapes))
+    if largest > _MOST_WEIGHTS or not _acts_alike(structure, shapes, spec):
         return 0
-    return _MOST_PRODUCTS // max(layer.weight.size for layer in actor.body.stack.layers)
+    return _FEW_ROWS if images else max(_FEW_PRODUCTS // largest, _FEW_ROWS)
 
 
 @cache
@@ -41,7 +58,10 @@ def _acts_alike(structure: Any, shapes: tuple[tuple[int, ...], ...], spec: Behav
     def random(*shape: int) -> Floats:
         return rng.standard_normal(shape, np.float32)
 
-    weights = [random(*shape) / math.sqrt(shape[0] if shape else 1) for shape in shapes]
+    def inputs(shape: tuple[int, ...]) -> int:
+        return math.prod(shape[1:] if len(shape) == 4 else shape[:1])
+
+    weights = [random(*shape) / math.sqrt(inputs(shape)) for shape in shapes]
     actor = jax.tree.unflatten(structure, weights)
     obs = tuple(random(_TRIALS, *sensor.shape) for sensor in spec.observations)
     scalings = (None,) * len(obs)
@@ -55,7 +75,7 @@ def _acts_alike(structure: Any, shapes: tuple[tuple[int, ...], ...], spec: Behav
     return np.allclose(np.column_stack([log_prob, entropy]), expected, rtol=1e-2, atol=1e-3)
 
 
-@jax.jit
+@compiled_quickly
 def _log_prob_and_entropy(
     actor: Actor, obs: Any, action_mask: Any, scalings: Scalings, action: Any
 ) -> jax.Array:
@@ -65,12 +85,15 @@ def _log_prob_and_entropy(
 
 
 class NumpyActor:
-    """Dense layers and the action heads. `most_rows` checks that an actor has nothing else."""
+    """Convolutions, dense layers and heads. `most_rows` checks that an actor has nothing else."""
 
     def __init__(self, actor: Actor, scalings: Scalings) -> None:
         self._sensors = [(i, scalings[i]) for i in actor.body.encoder.plain]
         self._normed = isinstance(actor.body, NormedBody)
+        self._images = {i: NumpyConvNet(each) for i, each in actor.body.encoder.images.items()}
         self._layers = [_arrays(layer) for layer in actor.body.stack.layers]
+        largest = max(weight.size for weight, _ in self._layers) if self._layers else 1
+        self._few_rows = 0 if self._images else _FEW_PRODUCTS // largest
         spec, gaussian = actor.head.spec, actor.head.continuous
         self._branches = list(zip(map(_arrays, actor.head.branches), spec.spans, strict=True))
         self._mean = gaussian and _arrays(gaussian.mean)
@@ -82,7 +105,12 @@ class NumpyActor:
         self, obs: Observations, action_mask: Bools, normal: Floats, gumbel: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """Actions, their log-probabilities and the entropies, as `Distribution` gives them."""
-        x = self._features(obs)
+        with blas.one_thread() if len(action_mask) > self._few_rows else nullcontext():
+            return self._sample(self._features(obs), action_mask, normal, gumbel)
+
+    def _sample(
+        self, x: Floats, action_mask: Bools, normal: Floats, gumbel: Floats
+    ) -> tuple[Floats, Floats, Floats]:
         actions, log_probs, entropy = [], [], np.zeros(len(x), np.float32)
         if self._mean:
             mean, log_std = x @ self._mean[0] + self._mean[1], self._log_std
@@ -104,22 +132,54 @@ class NumpyActor:
         return _beside(actions), _beside(log_probs), entropy
 
     def _features(self, obs: Observations) -> Floats:
-        x = _beside(
-            [
-                _clipped((obs[i] - scale.mean) / scale.std, -CLIP, CLIP) if scale else obs[i]
-                for i, scale in self._sensors
-            ]
-        )
+        parts = []
+        for i, scale in self._sensors:
+            if i in self._images:
+                encoded = self._images[i](obs[i])
+                parts.append(_layer_norm(encoded) if self._normed else encoded)
+            elif scale:
+                parts.append(_clipped((obs[i] - scale.mean) / scale.std, -CLIP, CLIP))
+            else:
+                parts.append(obs[i])
+        x = _beside(parts)
         for weight, bias in self._layers:
             x = x @ weight
             x += bias
             if self._normed:
-                x -= np.add.reduce(x, 1, keepdims=True) / len(bias)
-                x /= np.sqrt(np.add.reduce(x * x, 1, keepdims=True) / len(bias) + NORM_EPSILON)
-                np.maximum(x, 0, out=x)
+                np.maximum(_layer_norm(x), 0, out=x)
             else:
                 x /= 1 + np.exp(-x)
         return x
+
+
+class NumpyConvNet:
+    """The twin of `ConvNet`. Each convolution is one product, of all windows and the kernels."""
+
+    def __init__(self, net: Any) -> None:
+        self._convolutions = [
+            (np.asarray(each.weight).transpose(2, 3, 1, 0).copy(), np.asarray(each.bias), each.stride)
+            for each in net.convolutions
+        ]
+        self._dense = _arrays(net.dense)
+
+    def __call__(self, images: NDArray[Any]) -> Floats:
+        x: Any = as_floats(np.stack(np.unstack(images, axis=1), axis=3))
+        for kernels, bias, stride in self._convolutions:
+            windows = sliding_window_view(x, kernels.shape[:2], (1, 2))[:, ::stride, ::stride]
+            x = _leaky_relu(np.tensordot(windows, kernels, ((4, 5, 3), (0, 1, 2))) + bias)
+        weight, bias = self._dense
+        return _leaky_relu(x.transpose(0, 3, 1, 2).reshape(len(x), -1) @ weight + bias)
+
+
+def _leaky_relu(x: Floats) -> Floats:
+    return np.maximum(x, LEAK * x)
+
+
+def _layer_norm(x: Floats) -> Floats:
+    """In place."""
+    x -= np.add.reduce(x, 1, keepdims=True) / x.shape[1]
+    x /= np.sqrt(np.add.reduce(x * x, 1, keepdims=True) / x.shape[1] + NORM_EPSILON)
+    return x
 
 
 def _arrays(layer: Linear) -> tuple[Floats, Floats]:

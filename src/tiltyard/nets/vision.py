@@ -21,7 +21,7 @@ _CONVOLUTIONS = {  # channels, kernel and stride of each
     "fully_connected": [],
 }
 _RESNET_CHANNELS = (16, 32, 32)
-_LEAK, _DENSE_GAIN = 0.01, 1.41
+LEAK, _DENSE_GAIN = 0.01, 1.41
 
 
 class ImageEncoder(Protocol):
@@ -123,14 +123,14 @@ class ConvNet(eqx.Module):
     def __call__(self, x: Array) -> Array:
         x = x.transpose(0, 2, 3, 1)
         for convolution in self.convolutions:
-            x = jax.nn.leaky_relu(convolution(x), _LEAK)
-        return jax.nn.leaky_relu(self.dense(_flat(x)), _LEAK)
+            x = jax.nn.leaky_relu(convolution(x), LEAK)
+        return jax.nn.leaky_relu(self.dense(_flat(x)), LEAK)
 
     def onnx(self, graph: Graph, x: str) -> str:
         for convolution in self.convolutions:
-            x = graph.op("LeakyRelu", convolution.onnx(graph, x), alpha=_LEAK)
+            x = graph.op("LeakyRelu", convolution.onnx(graph, x), alpha=LEAK)
         x = self.dense.onnx(graph, graph.reshape(x, len(self.dense.weight)))
-        return graph.op("LeakyRelu", x, alpha=_LEAK)
+        return graph.op("LeakyRelu", x, alpha=LEAK)
 
 
 class Stage(eqx.Module):

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from concurrent.futures import wait
 
 from tiltyard.core import files, tags
 from tiltyard.core.cleanup import run_all
@@ -24,6 +25,8 @@ from tiltyard.training.trainer import Trainer
 from tiltyard.training.trials import Trials
 
 log = logging.getLogger(__name__)
+
+_PAUSE_S = 0.12  # in each step, for a compilation
 
 
 class Loop:
@@ -74,6 +77,7 @@ class Loop:
             played = self._collector.answer(reports, self._teams)
             self._timers.enter("learning")
             self._collect(played)
+            self._give_way_to_compiling()
 
             # Update, and save the checkpoints that are due by steps.
             for trainer in self.trainers.values():
@@ -156,6 +160,15 @@ class Loop:
             for key in report.terminals | report.decisions:
                 decided = (report.decisions[key], choices[key]) if key in choices else None
                 self._teams[key].collect((report.game, key), report.terminals.get(key), decided)
+
+    def _give_way_to_compiling(self) -> None:
+        """Many short pauses keep the Editor alive, where one long wait would freeze it.
+
+        To play on without the updates would make a run depend on the speed of the machine.
+        """
+        learners = (trainer.learner for trainer in self.trainers.values() if trainer.learner)
+        if urgent := [future for each in learners if (future := each.urgent_compilation)]:
+            wait(urgent, _PAUSE_S)
 
     def _add_stats(self, report: Report) -> None:
         """A term of the reward goes to its own behavior, and any other statistic to all."""

@@ -1,5 +1,6 @@
 """`tiltyard.train`: a whole run, from settings to exported models."""
 
+import gc
 import logging
 import os
 import sys
@@ -142,6 +143,9 @@ def _run_loop(
         # An answer must not wait Python's usual 5 ms for a thread that compiles or saves.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(2e-4)
+        # Nor must it wait while the garbage collector walks all objects of the libraries.
+        stack.callback(gc.unfreeze)
+        gc.freeze()
         drawing = _live_view(terminal, loop, context.timers, stack) if terminal else nullcontext()
         try:
             with suppress(KeyboardInterrupt), drawing:

@@ -170,7 +170,10 @@ class Trainer:
     def summarize(self) -> None:
         """Write a summary, every `summary_freq` steps."""
         if self.step >= self.summaries.next_step:
-            values = self.learner.recent_values if self.learner else None
+            values = None
+            if self.learner:
+                self.summaries.add_update(self.learner.wait_for_critic())
+                values = self.learner.recent_values
             self.summaries.write(self.step, values, self.elo, self._context.curriculum.lessons)
 
     def save(self) -> None:

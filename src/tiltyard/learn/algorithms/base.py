@@ -1,8 +1,9 @@
 """What an algorithm is. To add one, subclass `Algorithm` and see docs/contributing.md."""
 
+import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ from tiltyard.nets.models import Actor
 from tiltyard.nets.normalizer import Scalings
 
 NON_EPISODIC = ("curiosity", "rnd")  # reward signals whose return goes on past a termination
+
+InBackground = Callable[[Callable[[], tuple[TrainState, Stats]]], object]
+"""Takes the training of a critic, which may go on after its update has returned."""
 
 
 class Networks(NamedTuple):
@@ -49,6 +53,7 @@ class UpdateContext(NamedTuple):
     rng: np.random.Generator
     stop: threading.Event
     policy_lags: bool = False  # the steps were played on a cluster, with older weights
+    in_background: InBackground | None = None
 
 
 class Algorithm(ABC):
@@ -95,6 +100,10 @@ class Algorithm(ABC):
     def warmup_job(self) -> UpdateJob | None:
         """Dummy data with the shapes of a real update, to compile it while the game plays."""
         return None
+
+    def game_steps_to_first_update(self) -> float:
+        """About how many there are, if updates are too frequent for the game to wait for one."""
+        return math.inf
 
     def sample_update(self, rng: np.random.Generator) -> UpdateJob | None:
         """The data of an update that is not due, for `fill_idle_time`."""

@@ -1,38 +1,60 @@
-"""An actor and a critic that share no weight, learning on a core each.
+"""An actor and a critic that share no weight, learning apart.
 
-XLA runs a small network on one core, and the game waits meanwhile. Adam treats each weight by
-itself, so the result is that of one step on the sum of their losses.
+The game needs only the actor, so it goes on while the critic learns on another core. Adam treats
+each weight by itself, so the result is that of one step on the sum of their losses.
 """
 
+import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import jax
 
-from tiltyard.learn.algorithms.base import Networks
+from tiltyard.learn.algorithms.base import InBackground, Networks
 from tiltyard.learn.optimization import GradientStep, Stats, TrainState
 
 Run = Callable[[GradientStep, TrainState], tuple[TrainState, Stats]]
+
+_HAS_SPARE_CORES = (os.cpu_count() or 1) > 2
 
 
 def is_on_the_cpu(state: TrainState) -> bool:
     return all(device.platform == "cpu" for device in jax.tree.leaves(state)[0].devices())
 
 
-def run_in_parallel(
-    run: Run, steps: tuple[GradientStep, GradientStep], state: TrainState
+def run_apart(
+    run: Run,
+    steps: tuple[GradientStep, GradientStep],
+    state: TrainState,
+    in_background: InBackground,
 ) -> tuple[TrainState, Stats]:
-    """`run` the first of `steps` on the actor, and the second on the critic."""
+    """`run` the first of `steps` on the actor. The second runs on the critic, in the background."""
+    actor, critic = _split(state)
+    train_critic = partial(run, steps[1], critic)
+    if _HAS_SPARE_CORES:
+        in_background(train_critic)
+    actor, stats = run(steps[0], actor)
+    if not _HAS_SPARE_CORES:
+        in_background(train_critic)
+    return _join(actor, critic), stats
+
+
+def with_critic(state: TrainState, critic: TrainState) -> TrainState:
+    """Add the result of the background."""
+    actor, _ = _split(state)
+    return _join(actor, critic)
+
+
+def _split(state: TrainState) -> list[TrainState]:
     adam = state.adam
-    actor, critic = (
+    return [
         TrainState(network, adam._replace(mu=mu, nu=nu))
         for network, mu, nu in zip(state.networks, adam.mu, adam.nu, strict=True)
-    )
-    with ThreadPoolExecutor(1, "tiltyard-critic") as thread:
-        critic_result = thread.submit(run, steps[1], critic)
-        actor, actor_stats = run(steps[0], actor)
-        critic, critic_stats = critic_result.result()
+    ]
+
+
+def _join(actor: TrainState, critic: TrainState) -> TrainState:
     adam = actor.adam._replace(
         mu=Networks(actor.adam.mu, critic.adam.mu), nu=Networks(actor.adam.nu, critic.adam.nu)
     )
-    return TrainState(Networks(actor.networks, critic.networks), adam), actor_stats | critic_stats
+    return TrainState(Networks(actor.networks, critic.networks), adam)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -23,7 +24,7 @@ from tiltyard.learn.algorithms.base import (
     UpdateContext,
     UpdateJob,
 )
-from tiltyard.learn.algorithms.parallel import is_on_the_cpu, run_in_parallel
+from tiltyard.learn.algorithms.parallel import is_on_the_cpu, run_apart
 from tiltyard.learn.algorithms.value_estimates import Estimates, estimate
 from tiltyard.learn.buffers.rollout import Rollout, RolloutBuffer
 from tiltyard.learn.buffers.table import Table
@@ -147,8 +148,12 @@ def critic_loss(
 def loss(
     networks: Networks, batch: Minibatch, scalings: Scalings, c: Coefficients
 ) -> tuple[Array, Losses]:
-    policy_loss, policy_stats = actor_loss(networks.actor, batch, scalings, c)
-    value_loss, value_stats = critic_loss(networks.critic, batch, scalings, c, networks.actor.body)
+    actor = networks.actor
+    if networks.critic.body is None:  # encode once, so that the gradient passes the encoder once
+        encoded = actor.body.encoder(batch.obs, scalings)
+        actor = eqx.tree_at(lambda actor: actor.body.encoder, actor, lambda *_: encoded)
+    policy_loss, policy_stats = actor_loss(actor, batch, scalings, c)
+    value_loss, value_stats = critic_loss(networks.critic, batch, scalings, c, actor.body)
     return policy_loss + value_loss, policy_stats | value_stats
 
 
@@ -287,9 +292,9 @@ class PPO(Algorithm):
             ),
             stop=context.stop,
         )
-        if self._can_use_two_cores(state):
+        if context.in_background and self._has_separate_critic(state) and is_on_the_cpu(state):
             steps = _gradient_step(actor_loss), _gradient_step(critic_loss)
-            state, stats = run_in_parallel(run, steps, state)
+            state, stats = run_apart(run, steps, state, context.in_background)
         else:
             state, stats = run(_gradient_step(self.loss), state)
 
@@ -319,11 +324,9 @@ class PPO(Algorithm):
             returns[name] = values[name] + gae
         return returns
 
-    def _can_use_two_cores(self, state: TrainState) -> bool:
-        """With `threaded` the other core is the game's."""
+    def _has_separate_critic(self, state: TrainState) -> bool:
         critic = state.networks.critic
-        has_own_body = isinstance(critic, Critic) and critic.body is not None
-        return has_own_body and not self._settings.threaded and is_on_the_cpu(state)
+        return isinstance(critic, Critic) and critic.body is not None
 
     def _estimate(
         self, state: TrainState, table: Table, rows: Ints, scalings: Scalings

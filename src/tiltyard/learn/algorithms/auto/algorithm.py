@@ -142,6 +142,9 @@ class Auto(ReplayAlgorithm):
         table.action_mask[:] = True
         return self._job(table, rows.reshape(1, self._time, -1), rows, np.random.default_rng(0))
 
+    def game_steps_to_first_update(self) -> float:
+        return (self._init_steps - self.buffer.decisions) / self.buffer.agents
+
     def next_update(self, step: int, rng: np.random.Generator) -> UpdateJob | None:
         stored = self.buffer.decisions
         if not self.update_clock:

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from tiltyard.core import blas
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Floats
 from tiltyard.learn.agent_tracker import Records
@@ -36,8 +37,9 @@ class EpisodicMemory:
         """Remember these states, and return how new each is: from 0 to 1."""
         count = len(records.slot)
         points = np.zeros((count, _DIMENSIONS))
-        for column, projection in zip(records.steps.obs, self._projections, strict=True):
-            points += column.reshape(count, -1) @ projection
+        with blas.one_thread():
+            for column, projection in zip(records.steps.obs, self._projections, strict=True):
+                points += column.reshape(count, -1) @ projection
         novelty = np.ones(count, np.float32)
         for row, (slot, age) in enumerate(zip(records.slot, records.age, strict=True)):
             if slot not in self._points:
