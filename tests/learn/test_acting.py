@@ -52,17 +52,43 @@ def test_both_decide_alike(monkeypatch, trainer, actions):
 
 
 @pytest.mark.parametrize(
+    ("trainer", "encoder"),
+    [("ppo", "simple"), ("auto", "nature_cnn"), ("sac", "match3"), ("ppo", "fully_connected")],
+)
+def test_both_see_an_image_alike(trainer, encoder):
+    camera = ObservationSpec((2, 37, 42), as_bytes=True)
+    spec, rng = BehaviorSpec((camera, VECTORS[0]), ActionSpec(2)), np.random.default_rng(1)
+    settings = {"trainer_type": trainer, "network_settings": {"vis_encode_type": encoder}}
+    actor = Actor(rng, spec, BehaviorSettings.model_validate(settings))
+    obs = rng.integers(256, size=(3, *camera.shape), dtype=np.uint8), np.zeros((3, 3), "f")
+    nothing, scalings = np.zeros((3, 0), bool), (None, None)
+    mean, *_ = numpy_actor.NumpyActor(actor, scalings)(obs, nothing, np.zeros((3, 2), "f"), nothing)
+    expected, _ = jax.jit(Actor.__call__)(actor, obs, nothing, scalings)
+    assert np.ptp(mean[:, 0]) > 1e-4
+    np.testing.assert_allclose(mean, expected.mean, atol=1e-5)
+
+
+def test_fewer_agents_than_at_first_compile_nothing_new():
+    spec = BehaviorSpec((ObservationSpec((1, 20, 20)),), ActionSpec(1))
+    policy = Policy(spec, np.random.default_rng(0), deterministic=False)
+    assert {policy._rows_for(agents) for agents in (9, 1, 3, 16, 5)} == {16}
+    assert policy._rows_for(17) == 32
+
+
+@pytest.mark.parametrize(
     ("sensor", "network", "rows"),
     [
-        (ObservationSpec((8,)), {"hidden_units": 128}, 16),
-        (ObservationSpec((8,)), {"hidden_units": 1024}, 0),
+        (ObservationSpec((8,)), {"hidden_units": 64}, 64),
+        (ObservationSpec((8,)), {"hidden_units": 512}, 32),
+        (ObservationSpec((8,)), {"hidden_units": 2048}, 0),
         (ObservationSpec((8,)), {"memory": {}}, 0),
         (ObservationSpec((8,), goal=True), {}, 0),
         (ObservationSpec((4, 2)), {}, 0),
-        (ObservationSpec((1, 20, 20)), {}, 0),
+        (ObservationSpec((1, 20, 20)), {}, 32),
+        (ObservationSpec((1, 20, 20)), {"vis_encode_type": "resnet"}, 0),
     ],
 )
-def test_numpy_is_only_for_small_dense_networks(sensor, network, rows):
+def test_numpy_is_only_for_plain_networks_and_few_agents(sensor, network, rows):
     spec = BehaviorSpec((sensor,), ActionSpec(1))
     assert numpy_actor.most_rows(actor_of("ppo", spec, **network), spec) == rows
 

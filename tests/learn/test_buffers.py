@@ -275,7 +275,7 @@ def test_a_frozen_ring_stays_as_it_was_while_the_ring_turns_on(capacity, moment,
             actual.record(kind, game, agents, range(tag, tag := tag + len(agents)))
             actual.flush()
     for number, column in enumerate(copy.columns):
-        np.testing.assert_array_equal(np.concatenate([column[:0], *frozen.pieces(number)]), column)
+        np.testing.assert_array_equal(frozen.take(number, np.arange(len(column))), column)
 
 
 def test_an_image_takes_a_byte_a_value_once_for_each_step():

@@ -162,13 +162,13 @@ def test_agent_counts_share_few_shapes():
     assert all(n <= padded(n) <= max(2 * n, 16) for n in range(1, 5000))
 
 
-def test_actor_and_critic_on_a_core_each_learn_what_they_do_together(local, monkeypatch):
+def test_actor_and_critic_apart_learn_what_they_do_together(local, monkeypatch):
     def trained():
         env = local(lambda seed: Echo(seed, continuous=1, branches=1))
         result = tiltyard.train(small(600), env=env, seed=1, force=True).behaviors["Task"]
         return checkpoint.read(result.checkpoint).tensors
 
-    with mock.patch.object(ppo, "run_in_parallel", wraps=ppo.run_in_parallel) as parallel:
+    with mock.patch.object(ppo, "run_apart", wraps=ppo.run_apart) as parallel:
         apart = trained()
     monkeypatch.setattr(ppo, "is_on_the_cpu", lambda state: False)
     assert parallel.call_count > 1

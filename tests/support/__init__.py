@@ -89,9 +89,11 @@ def assert_holds(path, tensors):
 
 
 def replay_as_saved_today(path):
-    """The arrays of a replay buffer. Format 1 gains a column of zeros."""
+    """The arrays of a replay buffer. Older formats gain what they lack."""
     arrays = dict(np.load(path))
-    return {"novelty": np.zeros_like(arrays["reward"])} | arrays | {"format_version": 2}
+    rewards = arrays["reward"]
+    new = {"novelty": np.zeros_like(rewards), "written": len(rewards), "parts": np.zeros((0, 3))}
+    return new | arrays | {"format_version": 3}
 
 
 def snapshot(folder):

@@ -13,6 +13,7 @@ from pathlib import Path
 from tiltyard.checkpoints import replacement
 from tiltyard.checkpoints.legacy import run_folder
 from tiltyard.checkpoints.lock import locked
+from tiltyard.checkpoints.replay_parts import remove_parts
 from tiltyard.config import record
 from tiltyard.config.load import dump
 from tiltyard.config.run import RunOptions
@@ -274,6 +275,7 @@ def _clear(folder: Path, launch: str) -> None:
     model = [folder.with_name(f"{folder.name}.onnx")] if saved else []
     for path in [*events, *(folder / name for name in _REPLAYS), *best, *model]:
         files.remove(path)
+    remove_parts(folder)
     kept = folder.glob(f"{glob.escape(folder.name)}-best-[0-9]*{SUFFIX}")
     for path in [*kept, *checkpoints(folder, SUFFIX + _DAMAGED), *saved]:
         _remove_checkpoint(path)

@@ -10,6 +10,7 @@ import numpy as np
 from tiltyard.checkpoints import replay_file
 from tiltyard.checkpoints.checkpoint import Checkpoint
 from tiltyard.checkpoints.progress import Progress, RngState, RngStates, StoredEpisodes
+from tiltyard.checkpoints.replay_file import Restored
 from tiltyard.checkpoints.run_state import RunState
 from tiltyard.learn.buffers.snapshot import BufferSnapshot
 from tiltyard.learn.learner import Learner
@@ -75,8 +76,8 @@ def snapshot(
     )
 
 
-def restore(learner: Learner, stored: Checkpoint, replays: list[Path]) -> Path | None:
-    """Resume an untrained learner. Returns the file of `replays` that is of this save, if any.
+def restore(learner: Learner, stored: Checkpoint, replays: list[Path]) -> Restored:
+    """Resume an untrained learner, with its buffer from one of `replays`.
 
     A checkpoint of ML-Agents, or of format 1, has no `progress`.
     """
@@ -92,8 +93,8 @@ def restore(learner: Learner, stored: Checkpoint, replays: list[Path]) -> Path |
             getattr(progress.rng_states, name).restore(rng)
     if self_play:
         self_play.load(stored.step, pool, progress.self_play if progress else None)
-    replay = replay_file.restore(replays, buffer, stored.step) if buffer else None
-    if replay and progress and not learner.settings.fills_idle_time:
+    replay = replay_file.restore(replays, buffer, stored.step) if buffer else Restored()
+    if replay.path and progress and not learner.settings.fills_idle_time:
         learner.algorithm.update_clock = progress.update_clock
     learner.algorithm.go_on_from(learner.state.train_state)
     return replay

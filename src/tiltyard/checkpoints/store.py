@@ -1,7 +1,7 @@
 """One behavior's saves on disk, written in an order that leaves a run to resume at every moment."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -11,6 +11,7 @@ from typing import Any
 from tiltyard.checkpoints import checkpoint, replay_file, snapshots
 from tiltyard.checkpoints.checkpoint import Checkpoint
 from tiltyard.checkpoints.folder import RunFolder
+from tiltyard.checkpoints.replay_parts import Part
 from tiltyard.checkpoints.snapshots import Snapshot
 from tiltyard.checkpoints.status import Status
 from tiltyard.config.behavior import BehaviorSettings
@@ -36,6 +37,7 @@ class CheckpointStore:
     newest: Path | None = None
     interim: set[int] = field(default_factory=set)  # steps that `keep_checkpoints` does not count
     replay_step: int | None = None  # of the last replay file, if its checkpoint was written too
+    replay_parts: Sequence[Part] = ()  # that the buffer has on disk
     best_to_keep: int | None = None  # the step of a best model that was scored another way
     incomplete: bool = False  # a kill cut short the save that was resumed from
 
@@ -52,7 +54,7 @@ class CheckpointStore:
     def restore(self, learner: Learner, stored: Checkpoint) -> None:
         """Give an untrained learner all that was saved with this checkpoint."""
         last, previous = self.folder.replays(self.name)
-        replay = snapshots.restore(learner, stored, [last, previous])
+        replay, self.replay_parts = snapshots.restore(learner, stored, [last, previous])
         if replay == last:
             self.replay_step = stored.step
         if stored.progress:
@@ -91,9 +93,12 @@ class CheckpointStore:
                 with suppress(FileNotFoundError):
                     files.move(last, previous)
             self.replay_step = None
-            replay_file.write(last, snapshot.replay, snapshot.step)
+            saved = self.replay_parts
+            self.replay_parts = replay_file.write(last, snapshot.replay, snapshot.step, saved)
         finally:
             snapshot.replay.released = True
+            with suppress(OSError):  # the next save tries again
+                replay_file.remove_unused_parts([last, previous])
 
     def _commit(self, snapshot: Snapshot, interim: bool) -> None:
         step, run = snapshot.step, snapshot.progress.run

@@ -13,9 +13,10 @@ from tiltyard.game.group import AgentGroup
 from tiltyard.game.recorder import DemoRecorder
 from tiltyard.game.sensors.base import Sensor, StackingSensor
 from tiltyard.game.sensors.camera import CameraSensor
-from tiltyard.game.sensors.casters import PymunkCaster, Shapes2D
 from tiltyard.game.sensors.grid import GridSensor
+from tiltyard.game.sensors.pymunk_caster import PymunkCaster
 from tiltyard.game.sensors.rays import RaySensor
+from tiltyard.game.sensors.shapes import Shapes2D
 from tiltyard.game.sensors.vector import BufferSensor, VectorSensor
 
 __all__ = [

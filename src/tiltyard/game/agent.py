@@ -1,7 +1,6 @@
 """`Agent`, the class that a game's agents derive from, and the way one steps through episodes."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,18 +9,18 @@ from numpy.typing import NDArray
 
 from tiltyard.core import limits
 from tiltyard.core.constants import FLOAT32_MAX
-from tiltyard.core.errors import AgentError
-from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from tiltyard.core.specs import ActionSpec, BehaviorSpec
 from tiltyard.core.steps import Actions
 from tiltyard.game.actuators import ActionMask, Actuator, ActuatorManager
 from tiltyard.game.base_agent import BaseAgent, BaseAgentImpl
 from tiltyard.game.behavior import EVERY_STEP, Behavior, DecisionRequester
-from tiltyard.game.policies import AgentInfo
+from tiltyard.game.policies import AgentInfo, as_steps
 from tiltyard.game.recorder import DemoRecorder
 from tiltyard.game.reward_terms import RewardTerms
-from tiltyard.game.sensors.base import Sensor, checked_array, stacked
+from tiltyard.game.sensors.base import Sensor, checked_array, in_input_order, specs_of, stacked
+from tiltyard.game.sensors.rays import RaySensor
 from tiltyard.game.sensors.vector import AttributeSensor, NoVector, VectorSensor
-from tiltyard.game.utils import unity_sort_key, zero_actions
+from tiltyard.game.utils import zero_actions
 
 if TYPE_CHECKING:
     from tiltyard.game.group import AgentGroup
@@ -130,6 +129,8 @@ class Agent(BaseAgent):
     @property
     def last_observations(self) -> dict[str, NDArray[Any]]:
         """What each sensor last observed, by its name, in the order of the model's inputs."""
+        if self._impl.added_to:
+            self.academy._policies.rays.cast()
         pairs = zip(self._impl.sensors, self._impl.observations, strict=False)
         return {sensor.name: np.array(values) for sensor, values in pairs}
 
@@ -165,15 +166,9 @@ class AgentImpl(BaseAgentImpl):
         self._vector = VectorSensor(behavior.observations) if behavior.observations else NoVector()
         if behavior.observations:
             sensors.append(stacked(self._vector, behavior.stacks))
-        for name, uses in Counter(sensor.name for sensor in sensors).items():
-            if uses > 1:
-                raise AgentError(
-                    f"{self.label} has {uses} sensors named '{name}'. Give each its own name=."
-                )
-        self.sensors = sorted(sensors, key=lambda sensor: unity_sort_key(sensor.name))
+        self.sensors = in_input_order(self.label, sensors)
         self._actuators = ActuatorManager(self.label, agent)
-        specs = tuple(ObservationSpec(s.shape, s.name, s.goal, s.png) for s in self.sensors)
-        self.spec = BehaviorSpec(specs, self._actuators.spec)
+        self.spec = BehaviorSpec(specs_of(self.sensors), self._actuators.spec)
         self.actions = zero_actions(self.spec.actions)
         limits.check_spec(behavior.name, self.spec)
         self._full_mask = [True] * self.spec.actions.choices
@@ -253,8 +248,7 @@ class AgentImpl(BaseAgentImpl):
         if self._has_decided:  # an episode without a decision has nothing to teach
             info = self._agent_info(done=True, interrupted=interrupted)
             self.policy.end_episode(info)
-            own, shared = self.terms.sums, self.group_terms.sums
-            self.send_terms(own | {name: own.get(name, 0) + x for name, x in shared.items()})
+            self.send_terms(self.terms.sums, self.group_terms.sums)
         elif self.reward or self.group_reward:
             self.count_discarded_rewards("no decision")
         self._clear_episode()
@@ -276,7 +270,9 @@ class AgentImpl(BaseAgentImpl):
             self.id, self.observations, self.reward, mask, interrupted, group, self.group_reward
         )
         if recorder := self.agent.recorder:
-            recorder._write(self, info, first=not self._has_decided, done=done)
+            self.academy._policies.rays.cast()
+            record = as_steps(self.spec, [info])
+            recorder._write(self, record, self.actions, first=not self._has_decided, done=done)
         self.reward = self.group_reward = 0.0
         if self.terms.pending:
             self.terms.settle()
@@ -291,6 +287,11 @@ class AgentImpl(BaseAgentImpl):
         self.agent.collect_observations(self._vector)
         observations = []
         for sensor in self.sensors:
+            if isinstance(sensor, RaySensor):
+                later = np.empty(sensor.shape, np.float32)
+                if sensor._observe_later(self.academy._policies.rays, later):
+                    observations.append(later)
+                    continue
             values: Any = sensor.observe()
             # The common case stays a list, and becomes one array with those of all other agents.
             if not (sensor is self._vector and math.hypot(*values) < FLOAT32_MAX):

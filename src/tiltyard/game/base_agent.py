@@ -231,10 +231,11 @@ class BaseAgentImpl(ABC):
             "look for a division by zero."
         )
 
-    def send_terms(self, sums: Mapping[str, float]) -> None:
+    def send_terms(self, own: Mapping[str, float], of_group: Mapping[str, float]) -> None:
         """The named rewards of one episode that has ended, if the trainer has seen it."""
         academy = self.academy
         if academy.connected and self.behavior.policy == "default":
+            sums = {**own, **{name: own.get(name, 0) + x for name, x in of_group.items()}}
             academy._terms.send(self.behavior.full_name, sums)
 
     def count_episodes(self, count: int) -> None:

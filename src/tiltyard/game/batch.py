@@ -1,29 +1,34 @@
 """`AgentBatch`: many agents whose state is held in arrays, with one call for all of them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tiltyard.core import limits
 from tiltyard.core.constants import FLOAT32_MAX
 from tiltyard.core.errors import AgentError
-from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
-from tiltyard.core.steps import Actions, Bools, Floats, Ints, Steps
+from tiltyard.core.specs import ActionSpec, BehaviorSpec
+from tiltyard.core.steps import Actions, Bools, Ints, Steps
 from tiltyard.game.actuators import fully_masked_error, run_heuristic
 from tiltyard.game.base_agent import BaseAgent, BaseAgentImpl
+from tiltyard.game.batch_sensors import BatchSensors
 from tiltyard.game.behavior import EVERY_STEP, Behavior, DecisionRequester
+from tiltyard.game.recorder import DemoRecorder
 from tiltyard.game.registry import AgentRegistry
 from tiltyard.game.reward_terms import RewardTerms
-from tiltyard.game.sensors.base import SensorError, non_finite_error, stacked
-from tiltyard.game.sensors.vector import VectorSensor, wrong_count_error
+from tiltyard.game.sensors.base import Sensor
 from tiltyard.game.utils import check_int, zero_actions
+
+_NO_GROUP = -1
 
 
 class AgentBatch(BaseAgent):
-    """`count` agents with one vector observation each. To a trainer they look like `Agent`s.
+    """`count` agents, which to a trainer look like `Agent`s.
 
     They all decide at the same time, but each has its own episodes. Every array has one row for
-    each agent.
+    each agent, and `sensors` has a list for each. A `recorder` records the agent in row 0.
     """
 
     _impl: "BatchImpl"
@@ -33,18 +38,27 @@ class AgentBatch(BaseAgent):
         behavior: Behavior,
         count: int,
         *,
+        sensors: Sequence[Sequence[Sensor]] = (),
         requester: DecisionRequester | None = EVERY_STEP,
         max_step: int = 0,
+        recorder: DemoRecorder | None = None,
     ) -> None:
         super().__init__(requester, max_step)
+        self.sensors = list(sensors)
+        self.recorder = recorder
         self._impl = BatchImpl(self, behavior, check_int(type(self).__name__, "count", count, 1))
 
     def on_episode_begin(self, rows: Ints) -> None:
         """Override this to put the agents with these indices in their start state."""
 
-    def collect_observations(self) -> ArrayLike:
-        """Override this to return [count, behavior.observations]. The array is copied."""
-        raise NotImplementedError(f"{type(self).__name__} needs a collect_observations method")
+    def collect_observations(self) -> ArrayLike | None:
+        """Override this to return [count, behavior.observations]. The array is copied.
+
+        Fill the agents' other vector sensors and buffer sensors here too.
+        """
+        if self.behavior.observations:
+            raise NotImplementedError(f"{type(self).__name__} needs a collect_observations method")
+        return None
 
     def mask_actions(self, action_mask: Bools) -> None:
         """Override this to write False into [count, choices]. The branches lie side by side."""
@@ -59,6 +73,18 @@ class AgentBatch(BaseAgent):
     def set_reward(self, reward: ArrayLike, name: str | None = None) -> None:
         """Replace all reward that was added since the agents last observed."""
         self._impl.add_reward(reward, name, replace=True)
+
+    def set_groups(self, groups: ArrayLike) -> None:
+        """Put each agent in a group, as [count] numbers from 0. An agent with -1 is in none."""
+        self._impl.set_groups(groups)
+
+    def add_group_reward(self, reward: ArrayLike, name: str | None = None) -> None:
+        """Add one reward for each group, or one number for all. Each member gets all of it."""
+        self._impl.add_group_reward(reward, name)
+
+    def set_group_reward(self, reward: ArrayLike, name: str | None = None) -> None:
+        """Replace all group reward that was added since the agents last observed."""
+        self._impl.add_group_reward(reward, name, replace=True)
 
     def end_episode(self, rows: ArrayLike) -> None:
         """End episodes that are won or lost. `rows` holds indices, or is a mask of bools."""
@@ -102,38 +128,72 @@ class BatchImpl(BaseAgentImpl):
 
     def __init__(self, agent: AgentBatch, behavior: Behavior, size: int) -> None:
         super().__init__(agent, behavior)
-        owner = f"Behavior {behavior.name!r} of a batch"
-        check_int(owner, "observations", behavior.observations, 1)
         self.size = size
-        self.build_spec()
+        self._build_spec(sensors=())
         AgentRegistry().check_limits(self)  # before any array is made
         self.step_count, self.completed_episodes = np.zeros((2, size), np.int64)
-        self.cumulative_reward, self._reward = np.zeros((2, size))
+        self.cumulative_reward, self._reward, self._group_reward = np.zeros((3, size))
         self.last_return = np.full(size, np.nan)
         self.actions = zero_actions(self.spec.actions, size)
         self._all = np.arange(size)
-        self._terms = RewardTerms()
+        self._terms, self._group_terms = RewardTerms(), RewardTerms()
+        self._groups = np.full(size, _NO_GROUP)
+        self._group_count = 0  # one more than the highest number that a group has had
+        self._group_ids = [0]  # by number; the last is that of no group
         self._has_decided = np.zeros(size, bool)
-        self._frames = np.zeros((size, behavior.observations * behavior.stacks), np.float32)
 
     def build_spec(self) -> None:
-        self._vector = VectorSensor(self.behavior.observations)
-        sensor = stacked(self._vector, self.behavior.stacks)
-        actions = ActionSpec(self.behavior.continuous, tuple(self.behavior.branches))
-        self.spec = BehaviorSpec((ObservationSpec(sensor.shape, sensor.name),), actions)
+        self._build_spec(self.agent.sensors)
+        if not self.spec.observations:
+            raise AgentError(f"{self.label} observes nothing. Give it observations, or sensors.")
+        limits.check_spec(self.behavior.name, self.spec)
 
-    def add_reward(self, reward: ArrayLike, name: str | None, *, replace: bool = False) -> None:
+    def _build_spec(self, sensors: Sequence[Sequence[Sensor]]) -> None:
+        self._sensors = BatchSensors(self.label, self.behavior, self.size, sensors)
+        actions = ActionSpec(self.behavior.continuous, tuple(self.behavior.branches))
+        self.spec = BehaviorSpec(self._sensors.specs, actions)
+
+    def set_groups(self, groups: ArrayLike) -> None:
+        numbers = np.array(groups)
+        is_whole = numbers.dtype.kind in "iu" and numbers.shape == (self.size,)
+        if not (is_whole and ((numbers >= _NO_GROUP) & (numbers < self.size)).all()):
+            raise AgentError(
+                f"{self.label} needs {self.size} whole numbers as its groups, each from -1 to "
+                f"{self.size - 1}."
+            )
+        self._groups = numbers
+        self._group_count = max(self._group_count, int(numbers.max()) + 1)
+
+    def add_group_reward(
+        self, reward: ArrayLike, name: str | None, *, replace: bool = False
+    ) -> None:
+        if not self._group_count:
+            raise AgentError(f"{self.label} has no groups to reward. Call set_groups first.")
+        by_group = np.broadcast_to(self._checked(reward, self._group_count), self._group_count)
+        values = np.append(by_group, 0)[self._groups]
+        if replace:
+            self._group_reward[:] = 0
+            self._group_terms.pending.clear()
+        if name is not None:
+            self._group_terms.add(name, values)
+        self._group_reward += values
+
+    def _checked(self, reward: ArrayLike, count: int) -> NDArray[np.float64]:
         values = np.asarray(reward, np.float64)
-        if values.shape not in ((), (self.size,)):
+        if values.shape not in ((), (count,)):
             raise AgentError(
                 f"{self.label} was given rewards of shape {values.shape}. "
-                f"Give one number, or {self.size}."
+                f"Give one number, or {count}."
             )
         finite = np.abs(values) < FLOAT32_MAX
-        if not finite.all():
-            row = int(finite.argmin())
-            self.non_finite_reward(values.item(row), f" in row {row}")
-            values = np.where(finite, values, np.nan)
+        if finite.all():
+            return values
+        row = int(finite.argmin())
+        self.non_finite_reward(values.item(row), f" in row {row}")
+        return np.where(finite, values, np.nan)
+
+    def add_reward(self, reward: ArrayLike, name: str | None, *, replace: bool = False) -> None:
+        values = self._checked(reward, self.size)
         if not self.enabled:
             self.count_discarded_rewards("disabled", int(values.any()))
         if replace:
@@ -155,15 +215,17 @@ class BatchImpl(BaseAgentImpl):
 
     def send_observations(self) -> None:
         self.wants_decision = False
-        steps = self._steps(slice(None), interrupted=False)
-        self._has_decided[:] = True
+        steps = self._steps(self._all, interrupted=False)
         self._terms.settle()
+        self._group_terms.settle()
         if spans := self.spec.actions.spans:
             self.agent.mask_actions(steps.action_mask)
             for branch, (start, end) in enumerate(spans):
                 has_choice = steps.action_mask[:, start:end].any(axis=1)
                 if not has_choice.all():
                     raise fully_masked_error(f"Row {has_choice.argmin()} of {self.label}", branch)
+        self._record(steps, done=False)
+        self._has_decided[:] = True
         self.policy.request(self, steps)
 
     def by_heuristic(self) -> Actions:
@@ -198,51 +260,56 @@ class BatchImpl(BaseAgentImpl):
             self._send_terminals(self._all, interrupted=False)
 
     def drop_episode(self) -> None:
+        if self._has_decided[0] and self.agent.recorder:  # or the file would join two episodes
+            self._record(self._steps(self._all[:1], interrupted=True), done=True)
         self._clear_episodes(self._all)
 
     def _send_terminals(self, rows: Ints, *, interrupted: bool) -> None:
         self.count_episodes(len(rows))
         decided = self._has_decided[rows]
-        discarded = np.count_nonzero(self._reward[rows[~decided]])
+        discarded = np.count_nonzero((self._reward + self._group_reward)[rows[~decided]])
         self.count_discarded_rewards("no decision", int(discarded))
         if decided.any():
             steps = self._steps(rows[decided], interrupted=interrupted)
             self.policy.end_episode(steps)
-            if self._terms.sums or self._terms.pending:
+            self._record(steps, done=True)
+            if any(terms.sums or terms.pending for terms in (self._terms, self._group_terms)):
                 for row in rows[decided]:
-                    self.send_terms(self._terms.of_row(row))
+                    self.send_terms(self._terms.of_row(row), self._group_terms.of_row(row))
         self._clear_episodes(rows)
 
     def _clear_episodes(self, rows: Ints) -> None:
         self._has_decided[rows] = False
-        self.cumulative_reward[rows] = self._reward[rows] = self._frames[rows] = 0
-        for sums in [*self._terms.sums.values(), *self._terms.pending.values()]:
-            sums[rows] = 0
+        self.cumulative_reward[rows] = self._reward[rows] = self._group_reward[rows] = 0
+        self._sensors.reset(rows)
+        for terms in self._terms, self._group_terms:
+            for sums in [*terms.sums.values(), *terms.pending.values()]:
+                sums[rows] = 0
 
-    def _steps(self, rows: Ints | slice, *, interrupted: bool) -> Steps:
+    def _steps(self, rows: Ints, *, interrupted: bool) -> Steps:
         """Observe, and take the rewards that were given since the last observation."""
-        obs = self.run_callback("collect_observations", self._observe, rows)
+        obs = self.run_callback(
+            "collect_observations",
+            self._sensors.observe,
+            self.agent.collect_observations,
+            rows,
+            self.academy._policies.rays,
+            self.allows_non_finite,
+        )
         reward = self._reward[rows].astype(np.float32)
         self._reward[rows] = 0
-        agents = (self.id + self._all[rows]).astype(np.int32)
-        return Steps.plain(self.spec, agents, (obs,), reward, np.full(len(agents), interrupted))
+        agents = (self.id + rows).astype(np.int32)
+        steps = Steps.plain(self.spec, agents, obs, reward, np.full(len(rows), interrupted))
+        if self._group_count:
+            while len(self._group_ids) <= self._group_count:
+                self._group_ids.insert(-1, next(self.academy._registry.group_ids))
+            steps.group[:] = np.take(self._group_ids, self._groups[rows])
+            steps.group_reward[:] = self._group_reward[rows]
+            self._group_reward[rows] = 0
+        return steps
 
-    def _observe(self, rows: Ints | slice) -> Floats:
-        name = self._vector.name
-        size = self.behavior.observations
-        given = np.asarray(self.agent.collect_observations())
-        if given.ndim != 2 or len(given) != self.size:
-            raise SensorError(
-                f"sensor '{name}' was given the shape {given.shape}. "
-                f"Return {(self.size, size)} from collect_observations."
-            )
-        if given.shape[1] != size:
-            raise wrong_count_error(name, given.shape[1], size)
-        with np.errstate(over="ignore"):
-            obs: Floats = given[rows].astype(np.float32)
-        if not (self.allows_non_finite or np.isfinite(obs).all()):
-            row, column = np.argwhere(~np.isfinite(obs))[0].tolist()
-            raise non_finite_error(name, obs[row, column], [self._all[rows].item(row), column])
-        if self.behavior.stacks > 1:
-            self._frames[rows] = obs = np.concatenate([self._frames[rows, size:], obs], axis=1)
-        return obs
+    def _record(self, steps: Steps, *, done: bool) -> None:
+        if self.agent.recorder and steps.agent[0] == self.id:
+            previous = Actions(self.actions.continuous[0], self.actions.discrete[0])
+            record, first = steps.only(slice(1)), not self._has_decided[0]
+            self.agent.recorder._write(self, record, previous, first=first, done=done)

@@ -14,6 +14,7 @@ from tiltyard.core.errors import AgentError, GameError
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Actions, Report, Steps
 from tiltyard.game.behavior import Behavior
+from tiltyard.game.sensors.ray_queue import RayQueue
 from tiltyard.game.utils import zero_actions
 
 if TYPE_CHECKING:
@@ -144,6 +145,7 @@ class Policies:
     def __init__(self, seed: int, *, training: bool) -> None:
         self.training = training
         self.specs: dict[str, BehaviorSpec] = {}  # of the behaviors that the trainer has heard of
+        self.rays = RayQueue()  # of the observations in the requests
         self._model_seeds = count(seed)
         self._first_agents: dict[str, tuple[str, BehaviorSpec]] = {}  # label and spec, by behavior
         self._heuristic = HeuristicPolicy()
@@ -177,6 +179,7 @@ class Policies:
 
     def decide_locally(self) -> None:
         """Run the models, and then the heuristics."""
+        self.rays.cast()
         for policy, runner in self._runners.items():
             if terminals := policy.pop_terminals():
                 runner.forget(terminals.agent)

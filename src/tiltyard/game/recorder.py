@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from tiltyard.core.errors import AgentError
-from tiltyard.game.policies import AgentInfo, as_steps
+from tiltyard.core.steps import Actions, Steps
 from tiltyard.game.utils import check_int
 from tiltyard.wire.demo import DemoWriter
 
 if TYPE_CHECKING:
-    from tiltyard.game.agent import AgentImpl
+    from tiltyard.game.base_agent import BaseAgentImpl
 
 
 class DemoRecorder:
@@ -35,7 +35,7 @@ class DemoRecorder:
         self._max_steps = check_int("DemoRecorder", "max_steps", max_steps, 0)
         self._path: Path | None = None
         self._writer: DemoWriter | None = None
-        self._owner: AgentImpl | None = None
+        self._owner: BaseAgentImpl | None = None
         self._in_episode = self._closed = False
 
     @property
@@ -55,7 +55,9 @@ class DemoRecorder:
         if writer:
             writer.close()
 
-    def _write(self, impl: "AgentImpl", info: AgentInfo, *, first: bool, done: bool) -> None:
+    def _write(
+        self, impl: "BaseAgentImpl", record: Steps, previous: Actions, *, first: bool, done: bool
+    ) -> None:
         self._owner = self._owner or impl
         if impl is not self._owner:
             raise AgentError(f"{impl.label} shares a DemoRecorder. Give each agent its own.")
@@ -74,7 +76,7 @@ class DemoRecorder:
                 ) from error
             self._writer = DemoWriter(file, name, impl.behavior.full_name, impl.spec)
             impl.academy._recorders.append(self)
-        self._writer.write(as_steps(impl.spec, [info]), done, impl.actions)
+        self._writer.write(record, done, previous)
         if self._writer.steps == self._max_steps:
             self.close()
 

@@ -55,6 +55,7 @@ class Policy:
         self._images = [i for i, sensor in enumerate(spec.observations) if len(sensor.shape) == 3]
         self._others = [i for i in range(len(spec.observations)) if i not in self._images]
         self._act: Any = None
+        self._compiled_rows: set[int] = set()
         self._numpy_rows: int | None = None  # up to so many agents, NumPy acts
 
     def use(self, weights: Weights) -> None:
@@ -99,12 +100,19 @@ class Policy:
             self._leaves, structure = jax.tree.flatten(jax.device_put(self.weights, self._device))
             self._act = self._act or _shared(structure, self._spec)
         n = len(steps.agent)
-        rows = padded(n, smallest=1 if self._images else 16)
+        rows = self._rows_for(n)
         given = [*(steps.obs[i].reshape(n, -1) for i in self._others), steps.action_mask, *rest]
         packed = np.zeros((rows, sum(column.shape[1] for column in given)), np.float32)
         np.concatenate(given, axis=1, out=packed[:n])
         images = [grown(steps.obs[i], rows) for i in self._images]
         return np.asarray(self._act(self._leaves, packed, *images))[:n]
+
+    def _rows_for(self, agents: int) -> int:
+        """A size that has been used, if one is near enough. The game waits for a new one."""
+        near = [rows for rows in self._compiled_rows if agents <= rows <= max(4 * agents, 16)]
+        rows = min(near) if near else padded(agents, smallest=1 if self._images else 16)
+        self._compiled_rows.add(rows)
+        return rows
 
 
 def padded(rows: int, smallest: int = 16) -> int:

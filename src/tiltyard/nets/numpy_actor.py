@@ -31,7 +31,7 @@ _MOST_WEIGHTS = 2**21
 _TRIALS = 8
 
 # The game waits for its first answer, and this function runs only once.
-compiled_quickly = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+_compiled_quickly = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def most_rows(actor: Actor, spec: BehaviorSpec) -> int:
@@ -75,7 +75,7 @@ def _acts_alike(structure: Any, shapes: tuple[tuple[int, ...], ...], spec: Behav
     return np.allclose(np.column_stack([log_prob, entropy]), expected, rtol=1e-2, atol=1e-3)
 
 
-@compiled_quickly
+@_compiled_quickly
 def _log_prob_and_entropy(
     actor: Actor, obs: Any, action_mask: Any, scalings: Scalings, action: Any
 ) -> jax.Array:
@@ -157,7 +157,11 @@ class NumpyConvNet:
 
     def __init__(self, net: Any) -> None:
         self._convolutions = [
-            (np.asarray(each.weight).transpose(2, 3, 1, 0).copy(), np.asarray(each.bias), each.stride)
+            (
+                np.asarray(each.weight).transpose(2, 3, 1, 0).copy(),
+                np.asarray(each.bias),
+                each.stride,
+            )
             for each in net.convolutions
         ]
         self._dense = _arrays(net.dense)
@@ -172,7 +176,7 @@ class NumpyConvNet:
 
 
 def _leaky_relu(x: Floats) -> Floats:
-    return np.maximum(x, LEAK * x)
+    return np.maximum(x, LEAK * x, out=x)
 
 
 def _layer_norm(x: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """The five image encoders."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import equinox as eqx
 import jax
@@ -50,7 +50,7 @@ def fitting(sensor: ObservationSpec, kind: str) -> str:
     return next(name for name in (kind, *SMALLEST_SIDE) if side >= SMALLEST_SIDE[name])
 
 
-def as_floats(x: Array) -> Array:
+def as_floats(x: Any) -> Any:
     return x / np.float32(255) if x.dtype == np.uint8 else x
 
 

@@ -1,5 +1,6 @@
 """`Sensor`, the base of all sensors; `StackingSensor`; and the checks on what a sensor gives."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from tiltyard.core import limits
 from tiltyard.core.errors import AgentError
-from tiltyard.game.utils import check_int
+from tiltyard.core.specs import ObservationSpec
+from tiltyard.game.utils import check_int, unity_sort_key
 
 
 class Sensor:
@@ -67,6 +69,18 @@ class StackingSensor(Sensor):
 
 def stacked(sensor: Sensor, stacks: int) -> Sensor:
     return StackingSensor(sensor, stacks) if stacks > 1 else sensor
+
+
+def in_input_order(owner: str, sensors: Sequence[Sensor]) -> list[Sensor]:
+    """Unity sorts an agent's sensors by name."""
+    for name, uses in Counter(sensor.name for sensor in sensors).items():
+        if uses > 1:
+            raise AgentError(f"{owner} has {uses} sensors named '{name}'. Give each its own name=.")
+    return sorted(sensors, key=lambda sensor: unity_sort_key(sensor.name))
+
+
+def specs_of(sensors: Sequence[Sensor]) -> tuple[ObservationSpec, ...]:
+    return tuple(ObservationSpec(each.shape, each.name, each.goal, each.png) for each in sensors)
 
 
 class SensorError(AgentError):

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from tiltyard.core.errors import AgentError
 from tiltyard.game.sensors.base import Sensor, SensorError
+from tiltyard.game.sensors.ray_queue import Fan, RayQueue, ray_observations
+from tiltyard.game.sensors.shapes import Shapes2D
 from tiltyard.game.utils import check_int
 
 Pose = Callable[[], tuple[Any, float]]
@@ -48,6 +50,7 @@ class RaySensor(Sensor):
         self._cast, self._pose, self._length, self._radius = cast, pose, length, radius
         turns = sorted(range(-count, count + 1), key=abs if alternating else int)
         self._angles = np.radians(max_degrees / max(count, 1)) * np.array(turns)
+        self._fan: Fan | None = None
 
     def observe(self) -> ArrayLike:
         position, heading = self._pose()
@@ -60,14 +63,26 @@ class RaySensor(Sensor):
                 f"sensor '{self.name}' cast {len(angles)} rays. "
                 "Its cast function must return that many distances, and that many tags."
             )
-        rays = np.zeros((len(angles), len(self._tags) + 2))
-        for ray, (fraction, tag) in enumerate(zip(fractions.tolist(), tags, strict=True)):
-            rays[ray, -1] = min(fraction, 1)
-            if fraction > 1:
-                rays[ray, -2] = 1
-            elif tag in self._tags:
-                rays[ray, self._tags[tag]] = 1
-        return rays.ravel()
+        columns = np.array([self._tags.get(tag, -1) for tag in tags])
+        return ray_observations(fractions, columns, len(self._tags)).ravel()
+
+    def _observe_later(self, queue: RayQueue, out: NDArray[Any]) -> bool:
+        """In place of `observe`. Returns whether the queue will write into `out`."""
+        shapes = self._cast
+        if type(shapes) is not Shapes2D or type(self).observe is not RaySensor.observe:
+            return False
+        position, heading = self._pose()
+        if not self._fan or len(self._fan.columns) != len(shapes._tags):
+            self._fan = Fan(
+                angles=tuple(self._angles.tolist()),
+                length=self._length,
+                radius=self._radius,
+                tags=len(self._tags),
+                radii=shapes._radii,
+                columns=tuple(self._tags.get(tag, -1) for tag in shapes._tags),
+            )
+        queue.add(self._fan, complex(*position), float(heading), shapes._points(), out)
+        return True
 
 
 def tag_indices(sensor: str, tags: Sequence[Any]) -> dict[Any, int]:

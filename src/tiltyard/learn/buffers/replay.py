@@ -43,6 +43,7 @@ class ReplayBuffer(BaseBuffer):
             )
         super().__init__(Table.empty(spec, capacity, memory_size))
         self._head = 0  # where the next row goes
+        self._written = 0  # rows, whether still here or not
         self.decisions = 0  # whose outcome has been stored, whether still here or not
         self._playing, self.agents = 0, 1  # now, and the most at once
         self.fresh: int | None = None  # rows since the game changed, while older ones are here
@@ -87,6 +88,7 @@ class ReplayBuffer(BaseBuffer):
             self._mirror.mark_stale(rows)
         self._head = (self._head + count) % capacity
         self.size = min(self.size + count, capacity)
+        self._written += count
         self.decisions += int((records.age > 0).sum())
         self._playing += int((records.age == 0).sum() - records.ended.sum())
         self.agents = max(self.agents, self._playing)
@@ -160,6 +162,7 @@ class ReplayBuffer(BaseBuffer):
             "oldest": self._head % max(self.size, 1),
             "decisions": self.decisions,
             "agents": self.agents,
+            "written": self._written,
         }
         if self.fresh is not None:
             counters["fresh"] = self.fresh
@@ -171,6 +174,7 @@ class ReplayBuffer(BaseBuffer):
         capacity = len(self.table.next)
         self.table = table
         self.size = len(table.next)
+        self._written = counters["written"]
         self._head = counters["oldest"] % max(self.size, 1)
         if self.size != capacity:
             self._keep(self._oldest_first()[-capacity:], capacity)

@@ -1,14 +1,12 @@
 """A replay buffer as it was at one moment, for another thread to write while the ring turns on."""
 
-from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.core.steps import Ints
 from tiltyard.learn.buffers.table import Table
-
-_PIECE_BYTES = 2**22
 
 
 class BufferSnapshot:
@@ -26,14 +24,13 @@ class BufferSnapshot:
         if ring.next is self._source and len(rows):
             self._overwritten.append((rows, self.table.map(lambda column: column[rows])))
 
-    def pieces(self, column: int) -> Iterator[NDArray[Any]]:
-        """One of `Table.columns`, a few megabytes at a time."""
-        values = self.table.columns[column]
-        length = max(_PIECE_BYTES // max(values[:1].nbytes, 1), 1)
-        for start in range(0, len(values), length):
-            piece = values[start : start + length].copy()
-            # Looked up after the copy, so a row that changed during it is already listed.
-            for rows, earlier in self._overwritten[::-1]:
-                inside = (rows >= start) & (rows < start + length)
-                piece[rows[inside] - start] = earlier.columns[column][inside]
-            yield piece
+    def take(self, column: int, rows: Ints) -> NDArray[Any]:
+        """A copy of these rows of one of `Table.columns`."""
+        values = self.table.columns[column].take(rows, axis=0)
+        places = np.full(len(self.table.next), -1)
+        places[rows] = np.arange(len(rows))
+        # Looked up after the copy, so a row that changed during it is already listed.
+        for changed, earlier in self._overwritten[::-1]:
+            taken = places[changed] >= 0
+            values[places[changed[taken]]] = earlier.columns[column][taken]
+        return values
