@@ -108,10 +108,12 @@ class Traits:
     """Continuous actions pass through tanh, and their deviation depends on the observation."""
     group_critic: bool = False
     """Its critic sees the whole group. The group's reward is reported apart from the agent's."""
+    credits_groups: bool = False
+    """It credits a group's rewards to each member, also to one that has died."""
     normed_network: bool = False
     """Its actor is a `NormedBody`, with the normalizers that go with it."""
     self_tuning: bool = False
-    """It chooses its own sizes, and hands groups to another trainer."""
+    """It chooses its own sizes."""
     all_teams_learn: bool = False
     """In self-play it learns from the steps of every team, and not only from one at a time."""
     entropy_setting: str | None = None
@@ -143,12 +145,18 @@ TRAINERS = {
         squashed_actions=True,
         entropy_setting="init_entcoef",
     ),
-    "poca": Traits(hyperparameters=OnPolicySettings, group_critic=True, entropy_setting="beta"),
+    "poca": Traits(
+        hyperparameters=OnPolicySettings,
+        group_critic=True,
+        credits_groups=True,
+        entropy_setting="beta",
+    ),
     "auto": Traits(
         hyperparameters=AutoSettings,
         replay_buffer=True,
         squashed_actions=True,
         normed_network=True,
+        credits_groups=True,
         self_tuning=True,
         all_teams_learn=True,
         self_play_defaults={

@@ -65,6 +65,14 @@ class AgentTracker:
     def backlog(self) -> int:
         return len(self._pending_slots)
 
+    def follow_groups(self) -> None:
+        """From now on. It costs time for each record. Flush first."""
+        self._groups = self._groups or Groups()
+
+    @property
+    def follows_groups(self) -> bool:
+        return bool(self._groups)
+
     def add(
         self, source: Source, terminals: Steps | None, decided: tuple[Steps, Choices] | None
     ) -> None:

@@ -46,7 +46,7 @@ class _Scene:
 
 
 class Groups:
-    """Says for each record who else is in the agent's group, for POCA and self-play."""
+    """Says for each record who else is in the agent's group, for POCA, `auto` and self-play."""
 
     def __init__(self) -> None:
         self._scenes: dict[Source, _Scene] = defaultdict(_Scene)
@@ -57,7 +57,7 @@ class Groups:
     def drop(self, source: Source, agents: list[int]) -> None:
         scene = self._scenes[source]
         for agent in agents:
-            scene.move(scene.agents.pop(agent), 0)
+            scene.move(scene.agents.pop(agent, _Member(0)), 0)
 
     def add(
         self, source: Source, serial: int, terminals: Steps | None, decisions: Steps | None

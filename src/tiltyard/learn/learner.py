@@ -85,6 +85,7 @@ class Learner:
                 latest=lambda: self.weights,
                 new_policy=self._new_policy,
                 rng=self.generators.opponents,
+                prioritized=self.settings.traits.self_tuning,
             )
 
     def load(self, state: LearnerState, latest_normalizers: Normalizers) -> None:

@@ -3,7 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from tiltyard.learn.policy import Policy, Weights
 
 log = logging.getLogger(__name__)
 
+_RESULT_RATE = 0.05  # of the running mean of the results against a snapshot
+_LEAST_PRIORITY = 0.01  # so that a snapshot which was beaten can show that it wins again
 _ELO_SCALE = 400.0  # the lead that makes a win ten times as likely as a loss
 
 
@@ -41,6 +43,8 @@ class SelfPlayState:
     opponent_steps: int
     rated_as: dict[int, int | None]
     """By team: the snapshot in play, counted from 1; 0 for the behavior; None if it is gone."""
+    results: list[float] = field(default_factory=list)
+    """For each snapshot: the mean of the latest results against it, from 0 to 1."""
 
 
 @dataclass
@@ -65,7 +69,9 @@ class SelfPlay:
         latest: Callable[[], Weights],
         new_policy: Callable[[], Policy],
         rng: np.random.Generator,
+        prioritized: bool = False,
     ) -> None:
+        self._prioritized = prioritized
         self._settings = settings
         self._latest = latest
         self._new_policy = new_policy
@@ -78,10 +84,12 @@ class SelfPlay:
         """Go on from a checkpoint. Without a pool, the latest weights are the only snapshot."""
         self.elo = np.array(pool.elo if pool else self._settings.initial_elo, np.float64)
         self._snapshots = deque(pool.snapshots if pool else (), self._settings.window)
+        self._results = deque([0.5] * len(self._snapshots), self._settings.window)
         self._step = self._saved_at = self._turn_began = step
         self.opponent_steps = 0  # since the last swap
         self._restored: dict[int, PolicySnapshot] = {}  # for teams that have not appeared yet
         if pool and state:
+            self._results.extend(state.results[-len(self._snapshots) :])
             self._saved_at = state.saved_at
             self._turn_began = state.turn_began
             self.opponent_steps = state.opponent_steps
@@ -110,7 +118,10 @@ class SelfPlay:
         ratings = [self.elo, *(snapshot.elo for snapshot in self._snapshots)]
         places = {id(elo): place for place, elo in enumerate(ratings)}
         rated_as = {team: places.get(id(each.elo)) for team, each in self._playing.items()}
-        return SelfPlayState(self._saved_at, self._turn_began, self.opponent_steps, rated_as)
+        results = list(self._results) if self._prioritized else []
+        return SelfPlayState(
+            self._saved_at, self._turn_began, self.opponent_steps, rated_as, results
+        )
 
     @property
     def _playing(self) -> dict[int, PolicySnapshot]:
@@ -138,6 +149,12 @@ class SelfPlay:
         self._turn_began = self._step
         self._swap()
 
+    def count_result(self, opponent: Opponent, result: float) -> None:
+        """Of the learning team against this opponent."""
+        for place, snapshot in enumerate(self._snapshots):
+            if snapshot.elo is opponent.playing.elo:
+                self._results[place] += _RESULT_RATE * (result - self._results[place])
+
     def _swap(self) -> None:
         self.opponent_steps = 0
         for opponent in self.opponents.values():
@@ -145,11 +162,16 @@ class SelfPlay:
 
     def _save(self) -> None:
         self._snapshots.append(PolicySnapshot(self._latest(), self.elo.copy()))
+        self._results.append(0.5)
 
     def _draw(self) -> PolicySnapshot:
         if self._rng.random() < self._settings.play_against_latest_model_ratio:
             return PolicySnapshot(self._latest(), self.elo)
-        return self._snapshots[self._rng.integers(len(self._snapshots))]
+        if not self._prioritized:
+            return self._snapshots[self._rng.integers(len(self._snapshots))]
+        # Prioritized fictitious self-play, as in AlphaStar (Vinyals et al., 2019).
+        priorities = (1 - np.array(self._results)) ** 2 + _LEAST_PRIORITY
+        return self._snapshots[self._rng.choice(len(priorities), p=priorities / priorities.sum())]
 
 
 class League:
@@ -183,12 +205,12 @@ class League:
 
         Against its own latest weights a behavior takes from itself what it gains.
         """
-        rivals = [
-            opponent.playing.elo
-            for each in self._behaviors
-            for team, opponent in each.opponents.items()
-            if not self.is_learning(team)
-        ]
+        rivals = []
+        for each in self._behaviors:
+            for team, opponent in each.opponents.items():
+                if not self.is_learning(team):
+                    each.count_result(opponent, result)
+                    rivals.append(opponent.playing.elo)
         if rivals:
             lead = self_play.elo - sum(rivals) / len(rivals)
             change = result - 1 / (1 + 10 ** (-lead / _ELO_SCALE))

@@ -107,14 +107,7 @@ class SceneWarnings:
         steps, ended = records.steps, records.ended
         self._steps += len(ended)
         self._rewards.add(records)
-        if not self._grouped and steps.group.any():
-            self._grouped = True
-            if self._settings.traits.self_tuning:
-                log.warning(
-                    "Agents of '%s' have joined groups since it began. auto takes a group's reward "
-                    "as each agent's own; to credit them as a group, use `trainer_type: poca`.",
-                    self._name,
-                )
+        self._grouped = self._grouped or bool(steps.group.any())
         if not self._ended:
             self._ended, self._oldest = bool(ended.any()), max(self._oldest, records.age.max())
         returns = (records.score + records.group_score)[ended & (records.age > 0)].tolist()

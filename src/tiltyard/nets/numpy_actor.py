@@ -176,7 +176,8 @@ class NumpyConvNet:
 
 
 def _leaky_relu(x: Floats) -> Floats:
-    return np.maximum(x, LEAK * x, out=x)
+    np.maximum(x, LEAK * x, out=x)
+    return x
 
 
 def _layer_norm(x: Floats) -> Floats:

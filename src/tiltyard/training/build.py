@@ -52,12 +52,11 @@ def build(
     spec: BehaviorSpec,
     context: Context,
     device: Any,
-    grouped: bool,
     behaviors: Collection[str],
 ) -> Parts:
     """Load and check everything, and write nothing.
 
-    `grouped` is whether agents came in groups. `behaviors` has all that have appeared so far.
+    `behaviors` has all that have appeared so far.
     """
     options = context.options
     settings = options.settings_for(name)
@@ -65,7 +64,7 @@ def build(
     checks.check_behavior(name, spec)
     resumed = context.loader.resumed(name)
     stored = resumed or context.loader.initial_weights(name, settings.init_path, behaviors)
-    settings = fallback.choose_trainer(name, settings, stored, grouped)
+    settings = fallback.choose_trainer(name, settings, stored)
     step = resumed.step if resumed else 0
     curve = _curve(stored, resumed)
     seed = np.random.SeedSequence([options.env_settings.seed, zlib.crc32(name.encode()), step])

@@ -1,4 +1,4 @@
-"""The cases in which `trainer_type: auto` hands a behavior to another trainer."""
+"""A checkpoint of another trainer goes on with that trainer, even with `trainer_type: auto`."""
 
 import logging
 from typing import Any
@@ -11,14 +11,12 @@ from tiltyard.core.errors import CheckpointError
 log = logging.getLogger(__name__)
 
 _OF_THE_TRAINER = ("trainer_type", "hyperparameters", "time_horizon", "threaded")
-_BATCH_SIZE, _BATCHES = 256, 16
-_FOR_CHANGING_OPPONENTS = {"learning_rate": 3e-4, "learning_rate_schedule": "constant"}
 
 
 def choose_trainer(
-    name: str, settings: BehaviorSettings, stored: Checkpoint | None, grouped: bool
+    name: str, settings: BehaviorSettings, stored: Checkpoint | None
 ) -> BehaviorSettings:
-    """The settings to train with. `grouped` is whether its first agents came in groups."""
+    """The settings to train with."""
     earlier = stored.settings if stored else None
     was_auto = bool(earlier and earlier.traits.self_tuning)
     if not settings.traits.self_tuning:
@@ -41,17 +39,17 @@ def choose_trainer(
         # Code is loaded only if the user names it, and never because a checkpoint does.
         now = settings.network_settings.model_dump(include={"deterministic", "encoders"})
         kept["network_settings"] |= {"encoders": {}} | now
-        return _handed_over(settings, kept)
-    if was_auto or not grouped:
-        return settings
-
-    log.info("auto trains '%s' with POCA, because its agents play in groups.", name)
-    size = max(_BATCH_SIZE, settings.network_settings.sequence_length)
-    pace = _FOR_CHANGING_OPPONENTS if settings.self_play else {"learning_rate": 1e-3}
-    hyper = {"batch_size": size, "buffer_size": _BATCHES * size, **pace}
-    return _handed_over(settings, {"trainer_type": "poca", "hyperparameters": hyper})
+        rest = settings.model_dump(exclude=set(_OF_THE_TRAINER))
+        if settings.self_play:
+            rest["self_play"] = _self_play(settings, earlier)
+        return BehaviorSettings.model_validate(merge(rest, kept))
+    return settings
 
 
-def _handed_over(settings: BehaviorSettings, changes: dict[str, Any]) -> BehaviorSettings:
-    rest = settings.traits.without_own_defaults(settings.model_dump(exclude=set(_OF_THE_TRAINER)))
-    return BehaviorSettings.model_validate(merge(rest, changes))
+def _self_play(settings: BehaviorSettings, earlier: BehaviorSettings) -> dict[str, Any]:
+    """Where the section has a default of `auto`, the earlier trainer's own value stays."""
+    assert settings.self_play
+    defaults = settings.traits.self_play_defaults
+    given = settings.self_play.model_dump().items()
+    stored = earlier.self_play.model_dump() if earlier.self_play else {}
+    return stored | {key: value for key, value in given if defaults.get(key) != value}

@@ -131,8 +131,7 @@ class Loop:
                     log.info("Connected new brain: %s, with %s.", key, spec)
                     self._context.folder.check_distinct(name, self.trainers | new)
                     seen = {*self.trainers, *(behavior_name(k) for r in reports for k in r.specs)}
-                    grouped = _grouped(name, reports)
-                    parts = build(name, spec, self._context, self._device, grouped, seen)
+                    parts = build(name, spec, self._context, self._device, seen)
                     trainer = new[name] = Trainer(name, spec, parts, self._context)
                 if spec != trainer.spec:
                     raise GameError(
@@ -228,8 +227,3 @@ class Loop:
                 files.write(folder.timers_file, self._timers.as_json())
             except CheckpointError as error:
                 log.warning("%s", error)
-
-
-def _grouped(name: str, reports: Sequence[Report]) -> bool:
-    deciding = (each for report in reports for each in report.decisions.items())
-    return any(steps.group.any() for key, steps in deciding if behavior_name(key) == name)

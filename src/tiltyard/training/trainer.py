@@ -138,6 +138,10 @@ class Trainer:
             self.summaries.returns.abandon(slots)
             if self.learner:
                 self.learner.discard(slots)
+        may_meet_groups = self.settings.traits.credits_groups and not self._tracker.follows_groups
+        if may_meet_groups and decided and decided[0].group.any():
+            self._flush()
+            self._tracker.follow_groups()
         if self.learns_from(source[1]):
             self._tracker.add(source, terminals, decided)
         is_opponent = self._is_opponent(source[1])
@@ -145,7 +149,8 @@ class Trainer:
             self._self_play.opponent_steps += len(decided[0].agent)
         if self._self_play and self._all_teams_learn and terminals and not is_opponent:
             rewards = terminals.reward + terminals.group_reward
-            self._rate(self._self_play, rewards[~terminals.interrupted])
+            died_early = (terminals.group != 0) & (terminals.group_reward == 0)
+            self._rate(self._self_play, rewards[~terminals.interrupted & ~died_early])
 
     @property
     def has_work(self) -> bool:

@@ -44,7 +44,8 @@ class BaseBuffer:
         """These decisions are being discarded."""
         raise NotImplementedError
 
-    def _write(self, records: Records, rows: Ints) -> None:
+    def _write(self, records: Records, rows: Ints) -> Ints:
+        """Returns the same agent's row before each of `rows`, or NO_ROW."""
         steps, slot, previous = records.steps, records.slot, records.previous
         self._latest = covering(self._latest, slot, NO_ROW)
         reward = steps.reward + steps.group_reward
@@ -69,6 +70,7 @@ class BaseBuffer:
         follows = (records.age > 0) & (before != NO_ROW)
         table.next[before[follows]] = rows[follows]
         self._latest[slot] = rows  # of repeated indices the last one counts
+        return np.where(follows, before, NO_ROW)
 
     def _write_members(self, members: Ints, rows: Ints) -> None:
         width = max(members.shape[1], self.table.members.shape[1])

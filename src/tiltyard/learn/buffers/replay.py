@@ -1,6 +1,7 @@
 """The replay buffer: a ring, for algorithms that learn from each step many times."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from tiltyard.learn.agent_tracker import NO_ROW, Records
 from tiltyard.learn.buffers.base import BaseBuffer
 from tiltyard.learn.buffers.mirror import Mirror, mirror_of
 from tiltyard.learn.buffers.snapshot import BufferSnapshot
+from tiltyard.learn.buffers.survivors import Survivors
 from tiltyard.learn.buffers.table import Table
 
 _TRIES = 32
@@ -49,6 +51,7 @@ class ReplayBuffer(BaseBuffer):
         self.fresh: int | None = None  # rows since the game changed, while older ones are here
         self._snapshots: list[BufferSnapshot] = []
         self._mirror: Mirror | None = None
+        self.survivors: Survivors | None = None  # if a group's future counts for its dead
 
     @classmethod
     def of(cls, spec: BehaviorSpec, table: Table) -> Self:
@@ -82,13 +85,16 @@ class ReplayBuffer(BaseBuffer):
         self._snapshots = [snapshot for snapshot in self._snapshots if not snapshot.released]
         for snapshot in self._snapshots:
             snapshot.preserve(self.table, rows)
-        self._write(records, rows)
+        previous = self._write(records, rows)
         self.table.novelty[rows] = novelty
         if self._mirror:
             self._mirror.mark_stale(rows)
         self._head = (self._head + count) % capacity
         self.size = min(self.size + count, capacity)
         self._written += count
+        if self.survivors:
+            newest = int(records.serial[-1])
+            self.survivors.link(self.table, records, previous, partial(self._row_of, newest))
         self.decisions += int((records.age > 0).sum())
         self._playing += int((records.age == 0).sum() - records.ended.sum())
         self.agents = max(self.agents, self._playing)
@@ -208,6 +214,10 @@ class ReplayBuffer(BaseBuffer):
             if len(starts) >= count:
                 return starts[:count]
         return None
+
+    def _row_of(self, newest_serial: int, serial: int) -> int:
+        age = newest_serial - serial
+        return (self._head - 1 - age) % len(self.table.next) if age < self.size else NO_ROW
 
     def _oldest_first(self) -> Ints:
         return np.roll(np.arange(self.size), -self._head)

@@ -12,17 +12,19 @@ from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Floats, Ints
 from tiltyard.learn import optimization
 from tiltyard.learn.agent_tracker import NO_ROW, Records
-from tiltyard.learn.algorithms.auto import defaults, successes
+from tiltyard.learn.algorithms.auto import defaults, n_steps, successes
 from tiltyard.learn.algorithms.auto.batch import Transitions
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
 from tiltyard.learn.algorithms.auto.magnet import Magnet
 from tiltyard.learn.algorithms.auto.novelty import EpisodicMemory
 from tiltyard.learn.algorithms.auto.prediction import Predictor
 from tiltyard.learn.algorithms.auto.recipe import SELF_PLAY, Recipe
+from tiltyard.learn.algorithms.auto.shifts import is_camera
 from tiltyard.learn.algorithms.auto.step import Constants, Critics, TargetState, gradient_step
 from tiltyard.learn.algorithms.auto.warm_start import WarmStart
 from tiltyard.learn.algorithms.base import Networks, ReplayAlgorithm, UpdateContext, UpdateJob
 from tiltyard.learn.buffers.replay import Favoured, ReplayBuffer
+from tiltyard.learn.buffers.survivors import Survivors
 from tiltyard.learn.buffers.table import Table
 from tiltyard.learn.optimization import Stats, TrainState
 from tiltyard.nets.layers import Linear, parameter
@@ -53,6 +55,7 @@ class Auto(ReplayAlgorithm):
         super().__init__(spec, settings, capacity)
         self._hyper = hyper
         self.saved_buffer = self.buffer
+        self.buffer.survivors = Survivors()
         self._demos: ReplayBuffer | None = None
         self._memory = EpisodicMemory(spec) if spec.actions.branches else None  # while exploring
         self._demo_successes = 0
@@ -60,6 +63,7 @@ class Auto(ReplayAlgorithm):
         self._init_steps = hyper.buffer_init_steps or defaults.buffer_init_steps(spec)
         self._batch_size = defaults.batch_size(spec, settings)
         self._n_steps = hyper.n_steps or self._recipe.n_steps
+        self._cameras = tuple(i for i, each in enumerate(spec.observations) if is_camera(each))
         self._tau = hyper.tau or defaults.tau(spec)
         # A minibatch is [time, columns] of rows. Without memory only the first time is learned.
         self._time = network.sequence_length + 1 if network.memory else self._n_steps + 1
@@ -104,6 +108,9 @@ class Auto(ReplayAlgorithm):
         self._warm = WarmStart.after_teaching(actor, self.buffer.decisions, step)
 
     def add(self, records: Records) -> None:
+        """As with POCA, each member of a group also counts the rewards of the others."""
+        steps = records.steps._replace(reward=records.steps.reward + records.mates_reward)
+        records = records._replace(steps=steps)
         self.buffer.add(records, self._memory.visit(records) if self._memory else 0.0)
 
     def begin_lesson(self) -> None:
@@ -193,6 +200,10 @@ class Auto(ReplayAlgorithm):
         signal_batches = rng.choice(own, (_FOR_SIGNALS, self._batch_size))
         return UpdateJob(table, rows, batches, signal_batches, cloning_runs=len(batches))
 
+    def _return_length(self, table: Table, context: UpdateContext) -> int:
+        is_open = not (self._hyper.n_steps or self._spec.actions.continuous or self._n_steps == 1)
+        return 1 if is_open and n_steps.jumps(table, context.scalings) else self._n_steps
+
     def update(
         self,
         state: TrainState,
@@ -211,9 +222,10 @@ class Auto(ReplayAlgorithm):
             successes=successes.reached(table),
             gammas=gammas,
             episodic=self._episodic,
-            n_steps=self._n_steps,
+            n_steps=self._return_length(table, context),
             continuous=actions.continuous,
             rng=context.rng,
+            cameras=self._cameras,
         )
         learning_rate = self._learning_rate(context.step)
         if self._settings.ends_by_itself and self._hyper.learning_rate_schedule == "linear":

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiltyard.core.steps import Bools, Floats, Ints
+from tiltyard.core.steps import Bools, Floats, Ints, Observations
 from tiltyard.learn.agent_tracker import NO_ROW
 from tiltyard.learn.algorithms.auto import novelty
+from tiltyard.learn.algorithms.auto.shifts import shifted
 from tiltyard.learn.buffers.table import Table
 from tiltyard.nets.memory import Memory
 
@@ -44,6 +45,7 @@ class Transitions(NamedTuple):
     n_steps: int
     continuous: int  # actions
     rng: np.random.Generator
+    cameras: tuple[int, ...] = ()  # the sensors whose images are shifted
 
     def gather(self, batches: Ints) -> Minibatch:
         """From [minibatches, time, columns] of rows. Without memory only time 0 is learned."""
@@ -55,21 +57,22 @@ class Transitions(NamedTuple):
         )
         if recurrent:
             follows = table.next[np.roll(batches, 1, axis=1)] == batches
+            follows &= table.slot[np.roll(batches, 1, axis=1)] == table.slot[batches]
             memory = Memory(table.memory.take(batches, axis=0), load=~follows)
             index_in_batch = np.zeros(len(table.next), np.int32)
             index_in_batch[rows] = np.arange(rows.shape[1])
             next_obs: Any = index_in_batch[next_rows]
         else:
             memory = None
-            next_obs = table.observations(next_rows)
+            next_obs = self._observations(next_rows)
         loss_mask = table.next[rows] != NO_ROW
         terminated = table.terminated[next_rows]
-        steps = table.age[next_rows] - table.age[rows]
+        steps = _steps_between(table, rows, next_rows, self.n_steps)
         bonus = table.novelty[table.next[rows]] * loss_mask
         noise_shape = (len(rows), 2, rows.shape[1], self.continuous)
         return Minibatch(
             weights=(loss_mask / loss_mask.sum(1, keepdims=True)).astype(np.float32),
-            obs=table.observations(rows),
+            obs=self._observations(rows),
             action_mask=table.action_mask.take(rows, axis=0),
             action=table.action.take(rows, axis=0),
             memory=memory,
@@ -84,6 +87,20 @@ class Transitions(NamedTuple):
             failed=terminated & ~self.successes[next_rows],
             noise=self.rng.standard_normal(noise_shape, np.float32),
         )
+
+    def _observations(self, rows: Ints) -> Observations:
+        columns = enumerate(self.table.observations(rows))
+        return tuple(shifted(each, self.rng) if i in self.cameras else each for i, each in columns)
+
+
+def _steps_between(table: Table, rows: Ints, next_rows: Ints, most: int) -> Ints:
+    """Not by their ages, as a link may lead from a dead agent to a survivor."""
+    steps = np.zeros_like(rows)
+    for _ in range(most):
+        going = rows != next_rows
+        steps += going
+        rows = np.where(going, table.next[rows], rows)
+    return steps
 
 
 def n_step_rewards(

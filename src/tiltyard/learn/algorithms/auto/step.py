@@ -198,9 +198,11 @@ def _critic_loss(
         stats["Policy/Novelty Weight"] = weight
     if critics.predictor:
         reward = batch.n_step_reward.sum(1) / (2 * scale.reward)
-        error = critics.predictor.error(
-            latents[0], chosen, targets.latent, reward, batch.terminated
-        )
+        latent = latents[0]
+        if any(column.ndim > 2 for column in batch.obs):
+            # An encoder would learn to see nothing, as that is the easiest to predict.
+            latent = critics.twins[0].latent(stop_gradient(features), taken)
+        error = critics.predictor.error(latent, chosen, targets.latent, reward, batch.terminated)
         total += c.recipe.prediction * (weights @ error)
         stats["Losses/Prediction Loss"] = weights @ error
     if spec.branches:
