@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import arrays
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Steps
 from tiltyard.learn.agent_tracker import NO_ROW, Choices
-from tiltyard.learn.algorithms.auto import choices, defaults, novelty, successes
+from tiltyard.learn.algorithms.auto import choices, defaults, n_steps, novelty, shifts, successes
 from tiltyard.learn.algorithms.auto.algorithm import rising_gammas
 from tiltyard.learn.algorithms.auto.batch import n_step_rewards
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
@@ -240,3 +240,25 @@ def test_a_held_action_belongs_to_one_episode_of_one_game(how):
     else:
         crowd.ez_greedy.clear(0)
     assert not crowd.decide().choices.action.any()
+
+
+@pytest.mark.parametrize(("kept", "jumps"), [(0.99, False), (0.5, True), (0, True)])
+def test_a_game_jumps_if_a_step_changes_much_of_what_can_change(kept, jumps):
+    rng, spec = np.random.default_rng(0), BehaviorSpec((ObservationSpec((40,)),), ActionSpec(1))
+    table = Table.empty(spec, 600)
+    before, noise = rng.standard_normal((2, 300, 40))
+    table.obs[0][:] = 1000 + np.vstack([before, kept * before + (1 - kept**2) ** 0.5 * noise])
+    table.next[:] = np.r_[300:600, [-1] * 300]
+    assert n_steps.relative_change(table, (None,)) == pytest.approx(1 - kept, rel=0.1)
+    assert n_steps.jumps(table, (None,)) == jumps
+
+
+def test_a_camera_is_shifted_by_up_to_four_pixels_and_a_grid_is_not():
+    images = np.zeros((2, 400, 3, 40, 40), np.uint8)
+    images[..., 20, 10] = 1, 2, 3
+    moved = shifts.shifted(images, np.random.default_rng(0))
+    assert (moved.sum((3, 4)) == (1, 2, 3)).all()
+    places = {tuple(each[2:]) for each in np.argwhere(moved[:, :, 0]).tolist()}
+    assert places == {(20 + y, 10 + x) for y in range(-4, 5) for x in range(-4, 5)}
+    sensors = [((3, 84, 84), "Camera"), ((3, 40, 40), "GridSensor"), ((6, 20, 20), ""), ((99,), "")]
+    assert [shifts.is_camera(ObservationSpec(*each)) for each in sensors] == [1, 0, 0, 0]

@@ -68,7 +68,7 @@ def test_both_sides_learn_at_once_and_a_resume_has_the_magnet_and_the_snapshots(
         assert 0 < old["target.magnet.updates"] == old["adam.count"] < new["adam.count"]
         assert new["target.magnet.updates"] == new["adam.count"]
         assert new["self_play.snapshots.1.elo"] != 1200
-        assert again[name].best_step == again[name].steps
+        assert again[name].best_step >= first[name].steps
 
 
 @pytest.mark.lengthy

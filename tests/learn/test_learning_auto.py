@@ -3,6 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
+import real_scenes
 from score_games import Model, record, score
 
 import tiltyard
@@ -164,3 +165,18 @@ def test_held_actions_find_what_dithering_does_not(learned, monkeypatch):
     assert learned(many(Hiker), 8000, {"steps_per_update": 4}) > 0.9
     monkeypatch.setattr(algorithm, "RECIPE", algorithm.RECIPE._replace(ez_greedy=0.0))
     assert learned(many(Hiker), 8000, {"steps_per_update": 4}) < 0.1
+
+
+def test_a_camera_is_learned_where_the_next_image_cannot_be_predicted():
+    """Long returns would stop at 37 of 50: a choice that only exploration tries looks worse."""
+
+    def learned(**hyperparameters):
+        def game(academy):
+            return [academy.add(real_scenes.Watcher()) for _ in range(9)]
+
+        settings = {"trainer_type": "auto", "max_steps": 4000, "hyperparameters": hyperparameters}
+        result = tiltyard.train({"default_settings": settings}, env=game, seed=1, force=True)
+        return score(game, Model(result.model), 18)
+
+    assert learned() > 47
+    assert learned(n_steps=3) < 42

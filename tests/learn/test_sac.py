@@ -1,6 +1,7 @@
 """SAC's arithmetic, on numbers worked out by other means."""
 
 import math
+from pathlib import Path
 
 import equinox as eqx
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import tiltyard
+from tiltyard.checkpoints import checkpoint, folder
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.learn import optimization
@@ -151,3 +153,22 @@ def test_updates_come_at_their_rates_and_a_time_limit_keeps_the_future(
     assert counts == pytest.approx({"gradient_step": 2000 / 2.5, "RND.step": 2000 / 50}, rel=0.07)
     assert (seen[-1].discounts == [0.5 * interrupted, 0.25]).all()
     assert (seen[-1].next_obs[0][..., 1] == 0.25).all()  # the final observation, of age 1
+
+
+@pytest.mark.lengthy
+def test_without_its_buffer_a_trained_policy_waits_for_its_critics():
+    def weights(**flags):
+        config = small(1200, {"steps_per_update": 1}, trainer_type="sac", checkpoint_interval=280)
+        tiltyard.train(config, env="line", seed=1, **flags)
+        paths = folder.checkpoints(Path("results", flags["run_id"], "Line"))
+        return [checkpoint.read(path).tensors for path in paths]
+
+    *_, source = weights(run_id="source")
+    early, *_, last = weights(run_id="next", initialize_from="source")
+    actor, critic = (
+        "networks.actor.body.stack.layers.0.bias",
+        "networks.critic.q1.heads.extrinsic.bias",
+    )
+    assert (early[actor] == source[actor]).all()
+    assert (early[critic] != source[critic]).all()
+    assert (last[actor] != source[actor]).any()

@@ -15,12 +15,16 @@ class FakePolicy:
 
 
 class Behavior:
-    def __init__(self, league, teams, **settings):
+    def __init__(self, league, teams, prioritized=False, **settings):
         self.step = 0
         settings = SelfPlaySettings(**{"save_steps": 10, "swap_steps": 5, "window": 3} | settings)
         rng = np.random.default_rng(0)
         self.self_play = SelfPlay(
-            settings, latest=lambda: self.step, new_policy=FakePolicy, rng=rng
+            settings,
+            latest=lambda: self.step,
+            new_policy=FakePolicy,
+            rng=rng,
+            prioritized=prioritized,
         )
         for team in teams:
             league.join(self.self_play, team)
@@ -91,3 +95,18 @@ def test_one_team_alone_is_pointed_out_once(caplog):
         assert not league.change_team()
         assert not league.change_team()
     assert caplog.text.count("self_play has no opponent") == 1
+
+
+def test_auto_draws_the_snapshots_that_it_loses_to_also_after_a_resume():
+    league = League()
+    behavior = Behavior(league, [0, 1], prioritized=True, play_against_latest_model_ratio=0)
+    behavior.play(own=11)
+    behavior.play(own=11)
+    for _ in range(300):
+        league.rate(behavior.self_play, float(behavior.play(opposing=6).policy.weights != 11))
+    resumed = Behavior(League(), [], prioritized=True, play_against_latest_model_ratio=0)
+    resumed.self_play.load(22, behavior.self_play.pool, behavior.self_play.state)
+    resumed.self_play.join(1)
+    drawn = [resumed.play(opposing=6).policy.weights for _ in range(500)]
+    assert drawn.count(11) > 400
+    assert set(drawn) == {0, 11, 22}

@@ -1,11 +1,13 @@
 """Learning from a teacher."""
 
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import tiltyard
 from tiltyard import TiltyardError
+from tiltyard.learn.algorithms.auto.algorithm import Auto
 
 from support import small, small_auto
 from support.games import Quiz, many
@@ -73,3 +75,17 @@ def test_a_teacher_that_does_not_fit_is_refused_before_anything_is_written():
         with pytest.raises(TiltyardError, match=message):
             trained(small(100), Quiz, "student", {"branches": 2}, teacher=given)
     assert not list(Path("results").glob("student/*/*.safetensors"))
+
+
+@pytest.mark.lengthy
+def test_the_teacher_lets_go_once_it_is_overtaken():
+    def after_teaching(teacher, kind):
+        config = small_auto(2000, teacher_steps=600)
+        with mock.patch.object(Auto, "let_go", autospec=True, side_effect=Auto.let_go) as let_go:
+            trained(config, kind, "student", game, teacher=teacher.model, force=True)
+        return let_go.call_count
+
+    game = {"branches": 2}
+    poor = trained(small(300), Unpaid, "poor", game)
+    assert after_teaching(poor, Quiz) == 1
+    assert after_teaching(poor, Unpaid) == 0

@@ -3,6 +3,7 @@
 import shutil
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import onnxruntime
@@ -13,6 +14,7 @@ import yaml
 import tiltyard
 from tiltyard import TiltyardError
 from tiltyard.cli.main import main, mlagents_learn
+from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.load import dump, load
 from tiltyard.game.driven import DrivenGame
 from tiltyard.learn.idle_learner import MOST_UPDATES
@@ -116,13 +118,12 @@ def test_it_is_the_default_except_for_mlagents_learn_and_built_in_games(env):
 
 
 @pytest.mark.lengthy
-def test_groups_go_to_poca(local, capsys):
+def test_groups_that_began_with_poca_go_on_with_it(local):
     env = local(lambda seed: DrivenGame(raids, seed))
-    tiltyard.train(small_auto(50), env=env)
-    assert "with POCA, because its agents play in groups" in capsys.readouterr().out
-    assert trainer_of() == "poca"
+    tiltyard.train(small(50, trainer_type="poca"), env=env)
     (resumed,) = tiltyard.train(small_auto(200), env=env, resume=True).behaviors.values()
     assert resumed.steps > 200
+    assert trainer_of() == "poca"
 
 
 def test_another_trainer_does_not_get_the_pace_of_autos_self_play():
@@ -131,8 +132,11 @@ def test_another_trainer_does_not_get_the_pace_of_autos_self_play():
     saved = yaml.safe_load(dump(auto))
     listed = {"default_settings": given, "behaviors": {"A": {"trainer_type": "ppo"}}}
     assert auto.settings_for("A").self_play.team_change == 1000
+    of_ppo = Mock(settings=BehaviorSettings.model_validate({"self_play": {"save_steps": 5000}}))
+    resumed = choose_trainer("A", auto.settings_for("A"), of_ppo)
+    assert resumed.self_play.save_steps == 5000  # its own, though auto has the same default
     for settings in [
-        choose_trainer("A", auto.settings_for("A"), None, grouped=True),
+        resumed,
         load(saved, {"trainer": "ppo"}).settings_for("A"),
         load(listed, {}).settings_for("A"),
     ]:

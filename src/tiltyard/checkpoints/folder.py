@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1  # of the layout, configuration.yaml and training_status.json
 SUFFIX = ".safetensors"
+TOURNAMENT = "run_logs/tournament.json"
 _REPLAYS = ("last_replay_buffer.npz", "previous_replay_buffer.npz")
 _LOCK, _DAMAGED = "trainer.lock", ".damaged"
 _CONFIGURATION, _LOGS, _STATUS = "configuration.yaml", "run_logs", "training_status.json"
@@ -45,6 +46,7 @@ class RunFolder:
         self.logs = self.path / _LOGS
         self.status_file = self.logs / _STATUS
         self.timers_file = self.logs / "timers.json"
+        self.tournament_file = self.path / TOURNAMENT
         self.evaluation_logs = self.logs / "evaluation"
         self.read_only = run.inference and run.resume
         self.launch = secrets.token_hex(4)  # in the names of this launch's TensorBoard files
@@ -231,7 +233,8 @@ class RunFolder:
         for folder in sorted(self.path.glob("*/")):
             if checkpoints(folder) or (staging / folder.name).is_dir():
                 _clear(folder, launch)
-        for path in [self.status_file, self.timers_file, *self.logs.glob("configuration-*.yaml")]:
+        records = self.status_file, self.timers_file, self.tournament_file
+        for path in [*records, *self.logs.glob("configuration-*.yaml")]:
             files.remove(path)
 
 

@@ -3,10 +3,13 @@
 This is DAgger (Ross et al., 2011). Meanwhile the algorithm fits its values to the agent's play.
 """
 
+from collections import deque
+from collections.abc import Collection
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from tiltyard.core.steps import Floats, Ints
@@ -24,6 +27,8 @@ from tiltyard.nets.models import Actor
 _LEARNING_RATE = 2e-3
 _BATCH_SIZE, _AT_ONCE = 128, 16
 _STEPS_PER_UPDATE = 2  # with vectors. Costly observations get fewer updates
+_COMPARED_EPISODES, _LEAST_EPISODES = 100, 10
+_STANDARD_ERRORS = 3  # many, as the comparison is repeated all the time
 _LEAST_STD = 0.25  # so that the agent can still explore afterwards
 _NEAR_ONE = 0.99  # arctanh has no value at 1
 
@@ -70,6 +75,14 @@ def gradient_step(state: TrainState, batch: Minibatch, constants: Any) -> tuple[
     return state.minimize(lambda actor: loss(actor, batch, scalings), learning_rate)
 
 
+def _is_higher(returns: Collection[float], earlier: Collection[float]) -> bool:
+    if min(len(returns), len(earlier)) < _LEAST_EPISODES:
+        return False
+    new, old = np.array(returns), np.array(earlier)
+    error = np.sqrt(new.var() / len(new) + old.var() / len(old))
+    return bool(new.mean() - old.mean() > _STANDARD_ERRORS * error)
+
+
 class StudentLearner(Learner):
     """For `steps_with_teacher` only the teacher changes the policy. Then it is a `Learner`."""
 
@@ -83,11 +96,14 @@ class StudentLearner(Learner):
         self._examples: ReplayBuffer | None = ReplayBuffer(spec, capacity, network.memory_size)
         self._adam = TrainState.create(self.state.networks.actor).adam
         self._interval = _AT_ONCE * max(_STEPS_PER_UPDATE, defaults.steps_per_update(spec, 1))
+        self._returns = deque[float](maxlen=_COMPARED_EPISODES)
+        self._taught_returns: list[float] = []  # from the end of teaching, until they are overtaken
         self._learned_from = 0.0  # decisions among the examples
         self._per_call = optimization.batches_per_call(spec, network, _BATCH_SIZE, _AT_ONCE)
 
     def add(self, records: Records) -> None:
         super().add(records)
+        self._returns.extend((records.score + records.group_score)[records.ended].tolist())
         if self._examples:
             choices = records.choices._replace(action=self._teacher.actions(records))
             self._examples.add(records._replace(choices=choices))
@@ -102,6 +118,12 @@ class StudentLearner(Learner):
             self._wait_for_update()
             self._examples = self.teacher_model = None
             self.algorithm.hold_on_to(self.state.networks.actor, step)
+            self._taught_returns = list(self._returns)[-max(len(self._returns) // 2, 2) :]
+            self._returns.clear()
+        if _is_higher(self._returns, self._taught_returns):
+            self._wait_for_update()
+            self._taught_returns = []
+            self.algorithm.let_go()
         finished = super().update(step)
         while self._examples and self._examples.decisions >= self._learned_from + self._interval:
             self._learned_from += self._interval

@@ -18,11 +18,12 @@ from tiltyard.training.acting import Played
 from tiltyard.training.build import build
 from tiltyard.training.collector import Collector
 from tiltyard.training.context import Context
-from tiltyard.training.eval_schedule import EvalSchedule
 from tiltyard.training.presence import Presence
 from tiltyard.training.reporter import Reporter
+from tiltyard.training.scoring.eval_schedule import EvalSchedule
+from tiltyard.training.scoring.tournament import Tournament
+from tiltyard.training.scoring.trials import Trials
 from tiltyard.training.trainer import Trainer
-from tiltyard.training.trials import Trials
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,8 @@ class Loop:
         self._specs: dict[Source, BehaviorSpec] = {}
         self._next_interim_save = math.inf  # in seconds
         self._presence = Presence(context.options.env_settings.num_envs)
-        self.eval_schedule = EvalSchedule(context, Trials(collector.games, self.trainers, context))
+        playing = collector.games, self.trainers, context
+        self.eval_schedule = EvalSchedule(context, Trials(*playing), Tournament(*playing))
         self.reporter = Reporter(context, self.trainers, self._presence)
 
     def run(self) -> Ending:

@@ -10,8 +10,8 @@ from tiltyard.core.errors import listing
 from tiltyard.core.result import BehaviorResult, TrainResult
 from tiltyard.metrics import advice
 from tiltyard.training.context import Context
-from tiltyard.training.outcome import outcome
 from tiltyard.training.presence import Presence
+from tiltyard.training.scoring.outcome import outcome
 from tiltyard.training.trainer import Trainer
 
 log = logging.getLogger(__name__)

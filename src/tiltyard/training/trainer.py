@@ -108,6 +108,11 @@ class Trainer:
     def elo(self) -> float | None:
         return float(self._self_play.elo) if self._self_play else None
 
+    @property
+    def plays_itself(self) -> bool:
+        """By the method of `auto`, whose Elo rating is too noisy to choose a model by."""
+        return bool(self._self_play) and self._all_teams_learn
+
     def add_team(self, key: str) -> None:
         self.teams[key] = team_of(key)
         if self._self_play:

@@ -40,7 +40,7 @@ class UpdateJob(NamedTuple):
     batches: Ints  # [minibatch, time, sequence] of them, padded with NO_ROW
     signal_batches: Ints  # [minibatch, sample] of them, for the reward models
     cloning_runs: int  # how often behavioral cloning follows
-    # Of the buffer of `auto`, when the job was drawn:
+    # Of a replay buffer, when the job was drawn:
     buffered: int = 0  # steps
     successes: int = 0  # counted while they are rare
 
@@ -129,6 +129,9 @@ class Algorithm(ABC):
 
     def hold_on_to(self, actor: Actor, step: int) -> None:  # noqa: B027
         """Called when the teacher has finished, with the policy that it has taught."""
+
+    def let_go(self) -> None:  # noqa: B027
+        """Called when the agent earns more than that policy did."""
 
     def forget_rewards(self, keep: int, state: TrainState) -> None:  # noqa: B027
         """Called if only the newest `keep` records have the rewards that the game gives now."""

@@ -33,6 +33,7 @@ from tiltyard.nets.memory import Memory
 from tiltyard.nets.models import Actor, Critic, value_heads
 from tiltyard.nets.normalizer import Scalings
 
+_FROZEN_STEPS = 6000
 _DISCRETE_TARGET = 0.2  # of a branch's greatest entropy
 _SMALLEST_WEIGHT = 1e-10  # for an init_entcoef of 0, which has no logarithm
 _MOST_LAG, _MOST_AT_ONCE = 256, 32  # steps that the policy may be behind; updates in one call
@@ -183,6 +184,15 @@ class SAC(ReplayAlgorithm):
             spec, settings.network_settings, 2 * hyper.batch_size, most
         )
         self.backlog = int(self._at_once * hyper.steps_per_update / 2)
+        self._frozen_steps = 0
+
+    def go_on_from(self, state: TrainState) -> None:
+        """Trained networks would forget what they know if they learned from a few steps alone.
+
+        So without their buffer the agent first only plays, and then only the critics learn.
+        """
+        if int(state.adam.count) * self._hyper.steps_per_update > 2 * self.buffer.decisions:
+            self._frozen_steps = min(_FROZEN_STEPS, self._settings.max_steps // 4)
 
     def with_policy_of(self, earlier: Networks, updated: Networks) -> Networks:
         """The entropy cannot follow its weights meanwhile, so those would grow without end."""
@@ -206,7 +216,8 @@ class SAC(ReplayAlgorithm):
     def next_update(self, step: int, rng: np.random.Generator) -> UpdateJob | None:
         hyper, stored = self._hyper, self.buffer.decisions
         if not self.update_clock:  # a resumed run warms up again, unless it has brought its buffer
-            start = step + max(hyper.buffer_init_steps - stored, -hyper.batch_size)
+            init_steps = max(hyper.buffer_init_steps, self._frozen_steps // 2)
+            start = step + max(init_steps - stored, -hyper.batch_size)
             self.update_clock = [start, start]
         network_clock, signal_clock = self.update_clock
         interval = self._at_once * hyper.steps_per_update
@@ -229,7 +240,7 @@ class SAC(ReplayAlgorithm):
         rows = sequences[sequences != NO_ROW]
         batches = sequences.reshape(length, count, per_batch).transpose(1, 0, 2)[: self._at_once]
         signal_batches = np.resize(rng.permutation(rows), (signal_updates, hyper.batch_size))
-        return UpdateJob(table, rows, batches, signal_batches, cloning_runs=self._at_once)
+        return UpdateJob(table, rows, batches, signal_batches, self._at_once, buffered=stored)
 
     def update(
         self,
@@ -261,6 +272,7 @@ class SAC(ReplayAlgorithm):
             )
 
         learning_rate = self._learning_rate(context.step)
+        earlier = state.networks
         state, stats = optimization.run_minibatches(
             gradient_step,
             state,
@@ -270,4 +282,6 @@ class SAC(ReplayAlgorithm):
             per_call=self._at_once,
             stop=context.stop,
         )
+        if job.buffered < self._frozen_steps:
+            state = state._replace(networks=self.with_policy_of(earlier, state.networks))
         return state, stats | {"Policy/Learning Rate": learning_rate}

@@ -1,5 +1,6 @@
 """Works out what the report shows, and fills in the template `page.html`."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,13 +10,18 @@ from statistics import fmean
 from typing import NamedTuple
 
 import jinja2
+from pydantic import ValidationError
 
+from tiltyard.checkpoints.folder import TOURNAMENT
 from tiltyard.core.tags import TERM
+from tiltyard.evaluation.rating import Standings
 from tiltyard.metrics.game_stats import breakdown
 from tiltyard.metrics.history import CHECKPOINT_REWARD, Curve, Curves, History
 from tiltyard.metrics.stats import ELO, EVALUATED, GROUP_REWARD, LENGTH, LESSON, REWARD
 from tiltyard.metrics.timers import PHASES
 from tiltyard.tools.report.charts import chart
+
+log = logging.getLogger(__name__)
 
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c564b"]
 # The charts whose tags start like this come first, in this order. The others are folded away.
@@ -70,10 +76,20 @@ def render(runs: Sequence[History]) -> str:
         groups=groups,
         summarise=_summarise,
         sections=[_section(behavior, groups) for behavior in behaviors],
+        standings=_standings,
         phases=PHASES,
         differing_settings={key: row for key, row in rows.items() if len(set(row)) > 1},
         shared_settings={key: row[0] for key, row in rows.items() if len(set(row)) == 1},
     )
+
+
+def _standings(run: History) -> Standings | None:
+    path = run.folder / TOURNAMENT
+    try:
+        return Standings.model_validate_json(path.read_bytes()) if path.is_file() else None
+    except ValidationError:
+        log.warning("%s is damaged or from a newer Tiltyard, and is left out.", path)
+        return None
 
 
 def _group(runs: Sequence[History]) -> list[Group]:

@@ -107,6 +107,9 @@ class Auto(ReplayAlgorithm):
     def hold_on_to(self, actor: Actor, step: int) -> None:
         self._warm = WarmStart.after_teaching(actor, self.buffer.decisions, step)
 
+    def let_go(self) -> None:
+        self._warm = self._warm._replace(fade_steps=0.0)
+
     def add(self, records: Records) -> None:
         """As with POCA, each member of a group also counts the rewards of the others."""
         steps = records.steps._replace(reward=records.steps.reward + records.mates_reward)

@@ -18,9 +18,10 @@ from tiltyard.evaluation.best_model import BestModelTracker
 from tiltyard.evaluation.episodes import estimate
 from tiltyard.metrics.stats import EVALUATED, EVALUATED_LENGTH
 from tiltyard.training.context import Context
-from tiltyard.training.convergence import Convergence
+from tiltyard.training.scoring.convergence import Convergence
+from tiltyard.training.scoring.tournament import Tournament
+from tiltyard.training.scoring.trials import Trials
 from tiltyard.training.trainer import Trainer
-from tiltyard.training.trials import Trials
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,8 @@ class _Entry:
 class EvalSchedule:
     """The score is an evaluation's, or without those the mean training reward or the rating."""
 
-    def __init__(self, context: Context, trials: Trials) -> None:
+    def __init__(self, context: Context, trials: Trials, tournament: Tournament) -> None:
+        self._tournament = tournament
         self._trials = trials
         self._context = context
         options = context.options
@@ -74,6 +76,8 @@ class EvalSchedule:
         """Take the results that have come, and score the behaviors that are due."""
         if self._running and self._running[0].done():
             self._wait_for_results()
+        if not self._evaluator:
+            self._tournament.enter_models()
         for entry in self._entries.values():
             trainer = entry.trainer
             is_due = trainer.step >= entry.next_check or trainer.done
@@ -102,8 +106,10 @@ class EvalSchedule:
         self._wait_for_results()
         entries = self._entries.values()
         if not self._evaluator:
+            trackers = {entry.trainer.name: entry.best for entry in entries}
             try:
-                self.played = self._trials.settle({e.trainer.name: e.best for e in entries})
+                self.played = self._trials.settle(trackers)
+                self._tournament.settle(trackers)
             except (GameQuit, TiltyardError, OSError) as error:  # the run itself is saved
                 log.warning("The models were not compared. %s", str(error) or "Play has stopped.")
         endings = ("plateau" if e.convergence.is_reached else e.ending for e in entries)
@@ -138,11 +144,11 @@ class EvalSchedule:
         previous, entry.previous = entry.previous, trainer.snapshot()
         if previous and trainer.starts_trained and entry.best.step is None and not returns.score():
             entry.previous = previous  # so that the first score is that of the starting model
-        has_new_episodes = returns.ended > entry.episodes or _last_is_best(trainer)
+        has_new_episodes = returns.ended > entry.episodes or trainer.plays_itself
         entry.episodes = returns.ended
         mean = returns.score() if previous and has_new_episodes else None
         if previous and mean:
-            previous = entry.previous if _last_is_best(trainer) else previous
+            previous = entry.previous if trainer.plays_itself else previous
             score = mean.total if previous.elo is None else previous.elo
             method = _method(
                 trainer, "return" if trainer.elo is None else "elo", curriculum.lessons
@@ -229,13 +235,9 @@ class EvalSchedule:
             entry.trainer.stop_early()
 
 
-def _last_is_best(trainer: Trainer) -> bool:
-    """In self-play `auto` converges, and its highest rating is then only its luckiest."""
-    return trainer.elo is not None and trainer.settings.traits.all_teams_learn
-
-
 def _offer(entry: _Entry, snapshot: Snapshot, score: float, method: str) -> bool:
-    if _last_is_best(entry.trainer) and score == snapshot.elo:
+    """Until a tournament shows otherwise, the last model of `auto`'s self-play is its best."""
+    if entry.trainer.plays_itself and score == snapshot.elo:
         entry.best.take(snapshot, score)
         return True
     return entry.best.offer(snapshot, score, method)
