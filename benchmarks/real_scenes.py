@@ -57,9 +57,14 @@ def _play(academy, agents, step_s=0.0):
     file = Path("steps.txt").open("w", buffering=1)  # noqa: SIM115
     print(time.time(), file=file)
 
+    worked_until = time.process_time()
+
     def end_step():
-        if step_s:
-            time.sleep(step_s)
+        """With its drawing and encoding, the game takes `step_s`."""
+        nonlocal worked_until
+        if (left := step_s - (time.process_time() - worked_until)) > 0:
+            time.sleep(left)
+        worked_until = time.process_time()
         print(time.time(), np.mean([agent.reward for agent in agents]), file=file)
 
     academy.on_post_step(end_step)

@@ -30,6 +30,7 @@ class Scene(NamedTuple):
     agents: int
     settings: dict
     products: float = 0  # multiplications for one agent step: acting, values and three epochs
+    behaviors: int = 1
 
 
 def _ppo(steps: int, batch: int, buffer: int, **network: object) -> dict:
@@ -68,13 +69,15 @@ BESIDE_MLAGENTS = {
 }
 WITH_AUTO = {
     "slow_camera": Scene("The camera scene", "slow_camera", 9, {"max_steps": 12_000}),
-    "fast_camera": Scene("The same, with free steps", "camera", 9, {"max_steps": 12_000}),
-    "ten": Scene("Ten behaviors of different sizes", "ten_behaviors", 10, {"max_steps": 2500}),
+    "ten": Scene(
+        "Ten behaviors of different sizes", "ten_behaviors", 10, {"max_steps": 600}, behaviors=10
+    ),
 }
 
 
 class Played(NamedTuple):
     speed: float  # agent steps a second, from the first step to the last
+    later_speed: float  # in the last third of the steps
     reward: float  # of a step, in the last fifth of the run
     longest_s: float  # between two steps, or from the game's greeting to the first
     longest_later_s: float  # once under way
@@ -90,11 +93,14 @@ def play(trainer: list, scene: Scene, seed: int, cache: Path) -> Played:
             {shlex.join(host)} && wait $!"""
         watch(["sh", "-c", script], folder, XDG_CACHE_HOME=str(cache))
         began, *lines = (folder / "steps.txt").read_text().splitlines()
-    times, rewards = np.loadtxt(lines, ndmin=2).T
+    training_steps = scene.settings["max_steps"] * scene.behaviors // scene.agents
+    times, rewards = np.loadtxt(lines[:training_steps], ndmin=2).T  # without the trials after it
     gaps = np.diff(times, prepend=float(began))
     later = gaps[times > times[0] + STARTING_S]
     speed = scene.agents * (len(times) - 1) / (times[-1] - times[0])
-    return Played(speed, rewards[-len(rewards) // 5 :].mean(), gaps.max(), later.max())
+    later_speed = scene.agents / gaps[-len(gaps) // 3 :].mean()
+    reward = rewards[-len(rewards) // 5 :].mean()
+    return Played(*map(float, (speed, later_speed, reward, gaps.max(), later.max())))
 
 
 def medians(runs: list[Played]) -> Played:
@@ -136,9 +142,9 @@ def with_auto(scene: Scene, args: argparse.Namespace) -> str:
         with tempfile.TemporaryDirectory() as empty_cache:
             runs.append(play([*TILTYARD, "--trainer=auto"], scene, seed, Path(empty_cache)))
     played = medians(runs)
-    share = "" if scene.game == "camera" else f"{played.speed * SLOW_STEP_S:.0%}"
     cells = [scene.title, f"{played.longest_s:.2f}", f"{played.longest_later_s:.2f}"]
-    cells += [f"{played.speed:,.0f}", share, f"{played.reward:.2f}"]
+    cells += [f"{speed * SLOW_STEP_S:.0%}" for speed in (played.speed, played.later_speed)]
+    cells.append(f"{played.reward:.2f}")
     return f"| {' | '.join(cells)} |"
 
 

@@ -245,6 +245,7 @@ def test_a_run_folder_of_format_2_resumes_whole(live, capsys):
     again = state(same.checkpoint)
     for key in ("episodes", "curve", "rewards"):  # optional ones, which this fixture lacks
         del again[2][key]
+    assert again[2]["self_play"].pop("results") == []  # only `auto` keeps them
     for each in (progress, again[2]):
         del each["chance"]["acting"], each["self_play"]["opponent_steps"]  # one decision later
     np.testing.assert_equal(again, (step, tensors, progress))

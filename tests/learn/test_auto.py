@@ -249,8 +249,8 @@ def test_a_game_jumps_if_a_step_changes_much_of_what_can_change(kept, jumps):
     before, noise = rng.standard_normal((2, 300, 40))
     table.obs[0][:] = 1000 + np.vstack([before, kept * before + (1 - kept**2) ** 0.5 * noise])
     table.next[:] = np.r_[300:600, [-1] * 300]
-    assert n_steps.relative_change(table, (None,)) == pytest.approx(1 - kept, rel=0.1)
-    assert n_steps.jumps(table, (None,)) == jumps
+    assert n_steps.relative_change(table) == pytest.approx(1 - kept, rel=0.1)
+    assert n_steps.jumps(table) == jumps
 
 
 def test_a_camera_is_shifted_by_up_to_four_pixels_and_a_grid_is_not():

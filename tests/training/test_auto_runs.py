@@ -132,7 +132,11 @@ def test_another_trainer_does_not_get_the_pace_of_autos_self_play():
     saved = yaml.safe_load(dump(auto))
     listed = {"default_settings": given, "behaviors": {"A": {"trainer_type": "ppo"}}}
     assert auto.settings_for("A").self_play.team_change == 1000
-    of_ppo = Mock(settings=BehaviorSettings.model_validate({"self_play": {"save_steps": 5000}}))
+    of_ppo = Mock(
+        settings=BehaviorSettings.model_validate(
+            {"self_play": {"save_steps": 5000, "team_change": 100_000}}
+        )
+    )
     resumed = choose_trainer("A", auto.settings_for("A"), of_ppo)
     assert resumed.self_play.save_steps == 5000  # its own, though auto has the same default
     for settings in [

@@ -27,7 +27,7 @@ from tiltyard.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-_PAUSE_S = 0.12  # in each step, for a compilation
+_PAUSE_S = 0.1  # in each step, for a compilation
 
 
 class Loop:

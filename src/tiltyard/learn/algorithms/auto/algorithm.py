@@ -63,6 +63,8 @@ class Auto(ReplayAlgorithm):
         self._init_steps = hyper.buffer_init_steps or defaults.buffer_init_steps(spec)
         self._batch_size = defaults.batch_size(spec, settings)
         self._n_steps = hyper.n_steps or self._recipe.n_steps
+        self._may_jump = self._n_steps > 1 and not (hyper.n_steps or spec.actions.continuous)
+        self._jumps = False  # in the last sample
         self._cameras = tuple(i for i, each in enumerate(spec.observations) if is_camera(each))
         self._tau = hyper.tau or defaults.tau(spec)
         # A minibatch is [time, columns] of rows. Without memory only the first time is learned.
@@ -171,20 +173,23 @@ class Auto(ReplayAlgorithm):
             return None
         count = _AT_ONCE * self._columns
         demo_count = int(count * _DEMO_SHARE)
-        demos = self._demos and self._demos.sample_n_step(rng, demo_count, self._time, length)
+        time = 2 if self._jumps and not self._settings.network_settings.memory else self._time
+        demos = self._demos and self._demos.sample_n_step(rng, demo_count, time, length)
         own_count = count - demo_count if demos else count
         success_count, favoured = self._count_successes()
-        table = self.buffer.sample_n_step(rng, own_count, self._time, length, favoured)
+        table = self.buffer.sample_n_step(rng, own_count, time, length, favoured)
         if not table:
             return None
-        rows = np.arange(len(table.next)).reshape(self._time, -1)
+        self._jumps = self._may_jump and n_steps.jumps(table)
+        rows = np.arange(len(table.next)).reshape(time, -1)
         own = rows[table.next[rows] != NO_ROW]
         if demos:
-            rows = np.hstack([rows, rows.size + np.arange(len(demos.next)).reshape(self._time, -1)])
+            rows = np.hstack([rows, rows.size + np.arange(len(demos.next)).reshape(time, -1)])
             table = table.followed_by(demos)
         columns = rng.permutation(count).reshape(_AT_ONCE, -1)
         job = self._job(table, rows[:, columns].transpose(1, 0, 2), own, rng)
-        return job._replace(successes=success_count, buffered=self.buffer.decisions)
+        job = job._replace(successes=success_count, buffered=self.buffer.decisions)
+        return job._replace(n_steps=1) if self._jumps else job
 
     def _count_successes(self) -> tuple[int, Favoured | None]:
         """Their number, and the steps to rehearse. Once there are enough, exploring is over."""
@@ -202,10 +207,6 @@ class Auto(ReplayAlgorithm):
         rows = np.flatnonzero(table.next != NO_ROW)
         signal_batches = rng.choice(own, (_FOR_SIGNALS, self._batch_size))
         return UpdateJob(table, rows, batches, signal_batches, cloning_runs=len(batches))
-
-    def _return_length(self, table: Table, context: UpdateContext) -> int:
-        is_open = not (self._hyper.n_steps or self._spec.actions.continuous or self._n_steps == 1)
-        return 1 if is_open and n_steps.jumps(table, context.scalings) else self._n_steps
 
     def update(
         self,
@@ -225,7 +226,7 @@ class Auto(ReplayAlgorithm):
             successes=successes.reached(table),
             gammas=gammas,
             episodic=self._episodic,
-            n_steps=self._return_length(table, context),
+            n_steps=job.n_steps or self._n_steps,
             continuous=actions.continuous,
             rng=context.rng,
             cameras=self._cameras,
