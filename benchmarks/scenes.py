@@ -89,7 +89,8 @@ def play(trainer: list, scene: Scene, seed: int, cache: Path) -> Played:
         (folder / "c.yaml").write_text(yaml.safe_dump({"default_settings": scene.settings}))
         host = [sys.executable, "-m", "tiltyard", "host", f"{GAMES}:{scene.game}"]
         script = f"""{shlex.join(map(str, [*trainer, "c.yaml", f"--seed={seed}"]))} &
-            until ss -ltn | grep -q :5004; do sleep 0.1; done; sleep 2
+            until ss -ltn | grep -q :5004; do kill -0 $! || exit 1; sleep 0.1; done
+            sleep 2
             {shlex.join(host)} && wait $!"""
         watch(["sh", "-c", script], folder, XDG_CACHE_HOME=str(cache))
         began, *lines = (folder / "steps.txt").read_text().splitlines()
