@@ -39,6 +39,7 @@ _DEMO_SHARE = 0.25  # of a minibatch
 _EZ_GREEDY_HALVED = 5000  # gradient steps, at the first pace
 _HORIZON_UPDATES = 9000  # gradient steps, over which the discount rises
 _SETTLING_UPDATES = 2000  # gradient steps. Without an end, the learning rate falls as their root
+_SUCCESSES_BEFORE_ONE_STEP = 30  # until then, long returns carry a rare reward back sooner
 _LEAST_GAMMA = 0.8  # that it rises from
 _NEAR_ONE = 0.9999  # arctanh has no value at 1
 
@@ -180,7 +181,8 @@ class Auto(ReplayAlgorithm):
         table = self.buffer.sample_n_step(rng, own_count, time, length, favoured)
         if not table:
             return None
-        self._jumps = self._may_jump and n_steps.jumps(table)
+        has_found_the_way = success_count >= _SUCCESSES_BEFORE_ONE_STEP
+        self._jumps = self._may_jump and has_found_the_way and n_steps.jumps(table)
         rows = np.arange(len(table.next)).reshape(time, -1)
         own = rows[table.next[rows] != NO_ROW]
         if demos:
