@@ -16,7 +16,7 @@ from tiltyard.learn.agent_tracker import NO_ROW, AgentTracker, Choices
 from tiltyard.learn.buffers.replay import ReplayBuffer
 from tiltyard.learn.buffers.table import Table
 
-from support import small_auto
+from support import STORED, small_auto
 
 SPEC = BehaviorSpec((ObservationSpec((1,)),), ActionSpec(1))
 FOLDER = Path("saves")
@@ -128,3 +128,11 @@ def test_a_run_keeps_the_parts_of_its_two_saves_and_no_others(capsys):
     now_on_disk, used = parts_on_disk_and_in_use()
     assert now_on_disk == used
     assert not now_on_disk & on_disk
+
+
+def test_a_stored_buffer_with_parts_opens_whole():
+    """Never rewrite this fixture. Its ring has turned, so the oldest part is only partly in use."""
+    expected, loaded = Played(20), ReplayBuffer(SPEC, 20)
+    expected.play(12)
+    assert len(replay_file.read(STORED / "replay-3" / FILE.name, loaded)) == 2
+    np.testing.assert_equal(contents(loaded), contents(expected.buffer))

@@ -1,6 +1,7 @@
 """The game goes on while the learner is busy, and that changes nothing in what is learned."""
 
 import threading
+from pathlib import Path
 
 import numpy as np
 
@@ -90,3 +91,14 @@ def test_a_critic_that_diverges_in_the_background_ends_the_run(monkeypatch):
     with_critic_training(monkeypatch, diverge)
     with np.testing.assert_raises_regex(tiltyard.TiltyardError, "has diverged"):
         tensors(small(20_000, summary_freq=50))
+
+
+def test_a_run_is_saved_when_its_critic_crashes_in_the_background(monkeypatch):
+    def crash():
+        raise ZeroDivisionError
+
+    with_critic_training(monkeypatch, crash)
+    with np.testing.assert_raises(ZeroDivisionError):
+        tensors(small(20_000))
+    (saved,) = Path("results/ppo/Line").glob("Line-[0-9]*.safetensors")
+    assert checkpoint.read(saved).tensors["adam.count"] > 0

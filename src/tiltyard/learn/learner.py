@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,9 +107,14 @@ class Learner:
         return compiling if self.algorithm.game_steps_to_first_update() < _SOON else None
 
     def whole_state(self) -> Callable[[], LearnerState]:
-        """Gives the present state, to any thread. It waits for a critic that is still learning."""
-        result = partial(_including_critic, self.state, self._critic)
-        return lambda: result()[0]
+        """Gives the present state, to any thread. It waits for a critic that is still learning.
+
+        If that has failed, the critic from before is given, so that the run can still be saved.
+        """
+        state, critic = self.state, self._critic
+        return lambda: _including_critic(state, None if critic and critic.exception() else critic)[
+            0
+        ]
 
     def add(self, records: Records) -> None:
         """Put records into the buffer, and into the statistics of the normalizers."""

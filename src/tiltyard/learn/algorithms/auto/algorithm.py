@@ -64,9 +64,9 @@ class Auto(ReplayAlgorithm):
         self._init_steps = hyper.buffer_init_steps or defaults.buffer_init_steps(spec)
         self._batch_size = defaults.batch_size(spec, settings)
         self._n_steps = hyper.n_steps or self._recipe.n_steps
-        self._may_jump = self._n_steps > 1 and not (hyper.n_steps or spec.actions.continuous)
-        self._jumps = False  # in the last sample
         self._cameras = tuple(i for i, each in enumerate(spec.observations) if is_camera(each))
+        self._may_jump = bool(self._cameras) and not (hyper.n_steps or spec.actions.continuous)
+        self._jumps = False  # in the last sample
         self._tau = hyper.tau or defaults.tau(spec)
         # A minibatch is [time, columns] of rows. Without memory only the first time is learned.
         self._time = network.sequence_length + 1 if network.memory else self._n_steps + 1

@@ -3,6 +3,9 @@
 Where it moves little, a value must pass through many steps, and long returns bring it sooner.
 Where it jumps, they mostly add the luck and the exploration of later steps. The critic then learns
 that by heart, and a choice that only exploration has tried looks worse than it is.
+
+This decides only for games with a camera. With vectors, returns of one step made the long paths of
+`maze` and DoorKey unsteady.
 """
 
 import numpy as np
