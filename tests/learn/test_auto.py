@@ -35,7 +35,7 @@ def test_a_return_stops_at_the_end_of_the_links(rows, steps):
     table = Table.empty(SPEC, len(index))._replace(
         next=np.where(kinds == "last", NO_ROW, index + 1)
     )
-    found = n_step_rewards(table, index, np.float32(np.c_[rewards, -rewards]), gammas, steps)
+    *found, _ = n_step_rewards(table, index, np.float32(np.c_[rewards, -rewards]), gammas, steps)
     for start, n_step_reward, discounts, later in zip(index, *found, strict=True):
         end = start
         while end - start < steps and kinds[end] != "last":

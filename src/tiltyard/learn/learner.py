@@ -112,9 +112,14 @@ class Learner:
         If that has failed, the critic from before is given, so that the run can still be saved.
         """
         state, critic = self.state, self._critic
-        return lambda: _including_critic(state, None if critic and critic.exception() else critic)[
-            0
-        ]
+
+        def wait() -> LearnerState:
+            if critic and critic.exception():
+                return state
+            whole, _ = _including_critic(state, critic)
+            return whole
+
+        return wait
 
     def add(self, records: Records) -> None:
         """Put records into the buffer, and into the statistics of the normalizers."""

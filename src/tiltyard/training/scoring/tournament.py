@@ -23,6 +23,7 @@ from tiltyard.evaluation.best_model import BestModelTracker
 from tiltyard.evaluation.rating import Pairing, Standings
 from tiltyard.evaluation.rollout import EvalRollout, Role
 from tiltyard.training.context import Context
+from tiltyard.training.scoring.trials import write_models
 from tiltyard.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -71,11 +72,11 @@ class Tournament:
         if not (self._entered and len(teams) > 1 and is_over):
             return
         last = {each.name: each.snapshot() for each in self._trainers.values() if each.store}
-        entered = [last, *(last | each for each in reversed(self._entered))]
-        players = {f"step {each[rated[0].name].step}": each for each in entered[::-1]}
+        players: dict[str, dict[str, Snapshot]] = {}
+        for entry in [last, *reversed(self._entered)]:
+            players.setdefault(f"step {entry[rated[0].name].step}", last | entry)
         if len(players) < 2:
             return
-        players = dict(reversed(players.items()))
         log.info("%d models of the run now play each other.", len(players))
         self._context.timers.enter("game")
         with TemporaryDirectory(prefix="tiltyard-") as scratch:
@@ -87,20 +88,15 @@ class Tournament:
         ratings = standings.ratings()
         lines = [f"{name}: {rating}" for name, rating in ratings.items()]
         log.info("Elo points above the last model, with 95%% intervals:\n  %s", "\n  ".join(lines))
-        winner = players[
-            max((name for name in ratings if name in players), key=lambda n: ratings[n].low)
-        ]
+        lowest = {name: rating.low for name, rating in ratings.items() if name in players}
+        winner = players[max(lowest, key=lambda name: lowest[name])]
         for each in rated:
             trackers[each.name].take(winner[each.name], winner[each.name].elo)
 
     def _export(self, snapshots: Mapping[str, Snapshot], folder: Path) -> Models:
-        folder.mkdir()
-        paths = {name: folder / f"{i}.onnx" for i, name in enumerate(snapshots)}
-        for name, path in paths.items():
-            store = self._trainers[name].store
-            assert store
-            path.write_bytes(store.model(snapshots[name]))
-        return paths
+        stores = {each.name: each.store for each in self._trainers.values() if each.store}
+        models = {name: stores[name].model(each) for name, each in snapshots.items()}
+        return write_models(models, folder)
 
     def _play(self, players: dict[str, Models]) -> Standings:
         """The last model meets all others first, as those games decide the most."""
@@ -148,10 +144,8 @@ class Tournament:
 
         options = self._context.options
         seed = (options.env_settings.seed + self._steps) % 2**31
-        parameters, settings = (
-            samplers(options.final_parameters, seed),
-            EvaluationSettings(episodes=episodes),
-        )
+        parameters = samplers(options.final_parameters, seed)
+        settings = EvaluationSettings(episodes=episodes)
         rollout = EvalRollout(self._games, parameters, role_of, settings, seed)
         while not rollout.over:
             if self._context.stop.is_set():

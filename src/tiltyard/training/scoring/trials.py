@@ -101,9 +101,7 @@ class Trials:
         options = self._context.options
         self._context.timers.enter("game")
         with TemporaryDirectory(prefix="tiltyard-") as scratch:
-            paths = {name: Path(scratch, f"{i}.onnx") for i, name in enumerate(models)}
-            for name, model in models.items():
-                paths[name].write_bytes(model)
+            paths = write_models(models, Path(scratch))
 
             def role_of(key: str, _: Collection[str]) -> Role:
                 name = behavior_name(key)
@@ -133,6 +131,15 @@ class Trials:
                 games.send(report.game, actions)
                 if report.after_reset:
                     waiting.discard(report.game)
+
+
+def write_models(models: Mapping[str, bytes], folder: Path) -> dict[str, Path]:
+    """The files have numbers, as the name of a behavior may not suit a file."""
+    folder.mkdir(exist_ok=True)
+    paths = {name: folder / f"{i}.onnx" for i, name in enumerate(models)}
+    for name, model in models.items():
+        paths[name].write_bytes(model)
+    return paths
 
 
 def _is_in_doubt(trainer: Trainer) -> bool:

@@ -52,7 +52,7 @@ class Transitions(NamedTuple):
         table = self.table
         recurrent = bool(table.memory.shape[1])
         rows = batches.reshape(len(batches), -1) if recurrent else batches[:, 0]
-        n_step_reward, discounts, next_rows = n_step_rewards(
+        n_step_reward, discounts, next_rows, steps = n_step_rewards(
             table, rows, self.rewards, self.gammas, self.n_steps
         )
         if recurrent:
@@ -67,7 +67,6 @@ class Transitions(NamedTuple):
             next_obs = self._observations(next_rows)
         loss_mask = table.next[rows] != NO_ROW
         terminated = table.terminated[next_rows]
-        steps = _steps_between(table, rows, next_rows, self.n_steps)
         bonus = table.novelty[table.next[rows]] * loss_mask
         noise_shape = (len(rows), 2, rows.shape[1], self.continuous)
         return Minibatch(
@@ -93,30 +92,22 @@ class Transitions(NamedTuple):
         return tuple(shifted(each, self.rng) if i in self.cameras else each for i, each in columns)
 
 
-def _steps_between(table: Table, rows: Ints, next_rows: Ints, most: int) -> Ints:
-    """Not by their ages, as a link may lead from a dead agent to a survivor."""
-    steps = np.zeros_like(rows)
-    for _ in range(most):
-        going = rows != next_rows
-        steps += going
-        rows = np.where(going, table.next[rows], rows)
-    return steps
-
-
 def n_step_rewards(
     table: Table, rows: Ints, rewards: Floats, gammas: Floats, steps: int
-) -> tuple[Floats, Floats, Ints]:
+) -> tuple[Floats, Floats, Ints, Ints]:
     """Follow each row for `steps`, or as far as its links go.
 
     `rewards` is [rows of the table, signals]. Returns their discounted sum on the way, the discount
-    of what comes after, and the row reached.
+    of what comes after, the row reached, and the number of steps to it.
     """
     n_step_reward = np.zeros((*rows.shape, len(gammas)), np.float32)
     discounts = np.ones_like(n_step_reward)
+    taken = np.zeros_like(rows)
     for _ in range(steps):
         after = table.next[rows]
         going = after != NO_ROW
         n_step_reward += discounts * rewards.take(rows, axis=0) * going[..., None]
         discounts *= np.where(going[..., None], gammas, np.float32(1))
         rows = np.where(going, after, rows)
-    return n_step_reward, discounts, rows
+        taken += going
+    return n_step_reward, discounts, rows, taken
