@@ -16,11 +16,12 @@ from tiltyard.learn.algorithms.auto import defaults, n_steps, successes
 from tiltyard.learn.algorithms.auto.batch import Transitions
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
 from tiltyard.learn.algorithms.auto.magnet import Magnet
+from tiltyard.learn.algorithms.auto.networks import Critics, TargetState
 from tiltyard.learn.algorithms.auto.novelty import EpisodicMemory
 from tiltyard.learn.algorithms.auto.prediction import Predictor
 from tiltyard.learn.algorithms.auto.recipe import SELF_PLAY, Recipe
 from tiltyard.learn.algorithms.auto.shifts import is_camera
-from tiltyard.learn.algorithms.auto.step import Constants, Critics, TargetState, gradient_step
+from tiltyard.learn.algorithms.auto.step import Constants, gradient_step
 from tiltyard.learn.algorithms.auto.warm_start import WarmStart
 from tiltyard.learn.algorithms.base import Networks, ReplayAlgorithm, UpdateContext, UpdateJob
 from tiltyard.learn.buffers.replay import Favoured, ReplayBuffer
@@ -64,6 +65,8 @@ class Auto(ReplayAlgorithm):
         self._init_steps = hyper.buffer_init_steps or defaults.buffer_init_steps(spec)
         self._batch_size = defaults.batch_size(spec, settings)
         self._n_steps = hyper.n_steps or self._recipe.n_steps
+        is_traced = not (hyper.n_steps or spec.actions.continuous or defaults.encoding_cost(spec))
+        self._lengths = range(1 if is_traced else self._n_steps, self._n_steps + 1)
         self._cameras = tuple(i for i, each in enumerate(spec.observations) if is_camera(each))
         self._may_jump = bool(self._cameras) and not (hyper.n_steps or spec.actions.continuous)
         self._jumps = False  # in the last sample
@@ -72,7 +75,7 @@ class Auto(ReplayAlgorithm):
         self._time = network.sequence_length + 1 if network.memory else self._n_steps + 1
         self._columns = self._batch_size // network.sequence_length
         self._per_call = optimization.batches_per_call(
-            spec, network, 2 * self._batch_size, _AT_ONCE
+            spec, network, (1 + len(self._lengths)) * self._batch_size, _AT_ONCE
         )
 
     @property
@@ -210,6 +213,15 @@ class Auto(ReplayAlgorithm):
         signal_batches = rng.choice(own, (_FOR_SIGNALS, self._batch_size))
         return UpdateJob(table, rows, batches, signal_batches, cloning_runs=len(batches))
 
+    def _is_greedy(self, step: int, buffered: int) -> bool:
+        """Whether the policy can be the critic's, because nothing else has to shape it."""
+        settings, cloning = self._settings, self._settings.behavioral_cloning
+        has_same_layers = self._hyper.critic_units == settings.network_settings.hidden_units
+        is_cloning = cloning and cloning.strength and not 0 < cloning.steps <= step
+        is_taught = self._warm.teacher_share(buffered) or buffered < self._warm.frozen_steps
+        is_possible = has_same_layers and not self._spec.actions.continuous
+        return self._recipe.greedy and is_possible and not (is_cloning or is_taught)
+
     def update(
         self,
         state: TrainState,
@@ -228,7 +240,7 @@ class Auto(ReplayAlgorithm):
             successes=successes.reached(table),
             gammas=gammas,
             episodic=self._episodic,
-            n_steps=job.n_steps or self._n_steps,
+            lengths=[job.n_steps] if job.n_steps else self._lengths,
             continuous=actions.continuous,
             rng=context.rng,
             cameras=self._cameras,
@@ -237,6 +249,7 @@ class Auto(ReplayAlgorithm):
         if self._settings.ends_by_itself and self._hyper.learning_rate_schedule == "linear":
             learning_rate /= math.sqrt(1 + int(state.adam.count) / _SETTLING_UPDATES)
         learning_rate *= self._warm.learning_rate_share(job.buffered)
+        is_greedy = self._is_greedy(context.step, job.buffered)
         constants = Constants(
             scalings=context.scalings,
             learning_rate=learning_rate,
@@ -244,9 +257,10 @@ class Auto(ReplayAlgorithm):
             successes=float(job.successes),
             progress=progress,
             trains_actor=job.buffered >= self._warm.frozen_steps,
-            teacher=self._warm.teacher,
+            teacher=None if is_greedy else self._warm.teacher,
             teacher_weight=self._recipe.teacher * self._warm.teacher_share(job.buffered),
             recipe=self._recipe,
+            is_greedy=is_greedy,
         )
         state, stats = optimization.run_minibatches(
             gradient_step,

@@ -1,5 +1,6 @@
 """The minibatches of `auto`: decisions with their n-step returns."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,24 +15,32 @@ from tiltyard.nets.memory import Memory
 _LEAST_MEAN_BONUS = 0.01
 
 
+class Later(NamedTuple):
+    """The states that complete the returns: [lengths * n, ...], the shortest returns first."""
+
+    obs: Any  # with memory, the indices of those in the minibatch
+    action_mask: Any
+    action: Any
+    rewards: Any  # [..., signals] on the way here, discounted
+    discounts: Any  # [..., signals] of this state; 0 after a termination
+    novelty: Any  # of the first state on the way here; its mean is 1
+    novelty_discount: Any
+    terminated: Any
+    failed: Any  # terminated, and not by a success
+    noise: Any  # [..., continuous]
+
+
 class Minibatch(NamedTuple):
-    """n decisions, and for each the state that its return is completed from."""
+    """n decisions, and what followed them."""
 
     weights: Any  # of the loss: equal, but 0 for a row that has no outcome here
     obs: Any
     action_mask: Any
     action: Any
     memory: Memory | None
-    next_obs: Any  # observations; with memory, the indices of those in `obs`
-    next_action_mask: Any
     rewards: Any  # [n, signals] of the decision itself
-    n_step_reward: Any  # [n, signals] on the way to `next_obs`, discounted
-    discounts: Any  # [n, signals] of `next_obs`; 0 after a termination
-    novelty: Any  # of the state that the decision led to; its mean is 1
-    novelty_discount: Any
-    terminated: Any  # at `next_obs`
-    failed: Any  # terminated, and not by a success
-    noise: Any  # [2, n, continuous]
+    noise: Any  # [n, continuous]
+    later: Later
 
 
 class Transitions(NamedTuple):
@@ -42,7 +51,7 @@ class Transitions(NamedTuple):
     successes: Bools  # [rows]: whether a success led to the row
     gammas: Floats  # [signals]
     episodic: Bools  # [signals]: whether a termination ends the return
-    n_steps: int
+    lengths: Sequence[int]  # of the returns, in steps
     continuous: int  # actions
     rng: np.random.Generator
     cameras: tuple[int, ...] = ()  # the sensors whose images are shifted
@@ -52,40 +61,46 @@ class Transitions(NamedTuple):
         table = self.table
         recurrent = bool(table.memory.shape[1])
         rows = batches.reshape(len(batches), -1) if recurrent else batches[:, 0]
-        n_step_reward, discounts, next_rows, steps = n_step_rewards(
-            table, rows, self.rewards, self.gammas, self.n_steps
-        )
+        returns = [n_step_rewards(table, rows, self.rewards, self.gammas, n) for n in self.lengths]
+        rewards, discounts, later_rows, steps = map(np.hstack, zip(*returns, strict=True))
         if recurrent:
             follows = table.next[np.roll(batches, 1, axis=1)] == batches
             follows &= table.slot[np.roll(batches, 1, axis=1)] == table.slot[batches]
             memory = Memory(table.memory.take(batches, axis=0), load=~follows)
             index_in_batch = np.zeros(len(table.next), np.int32)
             index_in_batch[rows] = np.arange(rows.shape[1])
-            next_obs: Any = index_in_batch[next_rows]
+            later_obs: Any = index_in_batch[later_rows]
         else:
             memory = None
-            next_obs = self._observations(next_rows)
+            later_obs = self._observations(later_rows)
         loss_mask = table.next[rows] != NO_ROW
-        terminated = table.terminated[next_rows]
+        terminated = table.terminated[later_rows]
         bonus = table.novelty[table.next[rows]] * loss_mask
-        noise_shape = (len(rows), 2, rows.shape[1], self.continuous)
+        later = Later(
+            obs=later_obs,
+            action_mask=table.action_mask.take(later_rows, axis=0),
+            action=table.action.take(later_rows, axis=0),
+            rewards=rewards,
+            discounts=discounts * ~(terminated[..., None] & self.episodic),
+            novelty=np.tile(bonus / max(bonus.mean(), _LEAST_MEAN_BONUS), len(self.lengths)),
+            novelty_discount=(novelty.GAMMA**steps).astype(np.float32),
+            terminated=terminated,
+            failed=terminated & ~self.successes[later_rows],
+            noise=self._noise(later_rows),
+        )
         return Minibatch(
             weights=(loss_mask / loss_mask.sum(1, keepdims=True)).astype(np.float32),
             obs=self._observations(rows),
             action_mask=table.action_mask.take(rows, axis=0),
             action=table.action.take(rows, axis=0),
             memory=memory,
-            next_obs=next_obs,
-            next_action_mask=table.action_mask.take(next_rows, axis=0),
             rewards=self.rewards.take(rows, axis=0),
-            n_step_reward=n_step_reward,
-            discounts=discounts * ~(terminated[..., None] & self.episodic),
-            novelty=bonus / max(bonus.mean(), _LEAST_MEAN_BONUS),
-            novelty_discount=(novelty.GAMMA**steps).astype(np.float32),
-            terminated=terminated,
-            failed=terminated & ~self.successes[next_rows],
-            noise=self.rng.standard_normal(noise_shape, np.float32),
+            noise=self._noise(rows),
+            later=later,
         )
+
+    def _noise(self, rows: Ints) -> Floats:
+        return self.rng.standard_normal((*rows.shape, self.continuous), np.float32)
 
     def _observations(self, rows: Ints) -> Observations:
         columns = enumerate(self.table.observations(rows))

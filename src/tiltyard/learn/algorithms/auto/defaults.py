@@ -26,7 +26,7 @@ def tau(spec: BehaviorSpec) -> float:
 
 def batch_size(spec: BehaviorSpec, settings: BehaviorSettings) -> int:
     least = 4 * settings.network_settings.sequence_length
-    return settings.hyperparameters.batch_size or max(64 if _encoding_cost(spec) else 128, least)
+    return settings.hyperparameters.batch_size or max(64 if encoding_cost(spec) else 128, least)
 
 
 def steps_per_update(spec: BehaviorSpec, agents: int, steps: int = 0) -> float:
@@ -37,10 +37,11 @@ def steps_per_update(spec: BehaviorSpec, agents: int, steps: int = 0) -> float:
     after the first steps.
     """
     least = 1 if spec.actions.continuous else min(max(steps / _FIRST_STEPS, 1), _LATER_PACE)
-    return max(_encoding_cost(spec), agents / _MOST_UPDATES, least)
+    return max(encoding_cost(spec), agents / _MOST_UPDATES, least)
 
 
-def _encoding_cost(spec: BehaviorSpec) -> float:
+def encoding_cost(spec: BehaviorSpec) -> float:
+    """In updates on vectors, which have none."""
     sensors = [sensor for sensor in spec.observations if sensor.size]
     images = sum(sensor.size for sensor in sensors if len(sensor.shape) == 3)
     entities = sum(sensor.shape[0] for sensor in sensors if len(sensor.shape) == 2)

@@ -20,6 +20,9 @@ class Recipe(NamedTuple):
     entropy_horizon: float = 3.0  # how many decisions' entropy a state's value includes
 
     # Discrete actions
+    sparsity: float = 0.1  # the first weight of the L1 penalty, without continuous actions
+    least_trace: float = 0.5  # the share of a return that goes on through another policy's action
+    greedy: bool = True  # the target critic is the policy, where it can be
     temperature: float = 0.005  # in standard deviations of the return
     inertia: float = 0.9  # the share of its logits that the policy's target keeps
     action_gap: float = 0.8  # the share of a choice's disadvantage that its target adds
@@ -41,6 +44,8 @@ SELF_PLAY = Recipe(
     n_steps=1,
     ez_greedy=0.15,
     temperature=0.15,  # here in the typical difference between the values of the choices
+    greedy=False,
+    sparsity=0.0,
     action_gap=0.0,
     novelty=0.0,
     rehearsal=0.0,

@@ -1,0 +1,46 @@
+"""With only discrete actions, the target critic is the policy.
+
+An actor that learns to follow the critic adds errors of its own, and costs a third of an update.
+"""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+
+from tiltyard.learn.algorithms.auto.critic import Values
+from tiltyard.learn.algorithms.auto.networks import Critics, Preference, TargetState
+from tiltyard.learn.algorithms.auto.recipe import Recipe
+from tiltyard.nets.heads import ActionHead
+from tiltyard.nets.layers import Linear
+from tiltyard.nets.models import Actor
+
+
+def head(
+    like: ActionHead, critics: Critics, target: TargetState, novelty_weight: Array, recipe: Recipe
+) -> ActionHead:
+    """From the target critic's latent state to the softmax of its scores.
+
+    Scores are linear in the outputs, so a layer's weights are scored as its outputs would be.
+    """
+
+    def as_values(layer: Linear | None) -> Values:
+        assert layer
+        return Values.dueling(jnp.vstack([layer.weight, layer.bias]), like.spec)
+
+    preference = Preference.of(as_values(critics.novelty), novelty_weight, recipe)
+    scores = preference.scores(as_values(target.twins[0].head).advantages, target.scale)
+    rows = scores / recipe.temperature
+    branches = tuple(
+        Linear(rows[:-1, start:end], rows[-1, start:end]) for start, end in like.spec.spans
+    )
+    result: ActionHead = eqx.tree_at(lambda each: each.branches, like, branches)
+    return result
+
+
+def actor(
+    like: Actor, critics: Critics, target: TargetState, novelty_weight: Array, recipe: Recipe
+) -> Actor:
+    """It keeps the encoder and the memory of `like`, which the critic shares."""
+    layers = target.twins[0].stack, head(like.head, critics, target, novelty_weight, recipe)
+    result: Actor = eqx.tree_at(lambda each: (each.body.stack, each.head), like, layers)
+    return result
