@@ -12,7 +12,7 @@ from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Floats, Ints
 from tiltyard.learn import optimization
 from tiltyard.learn.agent_tracker import NO_ROW, Records
-from tiltyard.learn.algorithms.auto import defaults, n_steps, successes
+from tiltyard.learn.algorithms.auto import defaults, greedy, n_steps, successes
 from tiltyard.learn.algorithms.auto.batch import Transitions
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
 from tiltyard.learn.algorithms.auto.magnet import Magnet
@@ -37,7 +37,7 @@ _AT_ONCE = 16  # gradient steps in one update
 _FOR_SIGNALS = 2  # of those minibatches also train the reward models
 _UNEXPLAINED_STEPS = 500  # that the networks have learned from, and that the buffer lacks
 _DEMO_SHARE = 0.25  # of a minibatch
-_EZ_GREEDY_HALVED = 5000  # gradient steps, at the first pace
+_EZ_GREEDY_HALVED, _GREEDY_EZ_GREEDY_HALVED = 5000, 2000  # gradient steps, at the first pace
 _HORIZON_UPDATES = 9000  # gradient steps, over which the discount rises
 _SETTLING_UPDATES = 2000  # gradient steps. Without an end, the learning rate falls as their root
 _SUCCESSES_BEFORE_ONE_STEP = 30  # until then, long returns carry a rare reward back sooner
@@ -67,6 +67,7 @@ class Auto(ReplayAlgorithm):
         self._n_steps = hyper.n_steps or self._recipe.n_steps
         is_traced = not (hyper.n_steps or spec.actions.continuous or defaults.encoding_cost(spec))
         self._lengths = range(1 if is_traced else self._n_steps, self._n_steps + 1)
+        self._may_be_greedy = self._recipe.greedy and greedy.suits(spec, settings)
         self._cameras = tuple(i for i, each in enumerate(spec.observations) if is_camera(each))
         self._may_jump = bool(self._cameras) and not (hyper.n_steps or spec.actions.continuous)
         self._jumps = False  # in the last sample
@@ -91,8 +92,9 @@ class Auto(ReplayAlgorithm):
         return int(_AT_ONCE * self.steps_per_update / 2)
 
     def ez_greedy_share(self, step: int) -> float:
+        halved = _GREEDY_EZ_GREEDY_HALVED if self._may_be_greedy else _EZ_GREEDY_HALVED
         return self._recipe.ez_greedy / (
-            1 + (step + self._warm.head_start) / self._pace(0) / _EZ_GREEDY_HALVED
+            1 + (step + self._warm.head_start) / self._pace(0) / halved
         )
 
     def go_on_from(self, state: TrainState) -> None:
@@ -214,13 +216,11 @@ class Auto(ReplayAlgorithm):
         return UpdateJob(table, rows, batches, signal_batches, cloning_runs=len(batches))
 
     def _is_greedy(self, step: int, buffered: int) -> bool:
-        """Whether the policy can be the critic's, because nothing else has to shape it."""
-        settings, cloning = self._settings, self._settings.behavioral_cloning
-        has_same_layers = self._hyper.critic_units == settings.network_settings.hidden_units
+        """Whether the policy is the critic's. While it imitates, it needs weights of its own."""
+        cloning = self._settings.behavioral_cloning
         is_cloning = cloning and cloning.strength and not 0 < cloning.steps <= step
         is_taught = self._warm.teacher_share(buffered) or buffered < self._warm.frozen_steps
-        is_possible = has_same_layers and not self._spec.actions.continuous
-        return self._recipe.greedy and is_possible and not (is_cloning or is_taught)
+        return self._may_be_greedy and not (is_cloning or is_taught)
 
     def update(
         self,

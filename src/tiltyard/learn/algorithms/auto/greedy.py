@@ -7,12 +7,28 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
+from tiltyard.config.behavior import BehaviorSettings
+from tiltyard.config.trainers import AutoSettings
+from tiltyard.core.specs import BehaviorSpec
 from tiltyard.learn.algorithms.auto.critic import Values
 from tiltyard.learn.algorithms.auto.networks import Critics, Preference, TargetState
 from tiltyard.learn.algorithms.auto.recipe import Recipe
 from tiltyard.nets.heads import ActionHead
 from tiltyard.nets.layers import Linear
 from tiltyard.nets.models import Actor
+
+
+def suits(spec: BehaviorSpec, settings: BehaviorSettings) -> bool:
+    """Values from images, or of rewards that a network gives, change too fast for it.
+
+    A greedy policy then walks in circles, where an actor that follows slowly still mixes.
+    """
+    hyper = settings.hyperparameters
+    assert isinstance(hyper, AutoSettings)
+    has_same_layers = hyper.critic_units == settings.network_settings.hidden_units
+    has_images = any(len(sensor.shape) == 3 for sensor in spec.observations)
+    has_other_rewards = list(settings.reward_signals.active) != ["extrinsic"]
+    return has_same_layers and not (spec.actions.continuous or has_images or has_other_rewards)
 
 
 def head(
