@@ -11,7 +11,6 @@ import tiltyard
 from tiltyard.cli.main import main
 from tiltyard.evaluation.rating import Pairing, Standings
 from tiltyard.game import Agent, Behavior
-from tiltyard.learn.algorithms.auto import algorithm
 
 from support import small_auto
 
@@ -77,8 +76,7 @@ def played():
 
 
 @pytest.mark.lengthy
-def test_an_earlier_model_that_beats_the_last_is_the_best(monkeypatch):
-    monkeypatch.setattr(algorithm, "SELF_PLAY", algorithm.SELF_PLAY._replace(magnet_rate=0.1))
+def test_an_earlier_model_that_beats_the_last_is_the_best():
     config = small_auto(6000, {"buffer_size": 500}, self_play={})
     (result,) = tiltyard.train(config, env=auction("AA", turns_at=800), seed=1).behaviors.values()
     assert result.best_step < 3100

@@ -12,11 +12,10 @@ from hypothesis.extra.numpy import arrays
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Steps
 from tiltyard.learn.agent_tracker import NO_ROW, Choices
-from tiltyard.learn.algorithms.auto import choices, defaults, n_steps, novelty, shifts, successes
+from tiltyard.learn.algorithms.auto import choices, defaults, novelty, shifts, successes
 from tiltyard.learn.algorithms.auto.algorithm import rising_gammas
 from tiltyard.learn.algorithms.auto.batch import n_step_rewards
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
-from tiltyard.learn.algorithms.auto.recipe import Recipe
 from tiltyard.learn.buffers.replay import Favoured, ReplayBuffer
 from tiltyard.learn.buffers.table import Table
 from tiltyard.learn.exploration import EzGreedy
@@ -149,7 +148,7 @@ def test_a_choice_that_the_policy_had_ruled_out_comes_back():
 
     def error(logits):
         log_probs = jax.nn.log_softmax(logits)
-        return choices.policy_error(log_probs, log_probs, scores, mask, spec, Recipe())[0]
+        return choices.policy_error(log_probs, scores / 0.005, mask, spec, inertia=0.9)[0]
 
     assert jax.grad(error)(np.float32([[0, -30]]))[0, 1] < -0.1
 
@@ -174,7 +173,7 @@ def test_the_policy_comes_to_rest_at_the_softmax_of_the_scores():
 
     def error(logits):
         log_probs = jax.nn.log_softmax(logits)
-        return choices.policy_error(log_probs, log_probs, scores, mask, spec, Recipe())[0]
+        return choices.policy_error(log_probs, scores / 0.005, mask, spec, inertia=0.9)[0]
 
     np.testing.assert_allclose(jax.grad(error)(scores / 0.005), 0, atol=1e-6)
     tenth_of_the_way = jax.nn.softmax(np.float32([[0, 0.1, 0.2]]))
@@ -242,15 +241,15 @@ def test_a_held_action_belongs_to_one_episode_of_one_game(how):
     assert not crowd.decide().choices.action.any()
 
 
-@pytest.mark.parametrize(("kept", "jumps"), [(0.99, False), (0.5, True), (0, True)])
-def test_a_game_jumps_if_a_step_changes_much_of_what_can_change(kept, jumps):
+@pytest.mark.parametrize(("kept", "expected"), [(0.99, False), (0.5, True), (0, True)])
+def test_a_game_jumps_if_a_step_changes_much_of_what_can_change(kept, expected):
     rng, spec = np.random.default_rng(0), BehaviorSpec((ObservationSpec((40,)),), ActionSpec(1))
     table = Table.empty(spec, 600)
     before, noise = rng.standard_normal((2, 300, 40))
     table.obs[0][:] = 1000 + np.vstack([before, kept * before + (1 - kept**2) ** 0.5 * noise])
     table.next[:] = np.r_[300:600, [-1] * 300]
-    assert n_steps.relative_change(table) == pytest.approx(1 - kept, rel=0.1)
-    assert n_steps.jumps(table) == jumps
+    assert jumps.relative_change(table) == pytest.approx(1 - kept, rel=0.1)
+    assert jumps.jumps(table) == expected
 
 
 def test_a_camera_is_shifted_by_up_to_four_pixels_and_a_grid_is_not():

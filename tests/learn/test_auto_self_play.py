@@ -50,13 +50,13 @@ def test_it_mixes_where_a_greedy_policy_goes_round_in_circles(monkeypatch):
         return tiltyard.train(config, env=hands, seed=1, run_id=run_id).model
 
     assert exploitability(trained("mixing")) < 0.2  # an even mix has 0.33
-    greedy = algorithm.SELF_PLAY._replace(temperature=0.005, magnet_rate=1.0)
+    greedy = algorithm.SELF_PLAY._replace(temperature=0.005)
     monkeypatch.setattr(algorithm, "SELF_PLAY", greedy)
     assert exploitability(trained("greedy")) > 0.5
 
 
 @pytest.mark.lengthy
-def test_both_sides_learn_at_once_and_a_resume_has_the_magnet_and_the_snapshots():
+def test_both_sides_learn_at_once_and_a_resume_has_the_snapshots():
     def game(academy):
         return hands(academy, ("Left", "Right"))
 
@@ -65,8 +65,7 @@ def test_both_sides_learn_at_once_and_a_resume_has_the_magnet_and_the_snapshots(
     again = tiltyard.train(env=game, resume=True, max_steps=900).behaviors
     for name in ("Left", "Right"):
         old, new = (safetensors.numpy.load_file(run[name].checkpoint) for run in (first, again))
-        assert 0 < old["target.magnet.updates"] == old["adam.count"] < new["adam.count"]
-        assert new["target.magnet.updates"] == new["adam.count"]
+        assert 0 < old["adam.count"] < new["adam.count"]
         assert new["self_play.snapshots.1.elo"] != 1200
         assert again[name].best_step >= first[name].steps
 

@@ -12,16 +12,17 @@ from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Floats, Ints
 from tiltyard.learn import optimization
 from tiltyard.learn.agent_tracker import NO_ROW, Records
-from tiltyard.learn.algorithms.auto import defaults, greedy, n_steps, successes
+from tiltyard.learn.algorithms.auto import defaults, greedy, successes
 from tiltyard.learn.algorithms.auto.batch import Transitions
+from tiltyard.learn.algorithms.auto.constants import Constants
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
-from tiltyard.learn.algorithms.auto.magnet import Magnet
+from tiltyard.learn.algorithms.auto.jumps import jumps
 from tiltyard.learn.algorithms.auto.networks import Critics, TargetState
 from tiltyard.learn.algorithms.auto.novelty import EpisodicMemory
 from tiltyard.learn.algorithms.auto.prediction import Predictor
 from tiltyard.learn.algorithms.auto.recipe import SELF_PLAY, Recipe
 from tiltyard.learn.algorithms.auto.shifts import is_camera
-from tiltyard.learn.algorithms.auto.step import Constants, gradient_step
+from tiltyard.learn.algorithms.auto.step import gradient_step
 from tiltyard.learn.algorithms.auto.warm_start import WarmStart
 from tiltyard.learn.algorithms.base import Networks, ReplayAlgorithm, UpdateContext, UpdateJob
 from tiltyard.learn.buffers.replay import Favoured, ReplayBuffer
@@ -53,7 +54,7 @@ class Auto(ReplayAlgorithm):
         assert isinstance(hyper, AutoSettings)
         capacity = defaults.buffer_size(spec, network.memory_size)
         self._recipe = SELF_PLAY if settings.self_play else RECIPE
-        capacity = hyper.buffer_size or min(capacity, self._recipe.most_steps)
+        capacity = hyper.buffer_size or capacity
         super().__init__(spec, settings, capacity)
         self._hyper = hyper
         self.saved_buffer = self.buffer
@@ -151,7 +152,7 @@ class Auto(ReplayAlgorithm):
             critics = replace(critics, predictor=predictor, novelty=novelty_head)
             target = target._replace(successes=parameter(np.zeros(())))
             if self._settings.self_play:
-                target = target._replace(magnet=Magnet.of(actor))
+                target = target._replace(score_unit=parameter(np.ones(())))
         return TrainState.create(Networks(actor, critics), target)
 
     def warmup_job(self) -> UpdateJob:
@@ -187,7 +188,7 @@ class Auto(ReplayAlgorithm):
         if not table:
             return None
         has_found_the_way = success_count >= _SUCCESSES_BEFORE_ONE_STEP
-        self._jumps = self._may_jump and has_found_the_way and n_steps.jumps(table)
+        self._jumps = self._may_jump and has_found_the_way and jumps(table)
         rows = np.arange(len(table.next)).reshape(time, -1)
         own = rows[table.next[rows] != NO_ROW]
         if demos:
@@ -230,7 +231,7 @@ class Auto(ReplayAlgorithm):
         context: UpdateContext,
     ) -> tuple[TrainState, Stats]:
         table, actions = job.table, self._spec.actions
-        progress = context.step / self._settings.max_steps
+        progress = min(context.step / self._settings.max_steps, 1.0)
         gammas = self._gammas
         if actions.branches:
             gammas = rising_gammas(gammas, int(state.adam.count), progress)
@@ -250,6 +251,9 @@ class Auto(ReplayAlgorithm):
             learning_rate /= math.sqrt(1 + int(state.adam.count) / _SETTLING_UPDATES)
         learning_rate *= self._warm.learning_rate_share(job.buffered)
         is_greedy = self._is_greedy(context.step, job.buffered)
+        recipe = self._recipe
+        if self._settings.self_play and jumps(table):
+            recipe = recipe._replace(prediction=0.0)  # it would be of the opponent's random reply
         constants = Constants(
             scalings=context.scalings,
             learning_rate=learning_rate,
@@ -258,8 +262,8 @@ class Auto(ReplayAlgorithm):
             progress=progress,
             trains_actor=job.buffered >= self._warm.frozen_steps,
             teacher=None if is_greedy else self._warm.teacher,
-            teacher_weight=self._recipe.teacher * self._warm.teacher_share(job.buffered),
-            recipe=self._recipe,
+            teacher_weight=recipe.teacher * self._warm.teacher_share(job.buffered),
+            recipe=recipe,
             is_greedy=is_greedy,
         )
         state, stats = optimization.run_minibatches(

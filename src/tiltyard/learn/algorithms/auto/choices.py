@@ -5,7 +5,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from tiltyard.core.specs import ActionSpec
-from tiltyard.learn.algorithms.auto.recipe import Recipe
 
 _TIE = 1e-3  # choices whose scores are this close share the first place
 _NOISE_SHARE = 0.5
@@ -25,36 +24,31 @@ def action_gap(
     return (advantages * (chosen - best)[:, None]).sum(2).clip(-_LARGEST_GAP, 0)
 
 
-def standardized(
+def typical_difference(
     scores: Array, action_mask: Array, weights: Array, noise: Array, spec: ActionSpec
 ) -> Array:
-    """Scaled so that the allowed choices of a branch differ by about 1, as a mean of the batch.
+    """[]: between the allowed choices of a branch, as a mean of the batch.
 
-    A move on a board decides much more than one frame of a fast game. So one step size fits both.
-    Where it is best to mix, all choices are worth the same. So the scale does not fall below a
+    A move on a board decides much more than one frame of a fast game. In this unit one temperature
+    fits both. Where it is best to mix, all choices are worth the same. So it does not fall below a
     share of `noise`, the typical error of a value.
     """
     squares = jnp.zeros(len(scores))
     for start, end in spec.spans:
         squares += scores[:, start:end].var(1, where=action_mask[:, start:end]) / len(spec.spans)
     spread = jnp.sqrt(weights @ jnp.nan_to_num(squares))
-    return scores / jnp.maximum(spread, _NOISE_SHARE * noise + _TIE)
+    return jnp.maximum(spread, _NOISE_SHARE * noise + _TIE)
 
 
 def policy_error(
-    log_probs: Array,
-    present: Array,
-    scores: Array,
-    action_mask: Array,
-    spec: ActionSpec,
-    recipe: Recipe,
+    log_probs: Array, wanted_logits: Array, action_mask: Array, spec: ActionSpec, inertia: float
 ) -> Array:
-    """[n]: the cross-entropy to a policy that has moved from `present` towards the best scores.
+    """[n]: the cross-entropy to a policy that has moved some of the way to `wanted_logits`.
 
     Its gradient does not vanish once a branch is sure of the wrong choice.
     """
-    present = jax.lax.stop_gradient(present).clip(_LEAST_LOG_PROB)
-    logits = recipe.inertia * present + (1 - recipe.inertia) * scores / recipe.temperature
+    present = jax.lax.stop_gradient(log_probs).clip(_LEAST_LOG_PROB)
+    logits = inertia * present + (1 - inertia) * wanted_logits
     return -(_softmax(logits, action_mask, spec) * log_probs).sum(1)
 
 

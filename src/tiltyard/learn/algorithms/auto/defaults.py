@@ -4,14 +4,14 @@ from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import BehaviorSpec
 
 _FIRST_STEPS, _LATER_PACE = 4000, 3
-MOST_ROWS, _MOST_BYTES = 1_000_000, 10**9  # of the replay buffer
+_MOST_ROWS, _MOST_BYTES = 1_000_000, 10**9  # of the replay buffer
 _MOST_UPDATES = 32  # while every agent takes one step
 _PIXEL_VALUES, _ENTITIES = 2500, 6  # that cost about as much as an update on vectors does
 
 
 def buffer_size(spec: BehaviorSpec, memory_size: int) -> int:
     row_bytes = sum(sensor.row_bytes for sensor in spec.observations) + 4 * memory_size
-    return max(min(_MOST_BYTES // row_bytes, MOST_ROWS), 1)
+    return max(min(_MOST_BYTES // row_bytes, _MOST_ROWS), 1)
 
 
 def buffer_init_steps(spec: BehaviorSpec) -> int:

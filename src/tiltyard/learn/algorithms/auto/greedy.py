@@ -5,14 +5,13 @@ An actor that learns to follow the critic adds errors of its own, and costs a th
 
 import equinox as eqx
 import jax.numpy as jnp
-from jax import Array
 
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.trainers import AutoSettings
 from tiltyard.core.specs import BehaviorSpec
+from tiltyard.learn.algorithms.auto.constants import Constants
 from tiltyard.learn.algorithms.auto.critic import Values
 from tiltyard.learn.algorithms.auto.networks import Critics, Preference, TargetState
-from tiltyard.learn.algorithms.auto.recipe import Recipe
 from tiltyard.nets.heads import ActionHead
 from tiltyard.nets.layers import Linear
 from tiltyard.nets.models import Actor
@@ -31,9 +30,7 @@ def suits(spec: BehaviorSpec, settings: BehaviorSettings) -> bool:
     return has_same_layers and not (spec.actions.continuous or has_images or has_other_rewards)
 
 
-def head(
-    like: ActionHead, critics: Critics, target: TargetState, novelty_weight: Array, recipe: Recipe
-) -> ActionHead:
+def head(like: ActionHead, critics: Critics, target: TargetState, c: Constants) -> ActionHead:
     """From the target critic's latent state to the softmax of its scores.
 
     Scores are linear in the outputs, so a layer's weights are scored as its outputs would be.
@@ -43,9 +40,9 @@ def head(
         assert layer
         return Values.dueling(jnp.vstack([layer.weight, layer.bias]), like.spec)
 
-    preference = Preference.of(as_values(critics.novelty), novelty_weight, recipe)
+    preference = Preference.of(as_values(critics.novelty), c.novelty_weight(target), c.recipe)
     scores = preference.scores(as_values(target.twins[0].head).advantages, target.scale)
-    rows = scores / recipe.temperature
+    rows = scores / c.temperature(target)
     branches = tuple(
         Linear(rows[:-1, start:end], rows[-1, start:end]) for start, end in like.spec.spans
     )
@@ -53,10 +50,8 @@ def head(
     return result
 
 
-def actor(
-    like: Actor, critics: Critics, target: TargetState, novelty_weight: Array, recipe: Recipe
-) -> Actor:
+def actor(like: Actor, critics: Critics, target: TargetState, c: Constants) -> Actor:
     """It keeps the encoder and the memory of `like`, which the critic shares."""
-    layers = target.twins[0].stack, head(like.head, critics, target, novelty_weight, recipe)
+    layers = target.twins[0].stack, head(like.head, critics, target, c)
     result: Actor = eqx.tree_at(lambda each: (each.body.stack, each.head), like, layers)
     return result

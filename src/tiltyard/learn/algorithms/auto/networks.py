@@ -8,7 +8,6 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale, Values
-from tiltyard.learn.algorithms.auto.magnet import Magnet
 from tiltyard.learn.algorithms.auto.prediction import Predictor
 from tiltyard.learn.algorithms.auto.recipe import Recipe
 from tiltyard.nets.heads import Distribution
@@ -39,7 +38,7 @@ class TargetState(NamedTuple):
     twins: tuple[QNetwork, ...]
     scale: Scale
     successes: Array | None = None  # it never falls, so a trained agent does not explore again
-    magnet: Magnet | None = None  # in self-play with discrete actions
+    score_unit: Array | None = None  # of the temperature, in self-play with discrete actions
 
 
 class Preference(NamedTuple):
@@ -47,7 +46,6 @@ class Preference(NamedTuple):
 
     novelty: Array  # [n, choices], weighted
     softening: Array  # [] at least 1: a greedy policy stops exploring where novelty is misjudged
-    noise: Array | None = None  # [] the typical error of a value
 
     @classmethod
     def of(cls, rarity: Values, weight: Array, recipe: Recipe) -> Self:

@@ -2,14 +2,11 @@
 
 from typing import NamedTuple
 
-from tiltyard.learn.algorithms.auto.defaults import MOST_ROWS
-
 
 class Recipe(NamedTuple):
     """See docs/auto.md for the purpose of each part."""
 
     weight_decay: float = 0.3
-    most_steps: int = MOST_ROWS  # in the replay buffer
     n_steps: int = 3  # a longer return runs through more of the mistakes of older policies
     ez_greedy: float = 0.3  # its share of the first decisions
 
@@ -20,7 +17,8 @@ class Recipe(NamedTuple):
     entropy_horizon: float = 3.0  # how many decisions' entropy a state's value includes
 
     # Discrete actions
-    sparsity: float = 0.1  # the first weight of the L1 penalty, without continuous actions
+    sparsity: float = 0.1  # the L1 penalty of a critic's first layer, in learning rates
+    hidden_sparsity: float = 0.0  # and of its other layers
     least_trace: float = 0.5  # the share of a return that goes on through another policy's action
     greedy: bool = True  # the target critic is the policy, where it can be
     temperature: float = 0.005  # in standard deviations of the return
@@ -31,21 +29,19 @@ class Recipe(NamedTuple):
     novelty_temperature: float = 0.02  # added to the temperature for each unit of that weight
     rehearsal: float = 0.25  # the share of a minibatch that leads to the first success
     first_horizon: float = 0.2  # the share of 1 / (1 - gamma) that a run begins with
-    magnet_rate: float = 0.0002  # in self-play: how fast the magnet follows, in a gradient step
 
     # A warm start
     frozen_steps: int = 6000  # for which the policy stays as it is
     teacher: float = 1.0  # what it is first worth to act as before, in deviations of the return
 
 
-# Old steps mislead when the opponent changes, and a greedy policy can be exploited.
+# Fictitious play: a soft best reply to all the play in the replay buffer.
 SELF_PLAY = Recipe(
-    most_steps=25_000,
-    n_steps=1,
     ez_greedy=0.15,
-    temperature=0.15,  # here in the typical difference between the values of the choices
-    greedy=False,
-    sparsity=0.0,
+    temperature=0.25,  # here in the typical difference between the values of the choices
+    sparsity=0.03,
+    hidden_sparsity=0.02,
+    least_trace=0.0,
     action_gap=0.0,
     novelty=0.0,
     rehearsal=0.0,

@@ -9,8 +9,9 @@ import optax
 from jax import Array
 from jax.lax import stop_gradient
 
-from tiltyard.learn.algorithms.auto import choices, greedy, novelty, sparsity, targets
+from tiltyard.learn.algorithms.auto import choices, greedy, sparsity, targets
 from tiltyard.learn.algorithms.auto.batch import Minibatch
+from tiltyard.learn.algorithms.auto.constants import Constants
 from tiltyard.learn.algorithms.auto.critic import Values
 from tiltyard.learn.algorithms.auto.networks import (
     ENTROPY_PACE,
@@ -24,36 +25,16 @@ from tiltyard.learn.algorithms.auto.networks import (
     policy_of,
     probs_of,
 )
-from tiltyard.learn.algorithms.auto.recipe import Recipe
 from tiltyard.learn.algorithms.auto.targets import Targets
 from tiltyard.learn.algorithms.base import Networks
 from tiltyard.learn.algorithms.sac import sample_squashed
 from tiltyard.learn.optimization import Losses, TrainState, polyak_update
 from tiltyard.nets.heads import one_hot
 from tiltyard.nets.models import Actor
-from tiltyard.nets.normalizer import Scalings
 
 _ENTROPY_RANGE = (-12.0, 6.0)  # of its weight's logarithm, so that it can always come back in time
+_SCORE_UNIT, _SCORE_UNIT_RATE = "Policy/Difference Between Choices", 0.01
 _NOVELTY_LOSS, _FULL_NOVELTY = 1.6, 2.5  # its loss grows with its weight, up to that weight
-
-
-class Constants(eqx.Module):
-    """What is the same for all minibatches of an update."""
-
-    scalings: Scalings
-    learning_rate: float
-    tau: float
-    successes: float
-    progress: float
-    trains_actor: bool
-    teacher: Actor | None  # the policy that a warm start began with
-    teacher_weight: float
-    recipe: Recipe
-    is_greedy: bool = eqx.field(static=True)  # the actor is then a copy of the target critic
-
-    def novelty_weight(self, statistics: TargetState) -> Array:
-        assert statistics.successes is not None
-        return novelty.weight(statistics.successes, self.progress) * self.recipe.novelty
 
 
 def loss(
@@ -118,7 +99,11 @@ def _critic_loss(
 
     td_error = jnp.stack([each.of(chosen) - returns for each in values])
     value_loss = weights @ (td_error**2).sum(2).mean(0)
-    preference = preference._replace(noise=stop_gradient(jnp.sqrt(value_loss)))
+    if statistics.score_unit is not None:
+        noise = jnp.sqrt(value_loss)
+        stats[_SCORE_UNIT] = choices.typical_difference(
+            scores, batch.action_mask, weights, noise, spec
+        )
     return total + value_loss, advantages, preference, stats | {"Losses/Value Loss": value_loss}
 
 
@@ -152,13 +137,10 @@ def _actor_loss(
     if spec.continuous:
         new_action, log_pi = sample_squashed(policy, batch.noise[half])
         _, values = evaluate(stop_gradient(critics.twins), features, new_action)
-        advantages = mean_advantages(
-            values
-        )  # beside today's action, and not the one that was taken
+        advantages = mean_advantages(values)  # beside today's action, and not the stored one
         in_rewards = scale.spread / scale.reward  # from the critics' units to typical rewards
-        q_of_actor = (
-            combined(values, stop_gradient(probs_of(policy)), recipe.pessimism) @ in_rewards
-        )
+        probs = stop_gradient(probs_of(policy))
+        q_of_actor = combined(values, probs, recipe.pessimism) @ in_rewards
         weight = critics.entropy_coefficient(recipe)
         policy_loss += weights @ (stop_gradient(weight) * log_pi[:, 0] - q_of_actor)
         entropy_gap = stop_gradient(weights @ log_pi[:, 0]) + recipe.entropy * spec.continuous
@@ -166,12 +148,8 @@ def _actor_loss(
         stats["Policy/Continuous Entropy Coeff"] = weight * scale.reward
     if spec.branches:
         log_probs = jnp.hstack(policy.branches)
-        scores = preference.scores(advantages, scale)
-        present = log_probs
-        if statistics.magnet and preference.noise is not None:
-            scores = choices.standardized(scores, action_mask, weights, preference.noise, spec)
-            present = jnp.hstack(policy_of(statistics.magnet.actor, features, action_mask).branches)
-        error = choices.policy_error(log_probs, present, scores + taught, action_mask, spec, recipe)
+        logits = (preference.scores(advantages, scale) + taught) / c.temperature(statistics)
+        error = choices.policy_error(log_probs, logits, action_mask, spec, recipe.inertia)
         policy_loss += weights @ error
     return policy_loss + entropy_loss, stats | {"Losses/Policy Loss": policy_loss}
 
@@ -192,7 +170,7 @@ def gradient_step(state: TrainState, batch: Minibatch, c: Constants) -> tuple[Tr
         target = target._replace(successes=jnp.maximum(target.successes, c.successes))
     head = None
     if c.is_greedy:
-        head = greedy.head(actor.head, critics, target, c.novelty_weight(target), c.recipe)
+        head = greedy.head(actor.head, critics, target, c)
     wanted = targets.of(state.networks, target, head, later_features, batch, c.recipe)
 
     # Follow the scale of the returns, and keep the values of all critics as they are.
@@ -207,12 +185,14 @@ def gradient_step(state: TrainState, batch: Minibatch, c: Constants) -> tuple[Tr
     (gradients, feature_gradients), stats = jax.grad(loss, (0, 1), has_aux=True)(
         state.networks, features, wanted, target, batch, c
     )
+    if target.score_unit is not None:
+        unit = polyak_update(target.score_unit, stats[_SCORE_UNIT], _SCORE_UNIT_RATE)
+        target = target._replace(score_unit=unit)
     body_gradients = optax.tree.add(gradients.actor.body, *encoder_vjp(feature_gradients))
     gradients = eqx.tree_at(lambda networks: networks.actor.body, gradients, body_gradients)
     optimizer = optax.adamw(c.learning_rate, weight_decay=c.recipe.weight_decay)
-    return _after_step(
-        state.apply_gradients(gradients, optimizer), state.networks, target, c
-    ), stats
+    stepped = state.apply_gradients(gradients, optimizer)
+    return _after_step(stepped, state.networks, target, c), stats
 
 
 def _after_step(
@@ -228,11 +208,10 @@ def _after_step(
     critics = replace(critics, entropy_weight=(critics.entropy_weight + decay).clip(low, high))
 
     if not actor.head.spec.continuous:
-        amount = c.learning_rate * sparsity.penalty(c.recipe.sparsity, state.adam.count)
-        critics = replace(critics, twins=tuple(sparsity.shrunk(q, amount) for q in critics.twins))
+        rate = c.learning_rate * sparsity.fading(state.adam.count)
+        amounts = rate * c.recipe.sparsity, rate * c.recipe.hidden_sparsity
+        critics = replace(critics, twins=tuple(sparsity.shrunk(q, *amounts) for q in critics.twins))
     target = target._replace(twins=polyak_update(target.twins, critics.twins, c.tau))
     if c.is_greedy:
-        actor = greedy.actor(actor, critics, target, c.novelty_weight(target), c.recipe)
-    if target.magnet:
-        target = target._replace(magnet=target.magnet.following(actor, c.recipe.magnet_rate))
+        actor = greedy.actor(actor, critics, target, c)
     return state._replace(networks=Networks(actor, critics), target=target)

@@ -1,11 +1,11 @@
-"""How many rewards a return sums, by how far the game moves in one step.
+"""How far a game moves in one step.
 
 Where it moves little, a value must pass through many steps, and long returns bring it sooner.
 Where it jumps, they mostly add the luck and the exploration of later steps. The critic then learns
 that by heart, and a choice that only exploration has tried looks worse than it is.
 
-This decides only for games with a camera. With vectors, returns of one step made the long paths of
-`maze` and DoorKey unsteady.
+So with a camera, such a game gets returns of one step. With vectors, those made the long paths of
+`maze` and DoorKey unsteady, and traces shorten the returns instead.
 """
 
 import numpy as np
