@@ -39,6 +39,7 @@ _FOR_SIGNALS = 2  # of those minibatches also train the reward models
 _UNEXPLAINED_STEPS = 500  # that the networks have learned from, and that the buffer lacks
 _DEMO_SHARE = 0.25  # of a minibatch
 _EZ_GREEDY_HALVED, _GREEDY_EZ_GREEDY_HALVED = 5000, 2000  # gradient steps, at the first pace
+_TRACE_HALVED = 6000  # gradient steps
 _HORIZON_UPDATES = 9000  # gradient steps, over which the discount rises
 _SETTLING_UPDATES = 2000  # gradient steps. Without an end, the learning rate falls as their root
 _SUCCESSES_BEFORE_ONE_STEP = 30  # until then, long returns carry a rare reward back sooner
@@ -223,6 +224,16 @@ class Auto(ReplayAlgorithm):
         is_taught = self._warm.teacher_share(buffered) or buffered < self._warm.frozen_steps
         return self._may_be_greedy and not (is_cloning or is_taught)
 
+    def _present_recipe(self, job: UpdateJob, updates: int) -> Recipe:
+        """Returns through other policies' actions are quick but biased, so their share fades."""
+        recipe = self._recipe
+        if job.successes >= _SUCCESSES_BEFORE_ONE_STEP:
+            least_trace = recipe.least_trace / (1 + (updates / _TRACE_HALVED) ** 2)
+            recipe = recipe._replace(least_trace=least_trace)
+        if self._settings.self_play and jumps(job.table):
+            recipe = recipe._replace(prediction=0.0)  # it would be of the opponent's random reply
+        return recipe
+
     def update(
         self,
         state: TrainState,
@@ -251,9 +262,7 @@ class Auto(ReplayAlgorithm):
             learning_rate /= math.sqrt(1 + int(state.adam.count) / _SETTLING_UPDATES)
         learning_rate *= self._warm.learning_rate_share(job.buffered)
         is_greedy = self._is_greedy(context.step, job.buffered)
-        recipe = self._recipe
-        if self._settings.self_play and jumps(table):
-            recipe = recipe._replace(prediction=0.0)  # it would be of the opponent's random reply
+        recipe = self._present_recipe(job, int(state.adam.count))
         constants = Constants(
             scalings=context.scalings,
             learning_rate=learning_rate,

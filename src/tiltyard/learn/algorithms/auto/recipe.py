@@ -19,7 +19,7 @@ class Recipe(NamedTuple):
     # Discrete actions
     sparsity: float = 0.1  # the L1 penalty of a critic's first layer, in learning rates
     hidden_sparsity: float = 0.0  # and of its other layers
-    least_trace: float = 0.5  # the share of a return that goes on through another policy's action
+    least_trace: float = 0.5  # the first share of a return that passes another policy's action
     greedy: bool = True  # the target critic is the policy, where it can be
     temperature: float = 0.005  # in standard deviations of the return
     inertia: float = 0.9  # the share of its logits that the policy's target keeps
