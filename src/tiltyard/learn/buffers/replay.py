@@ -65,6 +65,10 @@ class ReplayBuffer(BaseBuffer):
         """A view of the rows that have been written."""
         return self.table.map(lambda column: column[: self.size])
 
+    def newest(self, count: int) -> Ints:
+        """The rows that were written last, up to this many."""
+        return (self._head - 1 - np.arange(min(count, self.size))) % len(self.table.next)
+
     def use_device(self, device: Any) -> None:
         self._mirror = mirror_of(self.table, device)
 

@@ -37,6 +37,7 @@ RECIPE = Recipe()
 _AT_ONCE = 16  # gradient steps in one update
 _FOR_SIGNALS = 2  # of those minibatches also train the reward models
 _UNEXPLAINED_STEPS = 500  # that the networks have learned from, and that the buffer lacks
+_RECENT_STEPS = 2000
 _DEMO_SHARE = 0.25  # of a minibatch
 _EZ_GREEDY_HALVED, _GREEDY_EZ_GREEDY_HALVED = 5000, 2000  # gradient steps, at the first pace
 _TRACE_HALVED = 6000  # gradient steps
@@ -185,6 +186,8 @@ class Auto(ReplayAlgorithm):
         demos = self._demos and self._demos.sample_n_step(rng, demo_count, time, length)
         own_count = count - demo_count if demos else count
         success_count, favoured = self._count_successes()
+        if self._recipe.anticipation:
+            favoured = Favoured(self.buffer.newest(_RECENT_STEPS), self._recipe.anticipation)
         table = self.buffer.sample_n_step(rng, own_count, time, length, favoured)
         if not table:
             return None

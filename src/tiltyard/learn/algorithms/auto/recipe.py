@@ -9,6 +9,7 @@ class Recipe(NamedTuple):
     weight_decay: float = 0.3
     n_steps: int = 3  # a longer return runs through more of the mistakes of older policies
     ez_greedy: float = 0.3  # its share of the first decisions
+    anticipation: float = 0.0  # the share of a minibatch that comes from the newest steps
 
     # Continuous actions
     pessimism: float = 0.0  # 0 takes the mean of the two critics, and 1 the lesser
@@ -35,9 +36,11 @@ class Recipe(NamedTuple):
     teacher: float = 1.0  # what it is first worth to act as before, in deviations of the return
 
 
-# Fictitious play: a soft best reply to all the play in the replay buffer.
+# Fictitious play: a soft best reply to all the play in the replay buffer. Extra weight on the newest
+# play damps its spirals (Shamma and Arslan, 2005).
 SELF_PLAY = Recipe(
     ez_greedy=0.15,
+    anticipation=0.15,
     temperature=0.25,  # here in the typical difference between the values of the choices
     sparsity=0.03,
     hidden_sparsity=0.02,
