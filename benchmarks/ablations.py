@@ -34,7 +34,9 @@ CONTINUOUS = {
 DISCRETE = {
     "As it is": {},
     "No advantage learning": {"recipe": {"action_gap": 0.0}},
-    "The policy follows the values at once": {"recipe": {"inertia": 0.0}},
+    "A trained actor": {"recipe": {"greedy": False}},
+    "No sparsity": {"recipe": {"sparsity": 0.0}},
+    "Every return has three steps": {"hyperparameters": {"n_steps": 3}},
     "No prediction": {"recipe": {"prediction": 0.0}},
     "The whole horizon from the start": {"recipe": {"first_horizon": 1.0}},
 }

@@ -18,7 +18,7 @@ from tiltyard.core.user_code import load
 
 GAMES = ["make", "make_obs", "make_dash", "make_harsh"]
 STEPS = {"auto": (30_000, 16_000), "ppo": (300_000, 100_000)}  # of the source, and afterwards
-CHECKPOINTS, EPISODES = 4, 100
+CHECKPOINTS, EPISODES = 4, 200
 
 
 def scored(game: str, model: Path) -> float:
@@ -51,19 +51,38 @@ def run(game: str, trainer: str, seed: int, keep: Path) -> dict:
     return json.loads(record.read_text())
 
 
+def from_scratch(game: str, trainer: str, seed: int, keep: Path) -> float:
+    """The score of a new run on the changed game, with as many steps as the source had."""
+    if game == "make":
+        return run(game, trainer, seed, keep)["source"]
+    record = keep / f"scratch-{game}-{trainer}-{seed}.json"
+    if not record.exists():
+        flags = {"trainer": trainer, "max_steps": STEPS[trainer][0], "seed": seed}
+        with tempfile.TemporaryDirectory() as folder:
+            result = tiltyard.train(env=f"dungeon:{game}", results_dir=folder, **flags)
+            record.write_text(json.dumps(scored(game, result.model)))
+    return json.loads(record.read_text())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add_options(parser, GAMES)
     add_shared(parser)
     parser.add_argument("--trainer", choices=STEPS, default="auto")
     args = parser.parse_args()
-    rows = ["| Game | Source | Last model | Lowest checkpoint / source |", "|---|---|---|---|"]
+    rows = ["| Game | Source | From scratch | First checkpoint | Last | Lowest / source |"]
+    rows.append("|---" * 6 + "|")
     for game in args.tasks:
         runs = [run(game, args.trainer, seed + 1, args.keep) for seed in range(args.seeds)]
         shares = "; ".join(f"{min(each['curve']) / each['source']:.0%}" for each in runs)
-        first = median(each["source"] for each in runs)
-        last = median(each["curve"][-1] for each in runs)
-        rows.append(f"| `{game}` | {figure(first)} | {figure(last)} | {shares} |")
+        columns = [
+            [each["source"] for each in runs],
+            [from_scratch(game, args.trainer, seed + 1, args.keep) for seed in range(args.seeds)],
+            [each["curve"][0] for each in runs],
+            [each["curve"][-1] for each in runs],
+        ]
+        cells = " | ".join(figure(median(column)) for column in columns)
+        rows.append(f"| `{game}` | {cells} | {shares} |")
     print("\n".join(rows))
 
 
