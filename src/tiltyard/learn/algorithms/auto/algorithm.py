@@ -229,10 +229,8 @@ class Auto(ReplayAlgorithm):
 
     def _present_recipe(self, job: UpdateJob, updates: int) -> Recipe:
         """Returns through other policies' actions are quick but biased, so their share fades."""
-        recipe = self._recipe
-        if job.successes >= _SUCCESSES_BEFORE_ONE_STEP:
-            least_trace = recipe.least_trace / (1 + (updates / _TRACE_HALVED) ** 2)
-            recipe = recipe._replace(least_trace=least_trace)
+        least_trace = self._recipe.least_trace / (1 + (updates / _TRACE_HALVED) ** 2)
+        recipe = self._recipe._replace(least_trace=least_trace)
         if self._settings.self_play and jumps(job.table):
             recipe = recipe._replace(prediction=0.0)  # it would be of the opponent's random reply
         return recipe
