@@ -249,6 +249,8 @@ def test_the_ring_draws_each_step_equally_often_and_comes_back_from_disk_whole()
     for tag in range(17):
         actual.record("die" if tag % 6 == 5 else "decide", 0, [0], [tag])
         actual.flush()
+    assert replay.table.obs[0][replay.newest(7), 0].tolist() == [*range(16, 9, -1)]
+    assert sorted(replay.newest(99)) == [*range(12)]
     replay_file.write(Path("replay.npz"), replay.snapshot(), 0)
     for capacity, steps in [(12, [6, 7, 8, 9, 10, 12, 13, 14, 15]), (5, [12, 13, 14, 15])]:
         loaded = ReplayBuffer(SPEC, capacity)

@@ -84,11 +84,11 @@ class AutoSettings(Hyperparameters):
     buffer_init_steps: Count = 0
     """Steps before the first update. 0 suits it to the game."""
     n_steps: Annotated[Count, Field(le=64)] = 0
-    """Rewards that a target sums before it asks the critic. 0 suits it to the game."""
+    """Rewards that a target sums before it asks the critic. 0 suits it to each step."""
     tau: Fraction = 0
     """How fast the target network follows. 0 suits it to the game."""
     critic_units: Positive = 128
-    """The width of the critics' layers."""
+    """The width of the critics' layers. Change `hidden_units` together with it."""
 
     @classmethod
     def _advice(cls, key: str) -> str:

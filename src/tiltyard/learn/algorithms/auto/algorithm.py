@@ -228,12 +228,15 @@ class Auto(ReplayAlgorithm):
         return self._may_be_greedy and not (is_cloning or is_taught)
 
     def _present_recipe(self, job: UpdateJob, updates: int) -> Recipe:
-        """Returns through other policies' actions are quick but biased, so their share fades."""
-        least_trace = self._recipe.least_trace / (1 + (updates / _TRACE_HALVED) ** 2)
-        recipe = self._recipe._replace(least_trace=least_trace)
-        if self._settings.self_play and jumps(job.table):
-            recipe = recipe._replace(prediction=0.0)  # it would be of the opponent's random reply
-        return recipe
+        """Where the game jumps, one action of another policy changes much of what follows."""
+        recipe = self._recipe
+        may_differ = len(self._lengths) > 1 or self._settings.self_play
+        if not (may_differ and jumps(job.table)):
+            return recipe
+        if self._settings.self_play:  # a later state then shows mostly the opponent's reply
+            return recipe._replace(least_trace=0.0, prediction=0.0)
+        fading = 1 / (1 + (updates / _TRACE_HALVED) ** 2)
+        return recipe._replace(least_trace=fading * recipe.least_trace)
 
     def update(
         self,

@@ -5,7 +5,7 @@ Where it jumps, they mostly add the luck and the exploration of later steps. The
 that by heart, and a choice that only exploration has tried looks worse than it is.
 
 So with a camera, such a game gets returns of one step. With vectors, those made the long paths of
-`maze` and DoorKey unsteady, and traces shorten the returns instead.
+`maze` and DoorKey unsteady, so their traces fade instead.
 """
 
 import numpy as np

@@ -44,7 +44,6 @@ SELF_PLAY = Recipe(
     temperature=0.25,  # here in the typical difference between the values of the choices
     sparsity=0.03,
     hidden_sparsity=0.02,
-    least_trace=0.0,
     action_gap=0.0,
     novelty=0.0,
     rehearsal=0.0,
