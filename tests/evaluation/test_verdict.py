@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import tiltyard
 from tiltyard.config.load import dump, load
 from tiltyard.evaluation.verdict import Evidence, verdict
+from tiltyard.learn.algorithms.auto import algorithm
 from tiltyard.metrics.learning_curve import CurveState, LearningCurve
 from tiltyard.training.launch import launch_options
 
@@ -133,7 +134,8 @@ def test_auto_ends_by_itself_with_a_good_model_and_a_resume_trains_on():
 
 @pytest.mark.lengthy
 @pytest.mark.learning
-def test_trials_show_the_skill_that_exploration_hides(capsys):
+def test_trials_show_the_skill_that_exploration_hides(capsys, monkeypatch):
+    monkeypatch.setattr(algorithm, "RECIPE", algorithm.RECIPE._replace(ez_greedy=0.75))
     config = small_auto(hyperparameters={"learning_rate": 1e-3})
     del config["default_settings"]["max_steps"]
     result = tiltyard.train(config, env=many(Tightrope, 4), num_envs=2, seed=1)

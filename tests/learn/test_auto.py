@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import arrays
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Steps
 from tiltyard.learn.agent_tracker import NO_ROW, Choices
-from tiltyard.learn.algorithms.auto import choices, defaults, novelty, shifts, successes
+from tiltyard.learn.algorithms.auto import choices, defaults, jumps, novelty, shifts, successes
 from tiltyard.learn.algorithms.auto.algorithm import rising_gammas
 from tiltyard.learn.algorithms.auto.batch import n_step_rewards
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
