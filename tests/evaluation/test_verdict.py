@@ -135,7 +135,8 @@ def test_auto_ends_by_itself_with_a_good_model_and_a_resume_trains_on():
 @pytest.mark.lengthy
 @pytest.mark.learning
 def test_trials_show_the_skill_that_exploration_hides(capsys, monkeypatch):
-    monkeypatch.setattr(algorithm, "RECIPE", algorithm.RECIPE._replace(ez_greedy=0.75))
+    explores_longer = algorithm.RECIPE._replace(greedy=False)
+    monkeypatch.setattr(algorithm, "RECIPE", explores_longer)
     config = small_auto(hyperparameters={"learning_rate": 1e-3})
     del config["default_settings"]["max_steps"]
     result = tiltyard.train(config, env=many(Tightrope, 4), num_envs=2, seed=1)

@@ -80,7 +80,7 @@ def as_yaml(tree: Any) -> str:
             items = list(map(node, value))
             return yaml.SequenceNode(resolver.DEFAULT_SEQUENCE_TAG, items, flow_style=False)
         text = "null" if value is None else str(value)
-        tag = resolver.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+        tag = resolver.resolve(yaml.ScalarNode, text, (True, False))
         quoted = value is not None and tag.endswith(":null")
         style = None if printable(text) == text else '"'  # the only one that has escapes
         return yaml.ScalarNode(resolver.DEFAULT_SCALAR_TAG if quoted else tag, text, style=style)

@@ -36,8 +36,8 @@ class Recipe(NamedTuple):
     teacher: float = 1.0  # what it is first worth to act as before, in deviations of the return
 
 
-# Fictitious play: a soft best reply to all the play in the replay buffer. Extra weight on the newest
-# play damps its spirals (Shamma and Arslan, 2005).
+# Fictitious play: a soft best reply to all the play in the replay buffer. Extra weight on the
+# newest play damps its spirals (Shamma and Arslan, 2005).
 SELF_PLAY = Recipe(
     ez_greedy=0.15,
     anticipation=0.15,

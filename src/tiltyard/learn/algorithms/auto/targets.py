@@ -80,10 +80,12 @@ def of(
 
     def mixed(column: Array) -> Array:
         by_length = column.reshape(-1, n, *column.shape[1:])
-        return sum(
+        first, *others = (
             share.reshape(n, *[1] * (each.ndim - 1)) * each
             for share, each in zip(shares, by_length, strict=True)
         )
+        total: Array = sum(others, first)
+        return total
 
     result: Targets = jax.tree.map(mixed, targets)
     return result
