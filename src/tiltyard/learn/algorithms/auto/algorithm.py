@@ -230,11 +230,12 @@ class Auto(ReplayAlgorithm):
     def _present_recipe(self, job: UpdateJob, updates: int) -> Recipe:
         """Where the game jumps, one action of another policy changes much of what follows."""
         recipe = self._recipe
-        may_differ = len(self._lengths) > 1 or self._settings.self_play
-        if not (may_differ and jumps(job.table)):
+        if self._settings.self_play:  # after a jump, a state shows mostly the opponent's reply
+            return recipe._replace(least_trace=0.0, prediction=0.0) if jumps(job.table) else recipe
+        if len(self._lengths) == 1:
             return recipe
-        if self._settings.self_play:  # a later state then shows mostly the opponent's reply
-            return recipe._replace(least_trace=0.0, prediction=0.0)
+        if not jumps(job.table):
+            return recipe._replace(sparsity=0.0)  # in a game of physics, all observations matter
         fading = 1 / (1 + (updates / _TRACE_HALVED) ** 2)
         return recipe._replace(least_trace=fading * recipe.least_trace)
 
