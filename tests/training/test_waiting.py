@@ -35,21 +35,23 @@ def await_new_steps(steps, count):
 
 def test_auto_pauses_for_its_compilation_in_short_waits(monkeypatch):
     expected = tensors(small_auto(600))
-    steps, update, wait, pauses, went_on = (
-        count_steps(monkeypatch),
-        Updater.update,
-        loop.wait,
-        [],
-        [],
-    )
+    steps, paused = count_steps(monkeypatch), threading.Semaphore(0)
+    update, wait = Updater.update, loop.wait
+    pauses, went_on = [], []
+
+    def pause(futures, seconds):
+        pauses.append(seconds)
+        paused.release()
+        return wait(futures, seconds)
 
     def slow_to_compile(updater, state, job, context):
         if context.step == 0:
-            went_on.append(await_new_steps(steps, 3))
+            has_paused = all(paused.acquire(timeout=20) for _ in range(3))
+            went_on.append(has_paused and await_new_steps(steps, 1))
         return update(updater, state, job, context)
 
     monkeypatch.setattr(Updater, "update", slow_to_compile)
-    monkeypatch.setattr(loop, "wait", lambda *given: pauses.append(given[1]) or wait(*given))
+    monkeypatch.setattr(loop, "wait", pause)
     np.testing.assert_equal(tensors(small_auto(600)), expected)
     assert went_on == [True]
     assert len(pauses) >= 3
