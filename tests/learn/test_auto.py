@@ -249,7 +249,14 @@ def test_a_game_jumps_if_a_step_changes_much_of_what_can_change(kept, expected):
     table.obs[0][:] = 1000 + np.vstack([before, kept * before + (1 - kept**2) ** 0.5 * noise])
     table.next[:] = np.r_[300:600, [-1] * 300]
     assert jumps.relative_change(table) == pytest.approx(1 - kept, rel=0.1)
-    assert jumps.jumps(table) == expected
+    replay = ReplayBuffer.of(spec, table)
+    replay.decisions, detector = 300, jumps.JumpDetector()
+    assert detector.jumps(replay) == expected
+    table.obs[0][300:] = table.obs[0][:300] if expected else noise
+    replay.decisions = 600
+    assert detector.jumps(replay) == expected
+    replay.decisions = 601
+    assert detector.jumps(replay) != expected
 
 
 def test_a_camera_is_shifted_by_up_to_four_pixels_and_a_grid_is_not():

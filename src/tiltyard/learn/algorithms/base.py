@@ -43,7 +43,7 @@ class UpdateJob(NamedTuple):
     # Of a replay buffer, when the job was drawn:
     buffered: int = 0  # steps
     successes: int = 0  # counted while they are rare
-    n_steps: int = 0  # in a return, if that is not the usual number
+    jumps: bool = False  # whether one step changes much of the observations
 
 
 class UpdateContext(NamedTuple):

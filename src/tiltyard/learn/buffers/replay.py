@@ -209,10 +209,8 @@ class ReplayBuffer(BaseBuffer):
                 replaced = rng.random(len(drawn)) < favoured.share
                 drawn[replaced] = rng.choice(favoured.rows, replaced.sum())
             if self.fresh:
-                recent = self._head - 1 - rng.integers(min(self.fresh, self.size), size=len(drawn))
-                drawn = np.where(
-                    rng.random(len(drawn)) < self.fresh / FADE, recent % self.size, drawn
-                )
+                recent = rng.choice(self.newest(self.fresh), len(drawn))
+                drawn = np.where(rng.random(len(drawn)) < self.fresh / FADE, recent, drawn)
             fit = (table.age[drawn] % length == 0) & (table.next[drawn] != NO_ROW)
             starts = np.append(starts, drawn[fit])
             if len(starts) >= count:

@@ -16,7 +16,7 @@ from tiltyard.learn.algorithms.auto import defaults, greedy, successes
 from tiltyard.learn.algorithms.auto.batch import Transitions
 from tiltyard.learn.algorithms.auto.constants import Constants
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
-from tiltyard.learn.algorithms.auto.jumps import jumps
+from tiltyard.learn.algorithms.auto.jumps import JumpDetector
 from tiltyard.learn.algorithms.auto.networks import Critics, TargetState
 from tiltyard.learn.algorithms.auto.novelty import EpisodicMemory
 from tiltyard.learn.algorithms.auto.prediction import Predictor
@@ -62,7 +62,8 @@ class Auto(ReplayAlgorithm):
         self.saved_buffer = self.buffer
         self.buffer.survivors = Survivors()
         self._demos: ReplayBuffer | None = None
-        self._memory = EpisodicMemory(spec) if spec.actions.branches else None  # while exploring
+        explores = spec.actions.branches and (self._recipe.novelty or self._recipe.rehearsal)
+        self._memory = EpisodicMemory(spec) if explores else None  # until it has enough successes
         self._demo_successes = 0
         self._warm = WarmStart()
         self._init_steps = hyper.buffer_init_steps or defaults.buffer_init_steps(spec)
@@ -72,8 +73,8 @@ class Auto(ReplayAlgorithm):
         self._lengths = range(1 if is_traced else self._n_steps, self._n_steps + 1)
         self._may_be_greedy = self._recipe.greedy and greedy.suits(spec, settings)
         self._cameras = tuple(i for i, each in enumerate(spec.observations) if is_camera(each))
-        self._may_jump = bool(self._cameras) and not (hyper.n_steps or spec.actions.continuous)
-        self._jumps = False  # in the last sample
+        self._may_shorten = bool(self._cameras) and not (hyper.n_steps or spec.actions.continuous)
+        self._jump_detector = JumpDetector()
         self._tau = hyper.tau or defaults.tau(spec)
         # A minibatch is [time, columns] of rows. Without memory only the first time is learned.
         self._time = network.sequence_length + 1 if network.memory else self._n_steps + 1
@@ -182,17 +183,18 @@ class Auto(ReplayAlgorithm):
             return None
         count = _AT_ONCE * self._columns
         demo_count = int(count * _DEMO_SHARE)
-        time = 2 if self._jumps and not self._settings.network_settings.memory else self._time
+        success_count, favoured = self._count_successes()
+        jumps = self._jump_detector.jumps(self.buffer)
+        time = self._time
+        if not self._settings.network_settings.memory:
+            time = max(self._return_lengths(jumps, success_count)) + 1
         demos = self._demos and self._demos.sample_n_step(rng, demo_count, time, length)
         own_count = count - demo_count if demos else count
-        success_count, favoured = self._count_successes()
         if self._recipe.anticipation:
             favoured = Favoured(self.buffer.newest(_RECENT_STEPS), self._recipe.anticipation)
         table = self.buffer.sample_n_step(rng, own_count, time, length, favoured)
         if not table:
             return None
-        has_found_the_way = success_count >= _SUCCESSES_BEFORE_ONE_STEP
-        self._jumps = self._may_jump and has_found_the_way and jumps(table)
         rows = np.arange(len(table.next)).reshape(time, -1)
         own = rows[table.next[rows] != NO_ROW]
         if demos:
@@ -200,8 +202,11 @@ class Auto(ReplayAlgorithm):
             table = table.followed_by(demos)
         columns = rng.permutation(count).reshape(_AT_ONCE, -1)
         job = self._job(table, rows[:, columns].transpose(1, 0, 2), own, rng)
-        job = job._replace(successes=success_count, buffered=self.buffer.decisions)
-        return job._replace(n_steps=1) if self._jumps else job
+        return job._replace(successes=success_count, buffered=self.buffer.decisions, jumps=jumps)
+
+    def _return_lengths(self, jumps: bool, success_count: int) -> range:
+        has_found_the_way = success_count >= _SUCCESSES_BEFORE_ONE_STEP
+        return range(1, 2) if self._may_shorten and jumps and has_found_the_way else self._lengths
 
     def _count_successes(self) -> tuple[int, Favoured | None]:
         """Their number, and the steps to rehearse. Once there are enough, exploring is over."""
@@ -228,13 +233,13 @@ class Auto(ReplayAlgorithm):
         return self._may_be_greedy and not (is_cloning or is_taught)
 
     def _present_recipe(self, job: UpdateJob, updates: int) -> Recipe:
-        """Where the game jumps, one action of another policy changes much of what follows."""
+        """The recipe for a game that jumps, or for one that does not."""
         recipe = self._recipe
         if self._settings.self_play:  # after a jump, a state shows mostly the opponent's reply
-            return recipe._replace(least_trace=0.0, prediction=0.0) if jumps(job.table) else recipe
+            return recipe._replace(least_trace=0.0, prediction=0.0) if job.jumps else recipe
         if len(self._lengths) == 1:
             return recipe
-        if not jumps(job.table):
+        if not job.jumps:
             return recipe._replace(sparsity=0.0)  # in a game of physics, all observations matter
         fading = 1 / (1 + (updates / _TRACE_HALVED) ** 2)
         return recipe._replace(least_trace=fading * recipe.least_trace)
@@ -257,7 +262,7 @@ class Auto(ReplayAlgorithm):
             successes=successes.reached(table),
             gammas=gammas,
             episodic=self._episodic,
-            lengths=[job.n_steps] if job.n_steps else self._lengths,
+            lengths=self._return_lengths(job.jumps, job.successes),
             continuous=actions.continuous,
             rng=context.rng,
             cameras=self._cameras,
