@@ -2,7 +2,7 @@
 
     python benchmarks/ablations.py --shared ../shared --keep runs
 
-It needs the packages mujoco, imageio and flappy-bird-gymnasium.
+It needs the packages mujoco, imageio, minatar and flappy-bird-gymnasium.
 """
 
 import argparse
@@ -17,9 +17,10 @@ import public_games
 from step_runs import add_options, figure, first_good, run
 
 from tiltyard.learn.algorithms.auto import algorithm
-from tiltyard.nets import normed
+from tiltyard.nets import normed, vision
 
 STEPS = {"ball": 2400, "HalfCheetah-v5": 12_000}
+CAMERA_STEPS = 15_000
 SCORED = (10, 20, 30, 40)
 CONTINUOUS = {
     "As it is": {},
@@ -45,7 +46,17 @@ EXPLORATION = {
     "No bonus for new states": {"recipe": {"novelty": 0.0}},
     "No rehearsal": {"recipe": {"rehearsal": 0.0}},
 }
-TABLES = [(CONTINUOUS, list(STEPS)), (DISCRETE, ["Flappy"]), (EXPLORATION, ["maze"])]
+CAMERA = {
+    "As it is": {"max_steps": CAMERA_STEPS},
+    "No keypoints": {"max_steps": CAMERA_STEPS, "keypoints": False},
+    "The numbers for vectors": {"max_steps": CAMERA_STEPS, "camera_recipe": False},
+}
+TABLES = [
+    (CONTINUOUS, list(STEPS)),
+    (DISCRETE, ["Flappy"]),
+    (EXPLORATION, ["maze"]),
+    (CAMERA, ["grid", "Filmed", "Reach"]),
+]
 
 
 @contextmanager
@@ -55,6 +66,10 @@ def varied(variant: dict) -> Iterator[dict]:
     recipe = algorithm.RECIPE._replace(**settings.pop("recipe", {}))
     with ExitStack() as stack:
         stack.enter_context(patch.object(algorithm, "RECIPE", recipe))
+        if not settings.pop("camera_recipe", True):
+            stack.enter_context(patch.object(algorithm, "CAMERA", recipe))
+        if not settings.pop("keypoints", True):
+            stack.enter_context(patch.object(vision, "Keypoints", lambda *_: None))
         if not settings.pop("layer_norm", True):
             stack.enter_context(
                 patch.multiple(normed, layer_norm=lambda x: x, layer_norm_onnx=lambda _, x: x)
@@ -65,13 +80,14 @@ def varied(variant: dict) -> Iterator[dict]:
 
 
 def score(name: str, variant: dict, task: str, seed: int, keep: Path) -> float:
-    """Of Flappy the last model's, of `maze` the steps to solve it, and else the mean of four."""
+    """The last model's. But of `maze` the steps to solve it, and of `STEPS` the mean of four."""
     record = keep / "ablations" / task / f"{name}-{seed}.json"
     with varied(variant) as settings:
         if task in public_games.GAMES:
             return public_games.run(task, "auto", seed, settings, record)["sampled"]
         if task not in STEPS:
-            return first_good(task, [run(task, "auto", seed, settings, record)])
+            result = run(task, "auto", seed, settings, record)
+            return first_good(task, [result]) if task == "maze" else result["curve"][-1][1]
         curve = run(task, "auto", seed, settings | {"max_steps": STEPS[task]}, record, SCORED)
     return float(np.mean([points for _, points in curve["curve"]]))
 

@@ -4,13 +4,12 @@ python benchmarks/last_model.py --shared ../shared --peer .peer
 """
 
 import argparse
-import os
 import subprocess
 import tempfile
 from pathlib import Path
 
 import yaml
-from probe import TILTYARD, add_folders
+from probe import TILTYARD, add_folders, watch
 from score_on_probe import score
 
 SETTINGS = {"trainer_type": "auto", "max_steps": 6000}
@@ -24,9 +23,8 @@ def scores(seed: int, args: argparse.Namespace) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "c.yaml").write_text(yaml.safe_dump({"default_settings": SETTINGS | SAVES}))
         flags = [f"--env={tools / 'probe.x86_64'}", f"--seed={seed}", "--env-args", "--task=ball"]
-        environment = os.environ | {"PROBE_PYTHON": str(args.peer / "bin/python")}
         command = [*TILTYARD, "c.yaml", *flags]
-        subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+        watch(command, Path(folder), PROBE_PYTHON=str(args.peer / "bin/python"))
         paths = Path(folder).glob("results/ppo/Ball/*.onnx")
         models = sorted(paths, key=lambda path: int(path.stem.rpartition("-")[2]))
         return [score(str(tools / "probe_player.py"), "ball", str(model)) for model in models]

@@ -27,8 +27,9 @@ GAMES = {
         name: f"gym:unseen_games:{name}-v0"
         for name in ("Breakout", "Asterix", "Unlock", "LavaGap", "Swing")
     },
+    **{name: f"gym:camera_games:{name}-v0" for name in ("Filmed", "Reach")},
 }
-EPISODES = {"Dungeon": 200, "Lake": 200}  # and otherwise 30
+EPISODES = {"Dungeon": 200, "Lake": 200, "Filmed": 100, "Reach": 100}  # and otherwise 30
 PPO = {
     "time_horizon": 64,
     "hyperparameters": {"batch_size": 128, "buffer_size": 2048, "beta": 0.01},

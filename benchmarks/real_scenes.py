@@ -53,21 +53,27 @@ class Mimics(AgentBatch):
         self.add_reward(rewards)
 
 
-def _play(academy, agents, step_s=0.0):
-    file = Path("steps.txt").open("w", buffering=1)  # noqa: SIM115
-    print(time.time(), file=file)
-
+def slow_down(academy, step_s):
+    """With its own work, such as drawing and encoding, each step of the game takes `step_s`."""
     worked_until = time.process_time()
 
-    def end_step():
-        """With its drawing and encoding, the game takes `step_s`."""
+    @academy.on_post_step
+    def wait():
         nonlocal worked_until
         if (left := step_s - (time.process_time() - worked_until)) > 0:
             time.sleep(left)
         worked_until = time.process_time()
+
+
+def _play(academy, agents, step_s=0.0):
+    file = Path("steps.txt").open("w", buffering=1)  # noqa: SIM115
+    print(time.time(), file=file)
+    slow_down(academy, step_s)
+
+    @academy.on_post_step
+    def log():
         print(time.time(), np.mean([agent.reward for agent in agents]), file=file)
 
-    academy.on_post_step(end_step)
     for agent in agents:
         academy.add(agent)
 

@@ -66,6 +66,7 @@ def test_both_see_an_image_alike(trainer, encoder):
     expected, _ = jax.jit(Actor.__call__)(actor, obs, nothing, scalings)
     assert np.ptp(mean[:, 0]) > 1e-4
     np.testing.assert_allclose(mean, expected.mean, atol=1e-5)
+    assert numpy_actor.most_rows(actor, spec) > 0 or encoder == "match3"  # which is too large
 
 
 def test_fewer_agents_than_at_first_compile_nothing_new():

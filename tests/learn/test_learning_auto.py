@@ -11,9 +11,10 @@ from tiltyard.game import Agent, Behavior
 from tiltyard.game.driven import DrivenGame
 from tiltyard.learn.algorithms.auto import algorithm
 from tiltyard.learn.buffers.replay import ReplayBuffer
+from tiltyard.nets import vision
 
 from support import small_auto
-from support.games import Lock, Quiz, many
+from support.games import Lock, Pointer, Quiz, many
 from support.tasks import Echo, play
 
 pytestmark = [pytest.mark.learning, pytest.mark.lengthy]
@@ -180,3 +181,10 @@ def test_a_camera_is_learned_where_the_next_image_cannot_be_predicted():
 
     assert learned() > 47
     assert learned(n_steps=3) < 42
+
+
+def test_keypoints_learn_where_one_thing_lies_from_another(learned, monkeypatch):
+    game = many(Pointer, side=48)
+    assert learned(game, 2000) > 0.8
+    monkeypatch.setattr(vision, "Keypoints", lambda *_: None)
+    assert learned(game, 2000) < 0.5

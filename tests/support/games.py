@@ -212,3 +212,27 @@ class Tightrope(Agent):
             self.add_reward(1)
         else:
             self.end_episode()
+
+
+class Pointer(Agent):
+    """Sees a blue spot and a green one on a floor of tiles, and says where the green one lies."""
+
+    def __init__(self, side):
+        self.side = side
+        camera = CameraSensor(self.render, width=side, height=side)
+        super().__init__(Behavior("Pointer", branches=[4]), sensors=[camera])
+
+    def on_episode_begin(self):
+        self.blue, self.green = self.academy.rng.integers(4, self.side - 7, size=(2, 2))
+
+    def render(self):
+        y, x = np.indices((self.side, self.side)) // 12
+        image = np.dstack([90 + 30 * ((x + y) % 2)] * 3).astype(np.uint8)
+        for (top, left), channel in ((self.blue, 2), (self.green, 1)):
+            image[top : top + 4, left : left + 4, channel] = 230
+        return image
+
+    def on_action_received(self, actions):
+        is_below, is_right = self.green > self.blue
+        self.add_reward(float(actions.discrete[0] == 2 * is_below + is_right))
+        self.end_episode()

@@ -9,12 +9,15 @@ Tensors = dict[str, NDArray[Any]]
 
 _CRITIC_HEAD = "networks.critic.twins.0.head.weight"  # only `auto` has it
 _BRANCH, _CONTINUOUS = "networks.actor.head.branches.", "networks.actor.head.continuous.mean.bias"
+_FIRST_CONVOLUTION = ".convolutions.0.bias"
 _MANY_SUCCESSES = 1e6
 
 
 def migrated(tensors: Tensors, format_version: int) -> Tensors:
     if format_version < 3 and _CRITIC_HEAD in tensors:
-        return _auto_to_format_3(tensors)
+        tensors = _auto_to_format_3(tensors)
+    if format_version < 4 and _CRITIC_HEAD in tensors:
+        tensors = _auto_to_format_4(tensors)
     return tensors
 
 
@@ -40,4 +43,16 @@ def _auto_to_format_3(tensors: Tensors) -> Tensors:
             result[f"{tree}.critic.{layer}.weight"] = np.zeros((inputs, outputs), np.float32)
             result[f"{tree}.critic.{layer}.bias"] = np.zeros(outputs, np.float32)
     result["target.successes"] = np.full((), _MANY_SUCCESSES, np.float32)
+    return result
+
+
+def _auto_to_format_4(tensors: Tensors) -> Tensors:
+    """The actor's image encoders gain keypoints. Their weights are zero, so the policy stays."""
+    result = dict(tensors)
+    for name, bias in tensors.items():
+        if name.endswith(_FIRST_CONVOLUTION) and not name.startswith("signals."):
+            encoder = name.removesuffix(_FIRST_CONVOLUTION)
+            width, layer = len(tensors[f"{encoder}.dense.bias"]), f"{encoder}.keypoints.layer"
+            result[f"{layer}.weight"] = np.zeros((2 * len(bias), width), np.float32)
+            result[f"{layer}.bias"] = np.zeros(width, np.float32)
     return result

@@ -50,8 +50,8 @@ def _encoded_widths(settings: NetworkSettings, normed: bool) -> tuple[int, int]:
 class Encoder(eqx.Module):
     """Vectors and encoded images in the sensors' order, then what attention makes of entities.
 
-    The `normed` kind, for `auto`, is narrower, gives an image's features the size of the others,
-    and takes a smaller encoder for an image that is too small for the one asked for.
+    The `normed` kind, for `auto`, is narrower, adds keypoints to an image's features and gives them
+    the size of the others. It takes a smaller encoder for an image that is too small.
     """
 
     images: dict[int, ImageEncoder]  # by sensor
@@ -81,7 +81,7 @@ class Encoder(eqx.Module):
         self.plain = tuple(i for i in used if i not in self.buffers)
         self.goals = tuple(i for i in self.plain if used[i].goal)
         self.images = {
-            i: image_encoder(rng, sensor, fitting(sensor, kind) if normed else kind, units)
+            i: image_encoder(rng, sensor, fitting(sensor, kind) if normed else kind, units, normed)
             for i, sensor in ours.items()
             if len(sensor.shape) == 3
         }

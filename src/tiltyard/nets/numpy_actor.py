@@ -19,6 +19,7 @@ from tiltyard.core import blas
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Bools, Floats, Observations
 from tiltyard.nets.heads import FORBIDDEN, LOG_SQRT_2PI, LOG_STD_RANGE
+from tiltyard.nets.keypoints import SHARPNESS
 from tiltyard.nets.layers import NORM_EPSILON, Linear
 from tiltyard.nets.models import Actor
 from tiltyard.nets.normalizer import CLIP, Scalings
@@ -165,14 +166,31 @@ class NumpyConvNet:
             for each in net.convolutions
         ]
         self._dense = _arrays(net.dense)
+        self._keypoints = net.keypoints and (
+            net.keypoints.coordinates,
+            *_arrays(net.keypoints.layer),
+        )
 
     def __call__(self, images: NDArray[Any]) -> Floats:
         x: Any = as_floats(np.stack(np.unstack(images, axis=1), axis=3))
+        points = None
         for kernels, bias, stride in self._convolutions:
             windows = sliding_window_view(x, kernels.shape[:2], (1, 2))[:, ::stride, ::stride]
-            x = _leaky_relu(np.tensordot(windows, kernels, ((4, 5, 3), (0, 1, 2))) + bias)
+            x = np.tensordot(windows, kernels, ((4, 5, 3), (0, 1, 2))) + bias
+            if self._keypoints and points is None:
+                points = _keypoints(x, *self._keypoints)
+            x = _leaky_relu(x)
         weight, bias = self._dense
-        return _leaky_relu(x.transpose(0, 3, 1, 2).reshape(len(x), -1) @ weight + bias)
+        dense = _leaky_relu(x.transpose(0, 3, 1, 2).reshape(len(x), -1) @ weight + bias)
+        return dense if points is None else dense + points
+
+
+def _keypoints(maps: Floats, coordinates: Floats, weight: Floats, bias: Floats) -> Floats:
+    logits = SHARPNESS * maps.transpose(0, 3, 1, 2).reshape(-1, len(coordinates))
+    shares = np.exp(logits - logits.max(1, keepdims=True))
+    points = shares @ coordinates / shares.sum(1, keepdims=True)
+    features: Floats = points.reshape(len(maps), -1) @ weight + bias
+    return features
 
 
 def _leaky_relu(x: Floats) -> Floats:

@@ -11,6 +11,7 @@ from jax import Array
 from tiltyard.core.errors import ConfigError
 from tiltyard.core.specs import ObservationSpec
 from tiltyard.nets.graph import Graph
+from tiltyard.nets.keypoints import Keypoints
 from tiltyard.nets.layers import Linear, parameter, swish_onnx
 
 SMALLEST_SIDE = {"nature_cnn": 36, "simple": 20, "resnet": 15, "match3": 5, "fully_connected": 1}
@@ -33,7 +34,7 @@ class ImageEncoder(Protocol):
 
 
 def image_encoder(
-    rng: np.random.Generator, sensor: ObservationSpec, kind: str, width: int
+    rng: np.random.Generator, sensor: ObservationSpec, kind: str, width: int, keypoints: bool
 ) -> ImageEncoder:
     _, height, breadth = sensor.shape
     if (smaller := fitting(sensor, kind)) != kind:
@@ -41,7 +42,9 @@ def image_encoder(
             f"the image '{sensor.name}' is {breadth}x{height}, and `vis_encode_type: {kind}` needs "
             f"at least {SMALLEST_SIDE[kind]} on each side. Use `{smaller}`, or a larger image"
         )
-    return ResNet(rng, sensor, width) if kind == "resnet" else ConvNet(rng, sensor, kind, width)
+    if kind == "resnet":
+        return ResNet(rng, sensor, width)
+    return ConvNet(rng, sensor, kind, width, keypoints)
 
 
 def fitting(sensor: ObservationSpec, kind: str) -> str:
@@ -109,28 +112,42 @@ class ConvNet(eqx.Module):
 
     convolutions: tuple[Conv, ...]
     dense: Linear
+    keypoints: Keypoints | None  # of the first convolution, added to the result
 
     def __init__(
-        self, rng: np.random.Generator, sensor: ObservationSpec, kind: str, width: int
+        self,
+        rng: np.random.Generator,
+        sensor: ObservationSpec,
+        kind: str,
+        width: int,
+        keypoints: bool,
     ) -> None:
         (channels, *sides), layers = sensor.shape, []
+        self.keypoints = None
         for outputs, kernel, stride in _CONVOLUTIONS[kind]:
             layers.append(Conv(rng, channels, outputs, kernel, stride, pad=0))
             channels, sides = outputs, [(side - kernel) // stride + 1 for side in sides]
+            if keypoints and len(layers) == 1:
+                self.keypoints = Keypoints(rng, channels, tuple(sides), width)
         self.convolutions = tuple(layers)
         self.dense = Linear.he(rng, channels * sides[0] * sides[1], width, _DENSE_GAIN)
 
     def __call__(self, x: Array) -> Array:
-        x = x.transpose(0, 2, 3, 1)
+        x, maps = x.transpose(0, 2, 3, 1), []
         for convolution in self.convolutions:
-            x = jax.nn.leaky_relu(convolution(x), LEAK)
-        return jax.nn.leaky_relu(self.dense(_flat(x)), LEAK)
+            maps.append(convolution(x))
+            x = jax.nn.leaky_relu(maps[-1], LEAK)
+        x = jax.nn.leaky_relu(self.dense(_flat(x)), LEAK)
+        return x + self.keypoints(maps[0]) if self.keypoints else x
 
     def onnx(self, graph: Graph, x: str) -> str:
+        maps = []
         for convolution in self.convolutions:
-            x = graph.op("LeakyRelu", convolution.onnx(graph, x), alpha=LEAK)
+            maps.append(convolution.onnx(graph, x))
+            x = graph.op("LeakyRelu", maps[-1], alpha=LEAK)
         x = self.dense.onnx(graph, graph.reshape(x, len(self.dense.weight)))
-        return graph.op("LeakyRelu", x, alpha=LEAK)
+        x = graph.op("LeakyRelu", x, alpha=LEAK)
+        return graph.op("Add", x, self.keypoints.onnx(graph, maps[0])) if self.keypoints else x
 
 
 class Stage(eqx.Module):

@@ -20,7 +20,7 @@ from tiltyard.learn.algorithms.auto.jumps import JumpDetector
 from tiltyard.learn.algorithms.auto.networks import Critics, TargetState
 from tiltyard.learn.algorithms.auto.novelty import EpisodicMemory
 from tiltyard.learn.algorithms.auto.prediction import Predictor
-from tiltyard.learn.algorithms.auto.recipe import SELF_PLAY, Recipe
+from tiltyard.learn.algorithms.auto.recipe import CAMERA, SELF_PLAY, Recipe
 from tiltyard.learn.algorithms.auto.shifts import is_camera
 from tiltyard.learn.algorithms.auto.step import gradient_step
 from tiltyard.learn.algorithms.auto.warm_start import WarmStart
@@ -55,7 +55,8 @@ class Auto(ReplayAlgorithm):
         hyper, network = settings.hyperparameters, settings.network_settings
         assert isinstance(hyper, AutoSettings)
         capacity = defaults.buffer_size(spec, network.memory_size)
-        self._recipe = SELF_PLAY if settings.self_play else RECIPE
+        self._cameras = tuple(i for i, each in enumerate(spec.observations) if is_camera(each))
+        self._recipe = SELF_PLAY if settings.self_play else CAMERA if self._cameras else RECIPE
         capacity = hyper.buffer_size or capacity
         super().__init__(spec, settings, capacity)
         self._hyper = hyper
@@ -72,7 +73,6 @@ class Auto(ReplayAlgorithm):
         is_traced = not (hyper.n_steps or spec.actions.continuous or defaults.encoding_cost(spec))
         self._lengths = range(1 if is_traced else self._n_steps, self._n_steps + 1)
         self._may_be_greedy = self._recipe.greedy and greedy.suits(spec, settings)
-        self._cameras = tuple(i for i, each in enumerate(spec.observations) if is_camera(each))
         self._may_shorten = bool(self._cameras) and not (hyper.n_steps or spec.actions.continuous)
         self._jump_detector = JumpDetector()
         self._tau = hyper.tau or defaults.tau(spec)

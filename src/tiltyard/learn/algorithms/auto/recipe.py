@@ -36,6 +36,9 @@ class Recipe(NamedTuple):
     teacher: float = 1.0  # what it is first worth to act as before, in deviations of the return
 
 
+# All of an encoder's features matter, and weight decay keeps it from learning the images by heart.
+CAMERA = Recipe(weight_decay=1.0, sparsity=0.0, inertia=0.7)
+
 # Fictitious play: a soft best reply to all the play in the replay buffer. Extra weight on the
 # newest play damps its spirals (Shamma and Arslan, 2005).
 SELF_PLAY = Recipe(
