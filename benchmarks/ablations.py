@@ -49,7 +49,6 @@ EXPLORATION = {
 CAMERA = {
     "As it is": {"max_steps": CAMERA_STEPS},
     "No keypoints": {"max_steps": CAMERA_STEPS, "keypoints": False},
-    "The numbers for vectors": {"max_steps": CAMERA_STEPS, "camera_recipe": False},
 }
 TABLES = [
     (CONTINUOUS, list(STEPS)),
@@ -66,8 +65,6 @@ def varied(variant: dict) -> Iterator[dict]:
     recipe = algorithm.RECIPE._replace(**settings.pop("recipe", {}))
     with ExitStack() as stack:
         stack.enter_context(patch.object(algorithm, "RECIPE", recipe))
-        if not settings.pop("camera_recipe", True):
-            stack.enter_context(patch.object(algorithm, "CAMERA", recipe))
         if not settings.pop("keypoints", True):
             stack.enter_context(patch.object(vision, "Keypoints", lambda *_: None))
         if not settings.pop("layer_norm", True):

@@ -1,5 +1,6 @@
 """Checkpoints of `auto` of earlier formats."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from support import STORED, scalars, small_auto
 from support.games import Pointer, many
 
 RUN = STORED / "format-2-auto-discrete"
+NEW = r"\.(keypoints|greedy)\."  # in format 4
 
 
 def test_only_the_second_critic_is_left_out():
@@ -70,8 +72,8 @@ def test_each_copy_of_an_actor_of_auto_gains_keypoints_and_no_other_network_does
     flags = {"env": many(Pointer, side=20), "trainer": trainer}
     (result,) = tiltyard.train(config, **flags).behaviors.values()
     present = checkpoint.read(result.checkpoint).tensors
-    earlier = {name: each for name, each in present.items() if ".keypoints." not in name}
+    earlier = {name: each for name, each in present.items() if not re.search(NEW, name)}
     copies = {name.split(".")[0] for name in present.keys() - earlier.keys()}
-    assert copies == ({"networks", "adam", "self_play"} if trainer == "auto" else set())
+    assert copies == ({"networks", "adam", "self_play", "target"} if trainer == "auto" else set())
     shapes = {name: each.shape for name, each in migrations.migrated(earlier, 3).items()}
     assert shapes == {name: each.shape for name, each in present.items()}

@@ -46,12 +46,17 @@ def test_the_typical_difference_is_of_allowed_choices_and_above_the_noise(noise,
     assert found == pytest.approx(expected, rel=1e-3)
 
 
-def is_the_critic(result):
+def tensors_of(result):
     (behavior,) = result.behaviors.values()
-    tensors = checkpoint.read(behavior.checkpoint).tensors
-    layer = "stack.layers.0.weight"
+    return checkpoint.read(behavior.checkpoint).tensors
+
+
+def is_the_critic(result):
+    tensors, layer = tensors_of(result), "stack.layers.0.weight"
     actor, critic = tensors[f"networks.actor.body.{layer}"], tensors[f"target.twins.0.{layer}"]
-    return np.array_equal(actor, critic)
+    is_near = actor.shape == critic.shape and np.allclose(actor, critic, atol=0.02)
+    assert is_near == bool(tensors["target.greedy.updates"])
+    return is_near
 
 
 @pytest.mark.lengthy
@@ -132,3 +137,40 @@ def test_sparsity_finds_the_few_observations_that_matter(monkeypatch):
 def test_the_falls_of_exploration_do_not_keep_it_from_the_ridge():
     assert learned(many(Climber), 12_000, steps_per_update=1) > 0.95
     assert learned(many(Climber), 12_000, steps_per_update=1, n_steps=3) < 0.75
+
+
+class Gambler(Agent):
+    """The right choice is the sign of an observation. It pays 1, and luck adds as much."""
+
+    def __init__(self, luck):
+        self.luck = luck
+        super().__init__(Behavior("Gambler", observations=2, branches=[2]))
+
+    def collect_observations(self, sensor):
+        self.seen = self.academy.rng.uniform(-1, 1, 2)
+        sensor.add(self.seen)
+
+    def on_action_received(self, actions):
+        is_right = actions.discrete[0] == (self.seen[0] > 0)
+        self.add_reward(is_right + self.luck * self.academy.rng.normal())
+        self.end_episode()
+
+
+@pytest.mark.lengthy
+@pytest.mark.learning
+def test_the_mean_of_the_weights_plays_better_and_changes_nothing_in_training(monkeypatch):
+    def trained():
+        hyper = {"learning_rate": 0.01, "learning_rate_schedule": "constant"}
+        hyper |= {"batch_size": 2, "steps_per_update": 1}
+        config = small_auto(6000, hyper, checkpoint_interval=200, keep_checkpoints=10)
+        result = tiltyard.train(config, env=many(Gambler, luck=1), seed=1, force=True)
+        models = result.folder.glob("Gambler/Gambler-[0-9]*.onnx")
+        scores = [score(many(Gambler, luck=0), Model(model), 200) for model in models]
+        return np.mean(scores), tensors_of(result)["target.twins.0.head.weight"]
+
+    of_the_mean, critic = trained()
+    monkeypatch.setattr(algorithm, "RECIPE", algorithm.RECIPE._replace(averaged=0.0))
+    of_the_newest, same_critic = trained()
+    np.testing.assert_array_equal(critic, same_critic)
+    assert of_the_mean > 0.9
+    assert 1 - of_the_mean < 0.8 * (1 - of_the_newest)

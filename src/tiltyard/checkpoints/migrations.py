@@ -47,8 +47,15 @@ def _auto_to_format_3(tensors: Tensors) -> Tensors:
 
 
 def _auto_to_format_4(tensors: Tensors) -> Tensors:
-    """The actor's image encoders gain keypoints. Their weights are zero, so the policy stays."""
+    """The actor's image encoders gain keypoints. Their weights are zero, so the policy stays.
+
+    Without continuous actions, the critic gains a policy, which plays from the next update on.
+    """
     result = dict(tensors)
+    if _CONTINUOUS not in tensors:
+        result["target.greedy.updates"] = np.zeros((), np.float32)
+        for name in filter(lambda name: name.startswith(_BRANCH), tensors):
+            result[name.replace("networks.actor.", "target.greedy.")] = tensors[name]
     for name, bias in tensors.items():
         if name.endswith(_FIRST_CONVOLUTION) and not name.startswith("signals."):
             encoder = name.removesuffix(_FIRST_CONVOLUTION)

@@ -47,7 +47,7 @@ class IdleTimeLearner(Learner):
             return []
         stats = self._apply(newest)
         self._use_latest_normalizers()
-        self.policy.use(self.weights)
+        self.policy.use(self.acting_weights)
         return [stats]
 
     def finish(self) -> Stats:

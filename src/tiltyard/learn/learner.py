@@ -81,7 +81,7 @@ class Learner:
         if self.settings.self_play:
             self.self_play = SelfPlay(
                 self.settings.self_play,
-                latest=lambda: self.weights,
+                latest=lambda: self.acting_weights,
                 new_policy=self._new_policy,
                 rng=self.generators.opponents,
                 prioritized=self.settings.traits.self_tuning,
@@ -92,11 +92,17 @@ class Learner:
         self.state = state.on_device(self._devices.learning)
         self.latest_normalizers = latest_normalizers
         self._scalings = scalings(state.normalizers)
-        self.policy.use(self.weights)
+        self.policy.use(self.acting_weights)
 
     @property
     def weights(self) -> Weights:
+        """Those of the exported model."""
         return Weights(self.state.networks.actor, self._scalings)
+
+    @property
+    def acting_weights(self) -> Weights:
+        """Those that play in training."""
+        return Weights(self.algorithm.behavior_policy(self.state.train_state), self._scalings)
 
     @property
     def urgent_compilation(self) -> Future[Any] | None:
@@ -132,7 +138,7 @@ class Learner:
         pairs = zip(latest, self.state.normalizers, strict=True)
         if any(new and used and new.steps >= 2 * used.steps for new, used in pairs):
             self._use_latest_normalizers()
-            self.policy.use(self.weights)
+            self.policy.use(self.acting_weights)
         if not self._compiling:
             self._compiling = self._warm_up()
 
@@ -169,14 +175,14 @@ class Learner:
             else:
                 finished.append(self._update_now(job, context))
         if self.state is not before:
-            self.policy.use(self.weights)
+            self.policy.use(self.acting_weights)
         return finished
 
     def finish(self) -> Stats:
         """Wait for an update that is under way. No other can follow."""
         self._thread.shutdown()
         stats = self.wait_for_critic() | self._wait_for_update()
-        self.policy.use(self.weights)
+        self.policy.use(self.acting_weights)
         return stats
 
     def wait_for_critic(self) -> Stats:

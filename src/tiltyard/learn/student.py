@@ -19,6 +19,7 @@ from tiltyard.learn.algorithms.auto import defaults
 from tiltyard.learn.buffers.replay import ReplayBuffer
 from tiltyard.learn.learner import Learner, UpdateResult
 from tiltyard.learn.optimization import Losses, Stats, TrainState, masked_mean
+from tiltyard.learn.policy import Weights
 from tiltyard.learn.update import SKIPPED
 from tiltyard.nets.heads import ACTION_RANGE
 from tiltyard.nets.memory import Memory
@@ -101,6 +102,10 @@ class StudentLearner(Learner):
         self._learned_from = 0.0  # decisions among the examples
         self._per_call = optimization.batches_per_call(spec, network, _BATCH_SIZE, _AT_ONCE)
 
+    @property
+    def acting_weights(self) -> Weights:
+        return self.weights if self.teacher_model else super().acting_weights
+
     def add(self, records: Records) -> None:
         super().add(records)
         self._returns.extend((records.score + records.group_score)[records.ended].tolist())
@@ -165,7 +170,7 @@ class StudentLearner(Learner):
         self._adam = trained.adam
         networks = self.state.networks._replace(actor=trained.networks)
         self.state = self.state._replace(networks=networks)
-        self.policy.use(self.weights)
+        self.policy.use(self.acting_weights)
         return stats
 
     def _apply(self, result: UpdateResult) -> Stats:

@@ -98,6 +98,11 @@ class Algorithm(ABC):
     def go_on_from(self, state: TrainState) -> None:  # noqa: B027
         """Called once a checkpoint, and any buffer that was saved with it, have been loaded."""
 
+    def behavior_policy(self, state: TrainState) -> Actor:
+        """The actor that plays in training."""
+        networks: Networks = state.networks
+        return networks.actor
+
     def warmup_job(self) -> UpdateJob | None:
         """Dummy data with the shapes of a real update, to compile it while the game plays."""
         return None

@@ -17,7 +17,7 @@ from tiltyard.learn.algorithms.auto.batch import Transitions
 from tiltyard.learn.algorithms.auto.constants import Constants
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
 from tiltyard.learn.algorithms.auto.jumps import JumpDetector
-from tiltyard.learn.algorithms.auto.networks import Critics, TargetState
+from tiltyard.learn.algorithms.auto.networks import Critics, Greedy, TargetState
 from tiltyard.learn.algorithms.auto.novelty import EpisodicMemory
 from tiltyard.learn.algorithms.auto.prediction import Predictor
 from tiltyard.learn.algorithms.auto.recipe import CAMERA, SELF_PLAY, Recipe
@@ -156,7 +156,14 @@ class Auto(ReplayAlgorithm):
             target = target._replace(successes=parameter(np.zeros(())))
             if self._settings.self_play:
                 target = target._replace(score_unit=parameter(np.ones(())))
+        if not actions.continuous:
+            target = target._replace(greedy=Greedy(actor.head, parameter(np.zeros(()))))
         return TrainState.create(Networks(actor, critics), target)
+
+    def behavior_policy(self, state: TrainState) -> Actor:
+        actor = super().behavior_policy(state)
+        is_taught = self._is_taught(self.buffer.decisions)
+        return actor if is_taught else greedy.newest(actor, state.target)
 
     def warmup_job(self) -> UpdateJob:
         rows = np.arange(self._time * self._columns)
@@ -229,8 +236,10 @@ class Auto(ReplayAlgorithm):
         """Whether the policy is the critic's. While it imitates, it needs weights of its own."""
         cloning = self._settings.behavioral_cloning
         is_cloning = cloning and cloning.strength and not 0 < cloning.steps <= step
-        is_taught = self._warm.teacher_share(buffered) or buffered < self._warm.frozen_steps
-        return self._may_be_greedy and not (is_cloning or is_taught)
+        return self._may_be_greedy and not (is_cloning or self._is_taught(buffered))
+
+    def _is_taught(self, buffered: int) -> bool:
+        return self._warm.teacher_share(buffered) > 0 or buffered < self._warm.frozen_steps
 
     def _present_recipe(self, job: UpdateJob, updates: int) -> Recipe:
         """The recipe for a game that jumps, or for one that does not."""

@@ -1,6 +1,9 @@
-"""With only discrete actions, the target critic is the policy.
+"""With only discrete actions, the policy is the critic's.
 
 An actor that learns to follow the critic adds errors of its own, and costs a third of an update.
+
+Single updates change many of that policy's choices. In training this explores, and corrects wrong
+values at once. But a running mean of its weights plays better, so that is the exported actor.
 """
 
 import equinox as eqx
@@ -11,10 +14,13 @@ from tiltyard.config.trainers import AutoSettings
 from tiltyard.core.specs import BehaviorSpec
 from tiltyard.learn.algorithms.auto.constants import Constants
 from tiltyard.learn.algorithms.auto.critic import Values
-from tiltyard.learn.algorithms.auto.networks import Critics, Preference, TargetState
+from tiltyard.learn.algorithms.auto.networks import Critics, Greedy, Preference, TargetState
+from tiltyard.learn.optimization import polyak_update
 from tiltyard.nets.heads import ActionHead
 from tiltyard.nets.layers import Linear
 from tiltyard.nets.models import Actor
+
+_LONGEST_WINDOW = 500  # updates
 
 
 def suits(spec: BehaviorSpec, settings: BehaviorSettings) -> bool:
@@ -50,8 +56,27 @@ def head(like: ActionHead, critics: Critics, target: TargetState, c: Constants) 
     return result
 
 
-def actor(like: Actor, critics: Critics, target: TargetState, c: Constants) -> Actor:
-    """It keeps the encoder and the memory of `like`, which the critic shares."""
-    layers = target.twins[0].stack, head(like.head, critics, target, c)
-    result: Actor = eqx.tree_at(lambda each: (each.body.stack, each.head), like, layers)
+def followed(
+    actor: Actor, critics: Critics, target: TargetState, c: Constants
+) -> tuple[Actor, TargetState]:
+    """After an update: the actor as the running mean of the critic's policies, and the newest.
+
+    The mean's window grows from one update, so that nothing is left of a trained actor's weights.
+    """
+    assert target.greedy
+    window = jnp.minimum(1 + c.recipe.averaged * target.greedy.updates, _LONGEST_WINDOW)
+    policy = Greedy(head(actor.head, critics, target, c), target.greedy.updates + 1)
+    mean = polyak_update(_layers(actor), (target.twins[0].stack, policy.head), 1 / window)
+    return eqx.tree_at(_layers, actor, mean), target._replace(greedy=policy)
+
+
+def newest(actor: Actor, target: TargetState) -> Actor:
+    """The critic's policy if it has one, with the encoder and the memory that both share."""
+    if not (target.greedy and target.greedy.updates):
+        return actor
+    result: Actor = eqx.tree_at(_layers, actor, (target.twins[0].stack, target.greedy.head))
     return result
+
+
+def _layers(actor: Actor) -> tuple[object, ActionHead]:
+    return actor.body.stack, actor.head

@@ -10,7 +10,7 @@ from jax.lax import stop_gradient
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale, Values
 from tiltyard.learn.algorithms.auto.prediction import Predictor
 from tiltyard.learn.algorithms.auto.recipe import Recipe
-from tiltyard.nets.heads import Distribution
+from tiltyard.nets.heads import ActionHead, Distribution
 from tiltyard.nets.layers import Linear
 from tiltyard.nets.models import Actor
 from tiltyard.nets.normed import NormedBody
@@ -32,6 +32,13 @@ class Critics(eqx.Module):
         return recipe.first_entropy_weight * jnp.exp(ENTROPY_PACE * self.entropy_weight)
 
 
+class Greedy(NamedTuple):
+    """The policy of the target critic, which reads that critic's latent state."""
+
+    head: ActionHead
+    updates: Array  # [] since it began to play. At 0 the actor plays, and `head` means nothing
+
+
 class TargetState(NamedTuple):
     """The target critics, and the running statistics."""
 
@@ -39,6 +46,7 @@ class TargetState(NamedTuple):
     scale: Scale
     successes: Array | None = None  # it never falls, so a trained agent does not explore again
     score_unit: Array | None = None  # of the temperature, in self-play with discrete actions
+    greedy: Greedy | None = None  # without continuous actions
 
 
 class Preference(NamedTuple):

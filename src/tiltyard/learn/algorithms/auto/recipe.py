@@ -22,6 +22,7 @@ class Recipe(NamedTuple):
     hidden_sparsity: float = 0.0  # and of its other layers
     least_trace: float = 0.5  # the first share of a return that passes another policy's action
     greedy: bool = True  # the target critic is the policy, where it can be
+    averaged: float = 0.05  # the share of the updates over which the actor is its mean
     temperature: float = 0.005  # in standard deviations of the return
     inertia: float = 0.9  # the share of its logits that the policy's target keeps
     action_gap: float = 0.8  # the share of a choice's disadvantage that its target adds
@@ -36,8 +37,9 @@ class Recipe(NamedTuple):
     teacher: float = 1.0  # what it is first worth to act as before, in deviations of the return
 
 
-# All of an encoder's features matter, and weight decay keeps it from learning the images by heart.
-CAMERA = Recipe(weight_decay=1.0, sparsity=0.0, inertia=0.7)
+# Weight decay keeps an encoder from learning its images by heart, and all its features matter.
+# Shifted images make the values noisy, so the gaps between the choices must be wider.
+CAMERA = Recipe(weight_decay=1.0, sparsity=0.0, inertia=0.7, action_gap=0.9, prediction=0.0)
 
 # Fictitious play: a soft best reply to all the play in the replay buffer. Extra weight on the
 # newest play damps its spirals (Shamma and Arslan, 2005).

@@ -213,5 +213,7 @@ def _after_step(
         critics = replace(critics, twins=tuple(sparsity.shrunk(q, *amounts) for q in critics.twins))
     target = target._replace(twins=polyak_update(target.twins, critics.twins, c.tau))
     if c.is_greedy:
-        actor = greedy.actor(actor, critics, target, c)
+        actor, target = greedy.followed(actor, critics, target, c)
+    elif target.greedy:
+        target = target._replace(greedy=target.greedy._replace(updates=jnp.zeros(())))
     return state._replace(networks=Networks(actor, critics), target=target)
