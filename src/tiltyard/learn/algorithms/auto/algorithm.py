@@ -40,6 +40,7 @@ _UNEXPLAINED_STEPS = 500  # that the networks have learned from, and that the bu
 _RECENT_STEPS = 2000
 _DEMO_SHARE = 0.25  # of a minibatch
 _EZ_GREEDY_HALVED, _GREEDY_EZ_GREEDY_HALVED = 5000, 2000  # gradient steps, at the first pace
+_SEARCHING_EZ_GREEDY_HALVED = 20_000  # while successes are rare
 _TRACE_HALVED = 6000  # gradient steps
 _HORIZON_UPDATES = 9000  # gradient steps, over which the discount rises
 _SETTLING_UPDATES = 2000  # gradient steps. Without an end, the learning rate falls as their root
@@ -96,13 +97,17 @@ class Auto(ReplayAlgorithm):
         return int(_AT_ONCE * self.steps_per_update / 2)
 
     def ez_greedy_share(self, step: int) -> float:
-        halved = _GREEDY_EZ_GREEDY_HALVED if self._may_be_greedy else _EZ_GREEDY_HALVED
+        halved = _EZ_GREEDY_HALVED
+        if self._may_be_greedy:  # which explores little by itself, and so may never find a reward
+            is_searching = self._memory and not self._warm.head_start
+            halved = _SEARCHING_EZ_GREEDY_HALVED if is_searching else _GREEDY_EZ_GREEDY_HALVED
         return self._recipe.ez_greedy / (
             1 + (step + self._warm.head_start) / self._pace(0) / halved
         )
 
     def go_on_from(self, state: TrainState) -> None:
         """The start is warm if the networks have learned from steps that the buffer lacks."""
+        self._count_successes()
         fastest_pace = self._hyper.steps_per_update or defaults.steps_per_update(self._spec, 1)
         learned_from = int(state.adam.count) * fastest_pace
         if learned_from > self.buffer.decisions + _UNEXPLAINED_STEPS:
