@@ -36,8 +36,13 @@ DISCRETE = {
     "As it is": {},
     "No advantage learning": {"recipe": {"action_gap": 0.0}},
     "A trained actor": {"recipe": {"greedy": False}},
-    "No sparsity": {"recipe": {"sparsity": 0.0}},
     "Every return has three steps": {"hyperparameters": {"n_steps": 3}},
+    "No prediction": {"recipe": {"prediction": 0.0}},
+    "The whole horizon from the start": {"recipe": {"first_horizon": 1.0}},
+}
+JUMPING = {
+    "As it is": {},
+    "No L1 penalty": {"recipe": {"sparsity": 0.0}},
     "No prediction": {"recipe": {"prediction": 0.0}},
     "The whole horizon from the start": {"recipe": {"first_horizon": 1.0}},
 }
@@ -53,6 +58,7 @@ CAMERA = {
 TABLES = [
     (CONTINUOUS, list(STEPS)),
     (DISCRETE, ["Flappy"]),
+    (JUMPING, ["Invaders"]),
     (EXPLORATION, ["maze"]),
     (CAMERA, ["grid", "Filmed", "Reach"]),
 ]

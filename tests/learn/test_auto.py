@@ -9,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Steps
 from tiltyard.learn.agent_tracker import NO_ROW, Choices
 from tiltyard.learn.algorithms.auto import choices, defaults, jumps, novelty, shifts, successes
-from tiltyard.learn.algorithms.auto.algorithm import rising_gammas
+from tiltyard.learn.algorithms.auto.algorithm import Auto, rising_gammas
 from tiltyard.learn.algorithms.auto.batch import n_step_rewards
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
 from tiltyard.learn.buffers.replay import Favoured, ReplayBuffer
@@ -112,6 +113,21 @@ def test_the_steps_before_a_success_are_rehearsed_until_there_are_many():
     buffer = ReplayBuffer.of(SPEC, table._replace(serial=np.arange(309)))
     sample = buffer.sample_n_step(np.random.default_rng(0), 4000, 1, 1, Favoured([5], 0.25))
     assert (sample.serial == 5).mean() == pytest.approx(0.25, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("found", "updates", "share"),
+    [(99, 0, 0.15), (100, 0, 0.3 / 11), (0, 9000, 0.3 / 21)],
+    ids=["rare successes", "enough successes", "a warm start"],
+)
+def test_held_actions_fade_slowly_only_while_successes_are_rare(found, updates, share):
+    spec = BehaviorSpec(SPEC.observations, ActionSpec(0, (2,)))
+    table = episodes(300)._replace(reward=np.float32(np.arange(300) >= 300 - found))
+    auto = Auto(spec, BehaviorSettings(trainer_type="auto"))
+    auto.buffer = ReplayBuffer.of(SPEC, table)
+    state = auto.initial_state(np.random.default_rng(0))
+    auto.go_on_from(state._replace(adam=state.adam._replace(count=updates)))
+    assert auto.ez_greedy_share(20_000) == pytest.approx(share)
 
 
 def test_a_success_that_no_stored_step_leads_to_is_not_counted():
