@@ -38,7 +38,6 @@ DISCRETE = {
     "A trained actor": {"recipe": {"greedy": False}},
     "Every return has three steps": {"hyperparameters": {"n_steps": 3}},
     "No prediction": {"recipe": {"prediction": 0.0}},
-    "The whole horizon from the start": {"recipe": {"first_horizon": 1.0}},
 }
 JUMPING = {
     "As it is": {},

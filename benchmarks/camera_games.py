@@ -1,4 +1,4 @@
-"""Games seen by a camera, that the defaults of `auto` were not chosen on.
+"""Games seen by a camera.
 
 It needs `outside_games`.
 """

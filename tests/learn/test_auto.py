@@ -198,9 +198,9 @@ def test_the_policy_comes_to_rest_at_the_softmax_of_the_scores():
 
 def test_the_discount_rises_to_gamma_and_never_past_it():
     gammas = np.float32([0.99, 0.9, 0.5])
-    assert rising_gammas(gammas, 0, 0) == pytest.approx([0.95, 0.8, 0.5])
-    assert rising_gammas(gammas, 9000, 0).tolist() == gammas.tolist()
-    assert rising_gammas(gammas, 0, 0.5).tolist() == gammas.tolist()
+    assert rising_gammas(gammas, 0.2, 0, 0) == pytest.approx([0.95, 0.8, 0.5])
+    assert rising_gammas(gammas, 0.2, 9000, 0).tolist() == gammas.tolist()
+    assert rising_gammas(gammas, 0.2, 0, 0.5).tolist() == gammas.tolist()
 
 
 def test_updates_become_rarer_only_without_continuous_actions():

@@ -253,8 +253,9 @@ class Auto(ReplayAlgorithm):
             return recipe._replace(least_trace=0.0, prediction=0.0) if job.jumps else recipe
         if len(self._lengths) == 1:
             return recipe
-        if not job.jumps:
-            return recipe._replace(sparsity=0.0)  # in a game of physics, all observations matter
+        if not job.jumps:  # in a game of physics, all observations matter, and steps are short
+            first_horizon = recipe.first_horizon if job.successes < successes.ENOUGH else 1.0
+            return recipe._replace(sparsity=0.0, first_horizon=first_horizon)
         fading = 1 / (1 + (updates / _TRACE_HALVED) ** 2)
         return recipe._replace(least_trace=fading * recipe.least_trace)
 
@@ -267,9 +268,10 @@ class Auto(ReplayAlgorithm):
     ) -> tuple[TrainState, Stats]:
         table, actions = job.table, self._spec.actions
         progress = min(context.step / self._settings.max_steps, 1.0)
+        recipe = self._present_recipe(job, int(state.adam.count))
         gammas = self._gammas
         if actions.branches:
-            gammas = rising_gammas(gammas, int(state.adam.count), progress)
+            gammas = rising_gammas(gammas, recipe.first_horizon, int(state.adam.count), progress)
         transitions = Transitions(
             table=table,
             rewards=np.stack([rewards[name] for name in self._signals], axis=1),
@@ -286,7 +288,6 @@ class Auto(ReplayAlgorithm):
             learning_rate /= math.sqrt(1 + int(state.adam.count) / _SETTLING_UPDATES)
         learning_rate *= self._warm.learning_rate_share(job.buffered)
         is_greedy = self._is_greedy(context.step, job.buffered)
-        recipe = self._present_recipe(job, int(state.adam.count))
         constants = Constants(
             scalings=context.scalings,
             learning_rate=learning_rate,
@@ -313,11 +314,11 @@ class Auto(ReplayAlgorithm):
         return state, stats | {"Policy/Learning Rate": learning_rate}
 
 
-def rising_gammas(gammas: Floats, updates: int, progress: float) -> Floats:
+def rising_gammas(gammas: Floats, first_horizon: float, updates: int, progress: float) -> Floats:
     """A short horizon is learned sooner, so it grows to that of `gammas`, as in BBF.
 
     It is whole by the middle of a run at the latest.
     """
     risen = min(max(updates / _HORIZON_UPDATES, 2 * progress), 1)
-    lowered = 1 - (1 - gammas) / RECIPE.first_horizon ** (1 - risen)
+    lowered = 1 - (1 - gammas) / first_horizon ** (1 - risen)
     return gammas if risen == 1 else np.minimum(gammas, np.maximum(lowered, _LEAST_GAMMA))
