@@ -168,8 +168,11 @@ def test_held_actions_find_what_dithering_does_not(learned, monkeypatch):
     assert learned(many(Hiker), 8000, {"steps_per_update": 4}) < 0.1
 
 
-def test_a_camera_is_learned_where_the_next_image_cannot_be_predicted():
-    """Long returns would stop at 37 of 50: a choice that only exploration tries looks worse."""
+def test_a_camera_is_learned_where_the_next_image_cannot_be_predicted(monkeypatch):
+    """With long returns, a choice that only exploration tries looks worse.
+
+    The wide gaps of a camera's recipe also help here, so short returns are tested without those.
+    """
 
     def learned(**hyperparameters):
         def game(academy):
@@ -179,6 +182,9 @@ def test_a_camera_is_learned_where_the_next_image_cannot_be_predicted():
         result = tiltyard.train({"default_settings": settings}, env=game, seed=1, force=True)
         return score(game, Model(result.model), 18)
 
+    assert learned() > 47
+    narrow_gaps = algorithm.CAMERA._replace(action_gap=0.8, prediction=4.0)
+    monkeypatch.setattr(algorithm, "CAMERA", narrow_gaps)
     assert learned() > 47
     assert learned(n_steps=3) < 42
 
