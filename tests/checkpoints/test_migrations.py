@@ -59,11 +59,14 @@ def test_a_run_with_a_camera_exports_the_same_policy_and_trains_on(capsys):
     np.testing.assert_array_equal(after, before)
 
     settings = {"default_settings": {"checkpoint_interval": 1000, "keep_checkpoints": 9}}
-    tiltyard.train(settings, env=game, run_id="stored", resume=True, max_steps=13_000)
+    result = tiltyard.train(settings, env=game, run_id="stored", resume=True, max_steps=13_000)
     assert "other parts" not in capsys.readouterr().out
     models = list(run.glob("Pointer/Pointer-[0-9]*.onnx"))
     assert len(models) >= 5
     assert min(score(game, Model(model), 200) for model in models) > 0.9
+    last = checkpoint.read(result.behaviors["Pointer"].checkpoint)
+    keypoints = last.tensors["networks.actor.body.encoder.images.0.keypoints.layer.weight"]
+    assert 0 < abs(keypoints).max() < 1e-3  # at full speed, they would disturb the policy
 
 
 @pytest.mark.parametrize("trainer", ["auto", "ppo"])

@@ -10,6 +10,8 @@ Tensors = dict[str, NDArray[Any]]
 _CRITIC_HEAD = "networks.critic.twins.0.head.weight"  # only `auto` has it
 _BRANCH, _CONTINUOUS = "networks.actor.head.branches.", "networks.actor.head.continuous.mean.bias"
 _FIRST_CONVOLUTION = ".convolutions.0.bias"
+_SQUARED_GRADIENTS = ("adam.nu.", "cloning.nu.")
+_HIGH_SQUARE = 1e4
 _MANY_SUCCESSES = 1e6
 
 
@@ -49,6 +51,7 @@ def _auto_to_format_3(tensors: Tensors) -> Tensors:
 def _auto_to_format_4(tensors: Tensors) -> Tensors:
     """The actor's image encoders gain keypoints. Their weights are zero, so the policy stays.
 
+    Adam's mean of their squared gradients starts high, so that they begin to learn slowly.
     Without continuous actions, the critic gains a policy, which plays from the next update on.
     """
     result = dict(tensors)
@@ -60,6 +63,7 @@ def _auto_to_format_4(tensors: Tensors) -> Tensors:
         if name.endswith(_FIRST_CONVOLUTION) and not name.startswith("signals."):
             encoder = name.removesuffix(_FIRST_CONVOLUTION)
             width, layer = len(tensors[f"{encoder}.dense.bias"]), f"{encoder}.keypoints.layer"
-            result[f"{layer}.weight"] = np.zeros((2 * len(bias), width), np.float32)
-            result[f"{layer}.bias"] = np.zeros(width, np.float32)
+            value = _HIGH_SQUARE if name.startswith(_SQUARED_GRADIENTS) else 0.0
+            result[f"{layer}.weight"] = np.full((2 * len(bias), width), value, np.float32)
+            result[f"{layer}.bias"] = np.full(width, value, np.float32)
     return result
