@@ -86,6 +86,10 @@ def slow_camera(academy):
     _play(academy, [Watcher() for _ in range(9)], 9 * SLOW_STEP_S)
 
 
+def small(academy):
+    _play(academy, [Mimics("Small", 12, 8, 2)])
+
+
 def walker(academy):
     _play(academy, [Mimics("Walker", 10, 243, 39)])
 

@@ -33,7 +33,7 @@ class Scene(NamedTuple):
     behaviors: int = 1
 
 
-def _ppo(steps: int, batch: int, buffer: int, **network: object) -> dict:
+def ppo(steps: int, batch: int, buffer: int, **network: object) -> dict:
     hyper = {"batch_size": batch, "buffer_size": buffer, "learning_rate_schedule": "constant"}
     return {
         "trainer_type": "ppo",
@@ -56,14 +56,14 @@ BESIDE_MLAGENTS = {
         "9 agents, an 84x84x3 PNG camera",
         "camera",
         9,
-        _ppo(12_000, 128, 1280),
+        ppo(12_000, 128, 1280),
         _products(400 * 192 * 16, 81 * 256 * 32, 2592 * 128, 2 * 128**2),
     ),
     "walker": Scene(
         "10 agents, 243 observations, 39 actions, 3x512",
         "walker",
         10,
-        _ppo(64_000, 2048, 20_480, hidden_units=512, num_layers=3, normalize=True),
+        ppo(64_000, 2048, 20_480, hidden_units=512, num_layers=3, normalize=True),
         _products(243 * 512, 2 * 512**2),
     ),
 }
@@ -93,7 +93,11 @@ def play(trainer: list, scene: Scene, seed: int, cache: Path) -> Played:
             sleep 2
             {shlex.join(host)} && wait $!"""
         watch(["sh", "-c", script], folder, XDG_CACHE_HOME=str(cache))
-        began, *lines = (folder / "steps.txt").read_text().splitlines()
+        return read_steps(folder, scene)
+
+
+def read_steps(folder: Path, scene: Scene) -> Played:
+    began, *lines = (folder / "steps.txt").read_text().splitlines()
     training_steps = scene.settings["max_steps"] * scene.behaviors // scene.agents
     times, rewards = np.loadtxt(lines[:training_steps], ndmin=2).T  # without the trials after it
     gaps = np.diff(times, prepend=float(began))
@@ -101,7 +105,7 @@ def play(trainer: list, scene: Scene, seed: int, cache: Path) -> Played:
     speed = scene.agents * (len(times) - 1) / (times[-1] - times[0])
     later_speed = scene.agents / gaps[-len(gaps) // 3 :].mean()
     reward = rewards[-len(rewards) // 5 :].mean()
-    return Played(*map(float, (speed, later_speed, reward, gaps.max(), later.max())))
+    return Played(*map(float, (speed, later_speed, reward, gaps.max(), later.max(initial=0))))
 
 
 def medians(runs: list[Played]) -> Played:

@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from tiltyard.envs.local import LocalGames
 from tiltyard.envs.unity import unity_games
-from tiltyard.training import train
+from tiltyard.training import devices, train
 
 from support.agents import Driver
 from support.client import Editor
@@ -22,6 +22,16 @@ os.environ.update(PJRT_NPROC="1", OPENBLAS_NUM_THREADS="1")
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the tests' programs would crowd out the user's own
     os.environ["XDG_CACHE_HOME"] = str(platformdirs.user_cache_path("tiltyard-tests"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="learn on the GPU, however small the work")
+
+
+@pytest.fixture(autouse=True)
+def on_the_gpu(request, monkeypatch):
+    if request.config.getoption("gpu"):
+        monkeypatch.setattr(devices, "_FOR_A_MINIBATCH", 0)
 
 
 @pytest.fixture(autouse=True)

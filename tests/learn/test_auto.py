@@ -284,3 +284,11 @@ def test_a_camera_is_shifted_by_up_to_four_pixels_and_a_grid_is_not():
     assert places == {(20 + y, 10 + x) for y in range(-4, 5) for x in range(-4, 5)}
     sensors = [((3, 84, 84), "Camera"), ((3, 40, 40), "GridSensor"), ((6, 20, 20), ""), ((99,), "")]
     assert [shifts.is_camera(ObservationSpec(*each)) for each in sensors] == [1, 0, 0, 0]
+
+
+def test_images_on_a_device_are_shifted_as_those_on_the_host_are():
+    images = np.random.default_rng(0).integers(256, size=(2, 5, 3, 40, 36), dtype=np.uint8)
+    on_host = shifts.shifted(images, np.random.default_rng(1))
+    on_device = shifts.shifted(jax.device_put(images), np.random.default_rng(1))
+    assert isinstance(on_device, jax.Array)
+    np.testing.assert_array_equal(on_device, on_host)

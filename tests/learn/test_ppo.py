@@ -170,7 +170,7 @@ def test_actor_and_critic_apart_learn_what_they_do_together(local, monkeypatch):
 
     with mock.patch.object(ppo, "run_apart", wraps=ppo.run_apart) as parallel:
         apart = trained()
-    monkeypatch.setattr(ppo, "is_on_the_cpu", lambda state: False)
+    monkeypatch.setattr(ppo.PPO, "_has_separate_critic", lambda self, state: False)
     assert parallel.call_count > 1
     for name, tensor in trained().items():
         np.testing.assert_allclose(apart[name], tensor, atol=1e-4, err_msg=name)

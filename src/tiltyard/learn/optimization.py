@@ -76,17 +76,31 @@ def run_minibatches(
     `batches` is [minibatch, ...] of row numbers. `gather` turns `per_call` of them into a tree of
     arrays with that first axis, which goes into one compiled call.
     """
-    totals: Counter[str] = Counter()
+    device = device_of(state)
+    if device.platform != "cpu":  # or each call would send them again, number by number
+        constants = jax.device_put(constants, device)
+    results: list[tuple[Losses, Array]] = []
     done = 0
     for padded, count in padded_pieces(batches, per_call):
         state, sums, finite = _run_compiled(step, state, gather(padded), constants, count)
-        if not finite:
+        # A GPU works on this call while the next is gathered, so wait only for the one before.
+        if results and not results[-1][1]:
             raise NotFiniteError
-        totals.update({tag: float(value) for tag, value in sums.items()})
+        results.append((sums, finite))
         done += count
         if stop.is_set():
             break
+    totals: Counter[str] = Counter()
+    for sums, finite in jax.device_get(results):
+        if not finite:
+            raise NotFiniteError
+        totals.update({tag: float(value) for tag, value in sums.items()})
     return state, {tag: total / done for tag, total in totals.items()}
+
+
+def device_of(state: TrainState) -> Any:
+    (device,) = jax.tree.leaves(state.networks)[0].devices()
+    return device
 
 
 @partial(compiled, static_argnums=0)

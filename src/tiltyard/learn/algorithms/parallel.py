@@ -8,18 +8,12 @@ import os
 from collections.abc import Callable
 from functools import partial
 
-import jax
-
 from tiltyard.learn.algorithms.base import InBackground, Networks
 from tiltyard.learn.optimization import GradientStep, Stats, TrainState
 
 Run = Callable[[GradientStep, TrainState], tuple[TrainState, Stats]]
 
 _HAS_SPARE_CORES = (os.cpu_count() or 1) > 2
-
-
-def is_on_the_cpu(state: TrainState) -> bool:
-    return all(device.platform == "cpu" for device in jax.tree.leaves(state)[0].devices())
 
 
 def run_apart(

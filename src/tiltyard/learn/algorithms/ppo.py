@@ -24,7 +24,7 @@ from tiltyard.learn.algorithms.base import (
     UpdateContext,
     UpdateJob,
 )
-from tiltyard.learn.algorithms.parallel import is_on_the_cpu, run_apart
+from tiltyard.learn.algorithms.parallel import run_apart
 from tiltyard.learn.algorithms.value_estimates import Estimates, estimate
 from tiltyard.learn.buffers.rollout import Rollout, RolloutBuffer
 from tiltyard.learn.buffers.table import Table
@@ -292,7 +292,8 @@ class PPO(Algorithm):
             ),
             stop=context.stop,
         )
-        if context.in_background and self._has_separate_critic(state) and is_on_the_cpu(state):
+        is_on_the_cpu = optimization.device_of(state).platform == "cpu"
+        if context.in_background and self._has_separate_critic(state) and is_on_the_cpu:
             steps = _gradient_step(actor_loss), _gradient_step(critic_loss)
             state, stats = run_apart(run, steps, state, context.in_background)
         else:
