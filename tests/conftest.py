@@ -2,6 +2,7 @@ import contextlib
 import os
 import socket
 
+import jax
 import platformdirs
 import pytest
 from hypothesis import settings
@@ -28,9 +29,16 @@ def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="learn on the GPU, however small the work")
 
 
+def pytest_configure(config):
+    if not config.getoption("gpu"):
+        jax.config.update("jax_platforms", "cpu")
+        os.environ["JAX_PLATFORMS"] = "cpu"
+
+
 @pytest.fixture(autouse=True)
 def on_the_gpu(request, monkeypatch):
-    if request.config.getoption("gpu"):
+    if request.config.getoption("gpu") and not request.node.get_closest_marker("cpu"):
+        assert devices.prepare("cuda").platform == "gpu"
         monkeypatch.setattr(devices, "_FOR_A_MINIBATCH", 0)
 
 

@@ -162,6 +162,7 @@ def test_agent_counts_share_few_shapes():
     assert all(n <= padded(n) <= max(2 * n, 16) for n in range(1, 5000))
 
 
+@pytest.mark.cpu
 def test_actor_and_critic_apart_learn_what_they_do_together(local, monkeypatch):
     def trained():
         env = local(lambda seed: Echo(seed, continuous=1, branches=1))

@@ -4,6 +4,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import tiltyard
 from tiltyard.checkpoints import checkpoint
@@ -73,6 +74,7 @@ def with_critic_training(monkeypatch, before):
     monkeypatch.setattr(ppo, "run_apart", patched)
 
 
+@pytest.mark.cpu
 def test_the_game_goes_on_while_the_critic_of_ppo_learns(monkeypatch):
     config = small(2000, summary_freq=10**6, checkpoint_interval=10**6)
     expected, steps, went_on = tensors(config), count_steps(monkeypatch), []
@@ -86,6 +88,7 @@ def test_the_game_goes_on_while_the_critic_of_ppo_learns(monkeypatch):
     assert went_on == [True]
 
 
+@pytest.mark.cpu
 def test_a_critic_that_diverges_in_the_background_ends_the_run(monkeypatch):
     def diverge():
         raise NotFiniteError
@@ -95,6 +98,7 @@ def test_a_critic_that_diverges_in_the_background_ends_the_run(monkeypatch):
         tensors(small(20_000, summary_freq=50))
 
 
+@pytest.mark.cpu
 def test_a_run_is_saved_when_its_critic_crashes_in_the_background(monkeypatch):
     def crash():
         raise ZeroDivisionError

@@ -4,8 +4,15 @@ from functools import partial
 
 import jax
 
-_OPTIONS: dict[str, int | str] = {"xla_cpu_prefer_vector_width": 512}  # where the processor has it
+_FOR_THE_CPU: dict[str, int | str] = {"xla_cpu_prefer_vector_width": 512}  # where it has that
 if jax.__version_info__ < (0, 11):  # it gives convolutions to a library that is far slower at them
-    _OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+    _FOR_THE_CPU["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
 
-compiled = partial(jax.jit, compiler_options=_OPTIONS)
+# Timing many kernels keeps the game waiting, and its choice would not repeat with a seed.
+_FOR_A_GPU = {
+    "xla_gpu_autotune_level": 0,
+    "xla_gpu_enable_triton_gemm": False,
+    "xla_gpu_deterministic_ops": True,
+}
+
+compiled = partial(jax.jit, compiler_options=_FOR_THE_CPU | _FOR_A_GPU)

@@ -77,12 +77,16 @@ def run_minibatches(
     arrays with that first axis, which goes into one compiled call.
     """
     device = device_of(state)
-    if device.platform != "cpu":  # or each call would send them again, number by number
-        constants = jax.device_put(constants, device)
+
+    def sent(tree: Any) -> Any:
+        """A call would compile once for data from the host, and again for data on the GPU."""
+        return tree if device.platform == "cpu" else jax.device_put(tree, device)
+
+    constants = sent(constants)
     results: list[tuple[Losses, Array]] = []
     done = 0
     for padded, count in padded_pieces(batches, per_call):
-        state, sums, finite = _run_compiled(step, state, gather(padded), constants, count)
+        state, sums, finite = _run_compiled(step, state, sent(gather(padded)), constants, count)
         # A GPU works on this call while the next is gathered, so wait only for the one before.
         if results and not results[-1][1]:
             raise NotFiniteError

@@ -61,7 +61,10 @@ def verify(model: onnx.ModelProto, actor: Actor, scalings: Scalings, spec: Behav
     noise = rng.standard_normal((_TRIALS, spec.actions.continuous), np.float32)
     before = rng.uniform(-1, 1, (_TRIALS, actor.memory_size)).astype(np.float32)
     memory = Memory.starting_with(before[None])
-    live, after, expected = jax.device_get(_live(actor, obs, action_mask, scalings, memory, noise))
+    given = jax.device_put(
+        (actor, obs, action_mask, scalings, memory, noise), jax.devices("cpu")[0]
+    )
+    live, after, expected = jax.device_get(_live(*given))
     feed = {f"obs_{i}": _as_fed(column, spec) for i, column in enumerate(obs)}
     feed |= {"action_masks": action_mask.astype(np.float32), "noise": noise}
     feed |= {"recurrent_in": before[:, None]}
@@ -90,8 +93,7 @@ def verify(model: onnx.ModelProto, actor: Actor, scalings: Scalings, spec: Behav
 def _live(
     actor: Actor, obs: Any, action_mask: Array, scalings: Scalings, memory: Memory, noise: Array
 ) -> tuple[Distribution, Array, dict[str, Array]]:
-    with jax.default_matmul_precision("highest"):  # a GPU would round more than ONNX does
-        live, after = actor(obs, action_mask, scalings, memory)
+    live, after = actor(obs, action_mask, scalings, memory)
     samples = {
         "continuous_actions": live.mean + jnp.exp(live.log_std) * noise,
         "deterministic_continuous_actions": live.mean,

@@ -72,7 +72,8 @@ def _acts_alike(structure: Any, shapes: tuple[tuple[int, ...], ...], spec: Behav
         action, log_prob, entropy = NumpyActor(actor, scalings)(obs, mask, *noise)
     except ValueError:  # its shapes do not fit without a layer that NumPy lacks
         return False
-    expected = _log_prob_and_entropy(actor, obs, mask, scalings, action)
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = _log_prob_and_entropy(actor, obs, mask, scalings, action)
     return np.allclose(np.column_stack([log_prob, entropy]), expected, rtol=1e-2, atol=1e-3)
 
 
@@ -80,8 +81,7 @@ def _acts_alike(structure: Any, shapes: tuple[tuple[int, ...], ...], spec: Behav
 def _log_prob_and_entropy(
     actor: Actor, obs: Any, action_mask: Any, scalings: Scalings, action: Any
 ) -> jax.Array:
-    with jax.default_matmul_precision("highest"):  # a GPU would round more than NumPy does
-        distribution, _ = actor(obs, action_mask, scalings)
+    distribution, _ = actor(obs, action_mask, scalings)
     return jax.numpy.column_stack([distribution.log_prob(action), distribution.entropy()])
 
 

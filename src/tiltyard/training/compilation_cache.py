@@ -23,6 +23,7 @@ def enable() -> None:
     folder = platformdirs.user_cache_path("tiltyard", appauthor=False) / "compiled"
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    jax.config.update("jax_persistent_cache_enable_xla_caches", "none")  # they have no size limit
     # JAX has no public way to name a store.
     jax_cache.get_file_cache = lambda path: (CompilationCache(Path(path)), path)  # type: ignore
 

@@ -16,8 +16,9 @@ from tiltyard.training import compilation_cache
 
 log = logging.getLogger(__name__)
 
-# Multiplications, below which the CPU should be done before a GPU has started its kernels.
+# Multiplications, below which the CPU is done before a GPU has started its kernels.
 _FOR_A_MINIBATCH, _FOR_ONE_AGENT = 2**23, 2**21
+_TWIN_CRITICS = 4  # times the work of PPO, with their targets
 _BY_IMAGE_VALUE = {"simple": 100, "nature_cnn": 400, "resnet": 1400, "match3": 5000}
 
 
@@ -27,6 +28,8 @@ def prepare(device: str | None) -> Any:
     # Acting needs its result at once, so handing the call to another thread only adds delay.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     compilation_cache.enable()
+    if jax.default_backend() != "cpu" and jax.config.values["jax_default_matmul_precision"] is None:
+        jax.config.update("jax_default_matmul_precision", "highest")  # as the CPU and ONNX round
     if device is None:
         return None
     match = re.fullmatch(r"(cpu|cuda|mps|xpu)(?::([0-9]+))?", device.lower())
@@ -47,13 +50,15 @@ def place(name: str, spec: BehaviorSpec, settings: BehaviorSettings, asked: Any)
     """Choose devices by the size of the work. Timing it would keep a seed from repeating a run."""
     cpu, best = jax.devices("cpu")[0], jax.devices()[0]
     cost = _multiplications(spec, settings)
-    batch_size = defaults.batch_size(spec, settings)
-    learning = asked or (best if cost * batch_size >= _FOR_A_MINIBATCH else cpu)
+    work = cost * defaults.batch_size(spec, settings)
+    if settings.traits.replay_buffer and spec.actions.continuous:
+        work *= _TWIN_CRITICS
+    learning = asked or (best if work >= _FOR_A_MINIBATCH else cpu)
     acting = learning if cost >= _FOR_ONE_AGENT else cpu
     reason = ""
     if not asked and learning is not best:
         reason = " Its updates are too small to gain from the GPU; --device cuda insists."
-    log.info("'%s' learns on %s and acts on %s.%s", name, _named(learning), _named(acting), reason)
+    log.info("'%s' learns on %s.%s", name, _named(learning), reason)
     return Devices(learning, acting)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tiltyard.core.steps import Ints, Observations
 from tiltyard.learn.buffers.table import Table
+from tiltyard.learn.jit import compiled
 from tiltyard.learn.policy import padded
 
 log = logging.getLogger(__name__)
@@ -40,8 +41,11 @@ class Mirror:
 
 
 def mirror_of(table: Table, device: Any) -> Mirror | None:
-    """None on the CPU, and for a table that would take over half of the free memory."""
-    if device.platform == "cpu":
+    """Only for images on a GPU, and if they take at most half of its free memory.
+
+    To send vectors again costs less than to draw them there.
+    """
+    if device.platform == "cpu" or all(column.ndim < 4 for column in table.obs):
         return None
     memory, size = device.memory_stats() or {}, sum(column.nbytes for column in table.obs)
     if size > (memory.get("bytes_limit", 0) - memory.get("bytes_in_use", 0)) / 2:
@@ -50,11 +54,11 @@ def mirror_of(table: Table, device: Any) -> Mirror | None:
     return Mirror(device)
 
 
-@partial(jax.jit, donate_argnums=0)
+@partial(compiled, donate_argnums=0)
 def _written(columns: Any, rows: Ints, values: Observations) -> Any:
     return jax.tree.map(lambda column, new: column.at[rows].set(new), columns, values)
 
 
-@jax.jit
+@compiled
 def _taken(columns: Any, rows: Ints) -> Any:
     return tuple(column[rows] for column in columns)

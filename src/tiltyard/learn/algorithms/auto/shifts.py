@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from tiltyard.core.specs import ObservationSpec
 from tiltyard.core.steps import Ints
+from tiltyard.learn.jit import compiled
 
 _PIXELS = 4  # each way
 _MARGINS = [(0, 0), (0, 0), (_PIXELS, _PIXELS), (_PIXELS, _PIXELS)]
@@ -38,7 +39,7 @@ def _on_host(images: NDArray[Any], corners: Ints) -> NDArray[Any]:
     return windows[np.arange(len(flat)), :, top, left].reshape(images.shape)
 
 
-@jax.jit
+@compiled
 def _on_device(images: jax.Array, corners: Ints) -> jax.Array:
     """For images of a replay buffer that is kept on a GPU."""
 
