@@ -11,12 +11,10 @@ from score_games import Model, score
 
 import tiltyard
 from tiltyard.cli.main import main
-from tiltyard.cluster import ray_cluster
 from tiltyard.config.load import load
 from tiltyard.game import Agent, Behavior
 from tiltyard.learn.algorithms import lag_correction
 from tiltyard.learn.buffers.base import BaseBuffer
-from tiltyard.training.ray import worker
 
 from support import pretend, scalars, small, small_auto
 from support.games import Quiz, duels, many, raids
@@ -28,12 +26,10 @@ TWO = {"a": 1, "b": 1}
 @pytest.fixture
 def train(monkeypatch):
     """Returns the cluster, with the run's `result`."""
-    monkeypatch.setattr(worker, "start", pretend.start)
 
     def run(config, make=QUIZ, nodes=TWO, script=None, broken=(), delay=0, **flags):
         cluster = pretend.Pretend(make, nodes, script, broken, delay)
-        monkeypatch.setattr(ray_cluster, "RelayProcess", lambda *_: cluster)
-        flags = {"env": "echo", "ray_address": "local", "num_envs": 2, "seed": 1} | flags
+        flags = pretend.install(monkeypatch, cluster) | {"seed": 1} | flags
         (cluster.result,) = tiltyard.train(config, force=True, **flags).behaviors.values()
         return cluster
 

@@ -11,8 +11,9 @@ import tiltyard
 from tiltyard.cli.main import main
 from tiltyard.evaluation.rating import Pairing, Standings
 from tiltyard.game import Agent, Behavior
+from tiltyard.training.scoring.tournament import Tournament
 
-from support import small_auto
+from support import pretend, small_auto
 
 
 def standings(*rows):
@@ -81,6 +82,27 @@ def test_an_earlier_model_that_beats_the_last_is_the_best():
     (result,) = tiltyard.train(config, env=auction("AA", turns_at=800), seed=1).behaviors.values()
     assert result.best_step < 3100
     assert played().ratings()[f"step {result.best_step}"].low > 0
+    assert played().ratings()["heuristic"].low > 0
+    assert tiltyard.load(result.best_model, deterministic=True)([1]) == 3
+    assert tiltyard.load(result.model, deterministic=True)([1]) == 0
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize("loses_a_node", [False, True])
+def test_the_tournament_is_played_on_a_cluster(monkeypatch, loses_a_node):
+    cluster, play = pretend.Pretend(auction("AA", turns_at=400), {"a": 1, "b": 1}), Tournament._play
+
+    def with_a_loss(tournament, players):
+        cluster.script[len(cluster.batches) + 15] = lambda _: cluster.kill("b")
+        return play(tournament, players)
+
+    if loses_a_node:
+        monkeypatch.setattr(Tournament, "_play", with_a_loss)
+    config = small_auto(6000, {"buffer_size": 500}, self_play={})
+    flags = pretend.install(monkeypatch, cluster)
+    (result,) = tiltyard.train(config, seed=1, **flags).behaviors.values()
+    assert ("b" not in cluster.nodes) == loses_a_node
+    assert result.best_step < 3200
     assert played().ratings()["heuristic"].low > 0
     assert tiltyard.load(result.best_model, deterministic=True)([1]) == 3
     assert tiltyard.load(result.model, deterministic=True)([1]) == 0

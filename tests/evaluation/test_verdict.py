@@ -12,7 +12,7 @@ from tiltyard.learn.algorithms.auto import algorithm
 from tiltyard.metrics.learning_curve import CurveState, LearningCurve
 from tiltyard.training.launch import launch_options
 
-from support import small, small_auto
+from support import pretend, small, small_auto
 from support.games import Quiz, Tightrope, many
 
 STEPS = 30_000
@@ -134,12 +134,16 @@ def test_auto_ends_by_itself_with_a_good_model_and_a_resume_trains_on():
 
 @pytest.mark.lengthy
 @pytest.mark.learning
-def test_trials_show_the_skill_that_exploration_hides(capsys, monkeypatch):
+@pytest.mark.parametrize("on_a_cluster", [False, True])
+def test_trials_show_the_skill_that_exploration_hides(capsys, monkeypatch, on_a_cluster):
     explores_longer = algorithm.RECIPE._replace(greedy=False)
     monkeypatch.setattr(algorithm, "RECIPE", explores_longer)
     config = small_auto(hyperparameters={"learning_rate": 1e-3})
     del config["default_settings"]["max_steps"]
-    result = tiltyard.train(config, env=many(Tightrope, 4), num_envs=2, seed=1)
+    flags = {"env": many(Tightrope, 4), "num_envs": 2}
+    if on_a_cluster:
+        flags = pretend.install(monkeypatch, pretend.Pretend(flags["env"], {"a": 1, "b": 1}))
+    result = tiltyard.train(config, seed=1, **flags)
     walker = result.behaviors["Walker"]
     assert (result.ended_by, walker.verdict) == ("plateau", "solved")
     assert capsys.readouterr().out.count("without exploring") >= 2

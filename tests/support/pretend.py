@@ -6,6 +6,7 @@ from collections import Counter, deque
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from tiltyard.cluster import ray_cluster
 from tiltyard.cluster.messages import (
     Node,
     Nodes,
@@ -18,6 +19,7 @@ from tiltyard.cluster.messages import (
 )
 from tiltyard.envs.local import LocalGames
 from tiltyard.game.driven import DrivenGame
+from tiltyard.training.ray import worker as ray_worker
 from tiltyard.training.ray.worker import Worker
 
 
@@ -112,3 +114,10 @@ def start(options, games, bundle, logs, channel_ids, download, is_local):
     seed = options.env_settings.seed
     game = LocalGames(DrivenGame(Pretend.current.make, seed + games.start))
     return Worker(game, games.start, seed, {}, [], ExitStack())
+
+
+def install(monkeypatch, cluster):
+    """Returns the flags of a run on this cluster."""
+    monkeypatch.setattr(ray_worker, "start", start)
+    monkeypatch.setattr(ray_cluster, "RelayProcess", lambda *_: cluster)
+    return {"env": "echo", "ray_address": "local", "num_envs": 2}

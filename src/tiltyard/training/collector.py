@@ -14,8 +14,8 @@ class Collector(Protocol):
     """Plays the games with the trainers' policies."""
 
     @property
-    def games(self) -> Games | None:
-        """For trials of the models. None on a cluster."""
+    def games(self) -> Games:
+        """For trials and tournaments of the models."""
 
     def receive(self) -> list[Report]:
         """As `Games.receive`, but a game may have many."""

@@ -15,12 +15,13 @@ from tiltyard.cluster import file_bundle
 from tiltyard.cluster.ray_cluster import JobFactory, RayCluster
 from tiltyard.cluster.worker_pool import AHEAD, WorkerPool, WorkerSlot
 from tiltyard.core.games import GameQuit
-from tiltyard.core.steps import Report, Sampler
+from tiltyard.core.steps import Actions, Report, Sampler
 from tiltyard.envs.commands import CommandQueue
 from tiltyard.learn.policy import Policy, Weights
 from tiltyard.training.acting import Played
 from tiltyard.training.context import Context
 from tiltyard.training.ray import lag, messages, worker
+from tiltyard.training.ray.stepping import SteppedGames
 from tiltyard.training.trainer import Trainer
 from tiltyard.wire.channels import SideChannel
 
@@ -35,8 +36,6 @@ class RayCollector:
     A worker gets a new request only when one of its batches is received, so a slow learner holds it
     back.
     """
-
-    games = None
 
     def __init__(
         self,
@@ -61,19 +60,31 @@ class RayCollector:
         self._reset_reports: list[Report] = []  # for games whose episodes under way will never end
         self._taken: tuple[WorkerSlot, messages.RolloutBatch] | None = None
         self._quit = False
+        self.games = SteppedGames(self, env.num_envs)
 
     def receive(self) -> list[Report]:
+        if self._reset_reports and not self._quit:
+            return self._reset_reports
+        slot, reports = self.next_reply()
+        if slot and not reports:
+            self._send_requests(slot)
+        return reports
+
+    def next_reply(self) -> tuple[WorkerSlot | None, list[Report]]:
+        """The worker that has replied, if any has, and its reports that are not void."""
         if self._quit:
             raise GameQuit
-        if self._reset_reports:
-            return self._reset_reports
         reply = self._pool.poll()
         if not reply:
-            return []
-        reports = self._take(reply.slot, pickle.loads(reply.data)) if reply.data else []
-        if not reports:
-            self._send_requests(reply.slot)
-        return reports
+            return None, []
+        return reply.slot, self._take(reply.slot, pickle.loads(reply.data)) if reply.data else []
+
+    def request_step(self, slot: WorkerSlot, actions: Mapping[int, Mapping[str, Actions]]) -> None:
+        self._taken = None
+        version, parameters, frames = self._orders(slot)
+        request = messages.StepRequest(version, parameters, actions, frames)
+        self._cluster.request(slot.worker, request, [])
+        slot.pending += 1
 
     def answer(self, reports: Sequence[Report], trainers: Mapping[str, Trainer]) -> list[Played]:
         self._trainers = trainers
@@ -118,6 +129,7 @@ class RayCollector:
         restarts = self._restarts_of(slot) + 1
         for game in slot.games:
             self._restarts[game] = restarts
+        self.games.lost.update(slot.games)
         self._reset_games(slot)
 
     def _restarts_of(self, slot: WorkerSlot) -> int:
@@ -127,16 +139,21 @@ class RayCollector:
         if self._generations.pop(slot, None) is not None:
             self._reset_reports += [Report({}, game=game, after_reset=True) for game in slot.games]
 
-    def _send_requests(self, slot: WorkerSlot) -> None:
+    def _orders(self, slot: WorkerSlot) -> tuple[messages.Version, dict[str, Sampler], bytes]:
+        """What every kind of request begins with. The bytes are for the user's side channels."""
         # The worker passes one copy on to all its games.
         frames = max(map(self._commands.take_messages, slot.games), key=len)
         if slot not in self._generations:
             self._generations[slot] = next(self._numbers)
         version = messages.Version(self._generations[slot], self._lesson)
-        roles = {key: self._role(key, trainer) for key, trainer in self._trainers.items()}
-        objects = sorted({role.object_id for role in roles.values()})
         restarts = _RESTARTS_IN_A_WORKER * self._restarts_of(slot)
         parameters = {name: each.for_copy(0, restarts) for name, each in self._parameters.items()}
+        return version, parameters, frames
+
+    def _send_requests(self, slot: WorkerSlot) -> None:
+        version, parameters, frames = self._orders(slot)
+        roles = {key: self._role(key, trainer) for key, trainer in self._trainers.items()}
+        objects = sorted({role.object_id for role in roles.values()})
         while slot.pending < AHEAD:
             request = messages.RolloutRequest(version, parameters, roles, frames)
             self._cluster.request(slot.worker, request, objects)

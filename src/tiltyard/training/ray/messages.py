@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import BehaviorSpec
-from tiltyard.core.steps import Floats, Report, Sampler
+from tiltyard.core.steps import Actions, Floats, Report, Sampler
 
 if TYPE_CHECKING:  # a worker starts its games before it loads JAX
     from tiltyard.nets.normalizer import Scalings
@@ -47,13 +47,22 @@ class RolloutRequest(NamedTuple):
     messages: bytes  # frames of the user's side channels
 
 
+class StepRequest(NamedTuple):
+    """Answers the reports that a worker holds, and asks for the next ones."""
+
+    version: Version
+    parameters: Mapping[str, Sampler]
+    actions: Mapping[int, Mapping[str, Actions]]  # by game and key; none for reports that are void
+    messages: bytes
+
+
 class RolloutBatch(NamedTuple):
     """The steps that a worker has played for one request."""
 
     version: Version
     roles: dict[str, Role]
     played: "list[Played]"
-    held: list[Report]  # unanswered, because they have a team without a role
+    held: list[Report]  # unanswered, after a `StepRequest` or as a team has no role
     entropies: dict[str, Floats]  # by key
     messages: bytes
     logs: list[tuple[int, str]]  # levels and texts

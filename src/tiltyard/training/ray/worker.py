@@ -20,7 +20,7 @@ from tiltyard.core.errors import PortInUseError
 from tiltyard.core.games import GameQuit, Games
 from tiltyard.core.steps import Report
 from tiltyard.envs.sources import open_games
-from tiltyard.training.ray.messages import RolloutBatch, RolloutRequest, Version
+from tiltyard.training.ray.messages import RolloutBatch, RolloutRequest, StepRequest, Version
 from tiltyard.wire.channels import SideChannel
 from tiltyard.wire.framing import frame, frames
 
@@ -52,22 +52,33 @@ class Worker:
         self._channels = {channel.channel_id: channel for channel in channels}
         self._policies = WorkerPolicies([seed, first], names)
         self._version: Version | None = None
+        self._was_step = False
         self._held: list[Report] = []
         self._quit = False
         self.logs = SimpleQueue[logging.LogRecord]()
 
-    def work(self, request: RolloutRequest, objects: Mapping[int, bytes]) -> RolloutBatch:
-        """Play one batch. `objects` holds the pickled `PolicyWeights` that the roles name."""
-        if request.version != self._version:
-            reset = not self._version or request.version.generation != self._version.generation
+    def work(
+        self, request: RolloutRequest | StepRequest, objects: Mapping[int, bytes]
+    ) -> RolloutBatch:
+        """Play one batch or step. `objects` holds the pickled `PolicyWeights` of the roles."""
+        is_step = isinstance(request, StepRequest)
+        # The policies have not seen the episodes that were begun step by step.
+        reset = self._was_step and not is_step
+        reset |= not self._version or request.version.generation != self._version.generation
+        if reset or request.version != self._version:
             self._games.configure(request.parameters, reset)
-            self._version = request.version
+        self._version, self._was_step = request.version, is_step
         for channel_id, payload in frames(request.messages):
             self._channels[channel_id].send(payload)
-        self._policies.update(request.roles, objects)
+        roles = request.roles if isinstance(request, RolloutRequest) else {}
         played: list[Played] = []
         try:
-            if not self._quit:
+            if self._quit:
+                raise GameQuit
+            if isinstance(request, StepRequest):
+                self._step(request)
+            else:
+                self._policies.update(roles, objects)
                 self._play(request, played)
         except GameQuit:
             self._quit = True
@@ -78,7 +89,7 @@ class Worker:
         records = [self.logs.get() for _ in range(self.logs.qsize())]
         return RolloutBatch(
             version=request.version,
-            roles=request.roles,
+            roles=roles,
             played=[each._replace(report=self._numbered(each.report)) for each in played],
             held=list(map(self._numbered, self._held)),
             entropies=self._policies.take_entropies(),
@@ -89,6 +100,12 @@ class Worker:
 
     def close(self) -> None:
         self._resources.close()
+
+    def _step(self, request: StepRequest) -> None:
+        held, self._held = self._held, []
+        for report in held:
+            self._games.send(report.game, request.actions.get(self._first + report.game, {}))
+        self._held = self._games.receive()
 
     def _play(self, request: RolloutRequest, played: "list[Played]") -> None:
         """Append to `played` until the batch is full, or a team needs a policy."""

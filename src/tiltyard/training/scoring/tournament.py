@@ -39,9 +39,7 @@ Models = Mapping[str, Path | Baseline]  # by behavior
 class Tournament:
     """A player has the models of all rated behaviors from one moment. The first is the last one."""
 
-    def __init__(
-        self, games: Games | None, trainers: Mapping[str, Trainer], context: Context
-    ) -> None:
+    def __init__(self, games: Games, trainers: Mapping[str, Trainer], context: Context) -> None:
         self._games = games
         self._trainers = trainers
         self._context = context
@@ -56,7 +54,7 @@ class Tournament:
 
     def enter_models(self) -> None:
         """If they are due. Those that a launch begins with take part if they are trained."""
-        if not (self._games and (rated := self._rated)):
+        if not (rated := self._rated):
             return
         first = rated[0]
         quarter = _ENTRIES * first.step // first.settings.max_steps
@@ -132,7 +130,6 @@ class Tournament:
 
     def _rollout(self, sides: list[Models], home: int, episodes: int) -> EvalRollout:
         """`sides[home]` plays the team with the lowest id, and the other plays all the rest."""
-        assert self._games
         keys = {key for each in self._rated for key in each.teams}
         home_team = min(map(team_of, keys))
 

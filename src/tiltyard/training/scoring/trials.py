@@ -26,9 +26,7 @@ _LEAST_EPISODES, _MOST_EPISODES = 12, 300
 class Trials:
     """Nothing is learned from these episodes. `trainers` is the loop's own, and grows with it."""
 
-    def __init__(
-        self, games: Games | None, trainers: Mapping[str, Trainer], context: Context
-    ) -> None:
+    def __init__(self, games: Games, trainers: Mapping[str, Trainer], context: Context) -> None:
         self._games = games
         self._trainers = trainers
         self._context = context
@@ -37,13 +35,12 @@ class Trials:
     def _is_possible(self) -> bool:
         """A reset would cost other trainers their rollouts. In self-play a return says little."""
         settings = [each.settings for each in self._trainers.values()]
-        return bool(self._games) and all(s.traits.self_tuning and not s.self_play for s in settings)
+        return all(s.traits.self_tuning and not s.self_play for s in settings)
 
     def during_training(self, name: str) -> float | None:
         """The mean return of this behavior's present model. The games then begin anew."""
         if not self._is_possible:
             return None
-        assert self._games
         for trainer in self._trainers.values():
             for game in range(self._games.count):
                 trainer.reset_game(game)
@@ -97,7 +94,6 @@ class Trials:
 
     def _play(self, models: Mapping[str, bytes]) -> dict[str, Estimate]:
         """The result is empty if the run is being stopped."""
-        assert self._games
         options = self._context.options
         self._context.timers.enter("game")
         with TemporaryDirectory(prefix="tiltyard-") as scratch:
