@@ -97,16 +97,26 @@ def test_one_team_alone_is_pointed_out_once(caplog):
     assert caplog.text.count("self_play has no opponent") == 1
 
 
-def test_auto_draws_the_snapshots_that_it_loses_to_also_after_a_resume():
+@pytest.mark.parametrize("window", [3, 20])
+def test_auto_draws_the_snapshots_that_it_loses_to_also_after_a_resume(window):
     league = League()
-    behavior = Behavior(league, [0, 1], prioritized=True, play_against_latest_model_ratio=0)
+    settings = {"prioritized": True, "play_against_latest_model_ratio": 0, "window": window}
+    behavior = Behavior(league, [0, 1], **settings)
     behavior.play(own=11)
     behavior.play(own=11)
     for _ in range(300):
         league.rate(behavior.self_play, float(behavior.play(opposing=6).policy.weights != 11))
-    resumed = Behavior(League(), [], prioritized=True, play_against_latest_model_ratio=0)
+    resumed = Behavior(League(), [], **settings)
     resumed.self_play.load(22, behavior.self_play.pool, behavior.self_play.state)
     resumed.self_play.join(1)
     drawn = [resumed.play(opposing=6).policy.weights for _ in range(500)]
     assert drawn.count(11) > 400
     assert set(drawn) == {0, 11, 22}
+
+
+def test_a_resumed_league_keeps_the_turn_of_a_team_that_has_not_appeared_yet(caplog):
+    league = League([1, 0])
+    Behavior(league, [0]).play(retired=True)
+    league.change_team()
+    assert league.order == [1, 0]
+    assert "no opponent" not in caplog.text

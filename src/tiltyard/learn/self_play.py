@@ -84,12 +84,13 @@ class SelfPlay:
         """Go on from a checkpoint. Without a pool, the latest weights are the only snapshot."""
         self.elo = np.array(pool.elo if pool else self._settings.initial_elo, np.float64)
         self._snapshots = deque(pool.snapshots if pool else (), self._settings.window)
-        self._results = deque([0.5] * len(self._snapshots), self._settings.window)
+        count = len(self._snapshots)
+        results = [0.5] * count + (state.results if state else [])
+        self._results = deque(results[len(results) - count :], self._settings.window)
         self._step = self._saved_at = self._turn_began = step
         self.opponent_steps = 0  # since the last swap
         self._restored: dict[int, PolicySnapshot] = {}  # for teams that have not appeared yet
         if pool and state:
-            self._results.extend(state.results[-len(self._snapshots) :])
             self._saved_at = state.saved_at
             self._turn_began = state.turn_began
             self.opponent_steps = state.opponent_steps
@@ -195,7 +196,8 @@ class League:
 
     @property
     def order(self) -> list[int]:
-        return list(self._teams)
+        """With the teams of a resumed run that have not appeared yet."""
+        return list(dict.fromkeys([*self._places, *self._teams]))
 
     def is_learning(self, team: int) -> bool:
         return team == self._teams[0]
@@ -228,7 +230,7 @@ class League:
         can_go_on = self._can_learn(self._teams[0], absent)
         if can_go_on and not any(each.turn_is_over for each in self._behaviors):
             return False
-        if len(self._teams) == 1 and not self._warned:
+        if len(self.order) == 1 and not self._warned:
             self._warned = True
             log.warning(
                 "self_play has no opponent, as all its agents are in team %d. Give each side its "
