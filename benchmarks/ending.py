@@ -15,16 +15,16 @@ from step_runs import add_options, figure
 import tiltyard
 from tiltyard.games import GAMES
 
-BUILT_IN = ("ball", "echo", "line", "hallway", "maze", "sorter")
+BUILT_IN = ("ball", "echo", "line", "hallway", "maze", "sorter", "grid", "food")
 SOLVED = {name: GAMES[name].solved for name in BUILT_IN} | {"dungeon:make": 1.3}
-LONGEST = "6m"
+LONGEST = "10m"
 
 
 def run(game: str, seed: int, keep: Path) -> dict:
     record = keep / f"ending-{game.replace(':', '-')}-{seed}.json"
     if not record.exists():
         with tempfile.TemporaryDirectory() as folder:
-            flags = {"trainer": "auto", "seed": seed, "stop_after": LONGEST}
+            flags = {"seed": seed, "stop_after": LONGEST}
             result = tiltyard.train(env=game, results_dir=folder, **flags)
             (behavior,) = result.behaviors.values()
             config = result.folder / "configuration.yaml"  # for the last lesson

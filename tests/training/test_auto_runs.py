@@ -17,6 +17,7 @@ from tiltyard.cli.main import main, mlagents_learn
 from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.config.load import dump, load
 from tiltyard.game.driven import DrivenGame
+from tiltyard.games import CONFIGS
 from tiltyard.learn.idle_learner import MOST_UPDATES
 from tiltyard.nets.models import Actor
 from tiltyard.training.fallback import choose_trainer
@@ -108,13 +109,21 @@ def test_mistakes_are_named(config, flags, message):
 
 
 @pytest.mark.lengthy
-def test_it_is_the_default_except_for_mlagents_learn_and_built_in_games(env):
+def test_it_is_the_default_except_for_mlagents_learn(env):
     assert main(["train", "--env", env, "--max-steps", "20", "--run-id", "ours"]) == 0
     assert mlagents_learn(["--env", env, "--max-steps", "20", "--run-id", "theirs"]) == 0
     assert (trainer_of("ours"), trainer_of("theirs")) == ("auto", "ppo")
-    for flags, trainer in [({}, "ppo"), ({"trainer": "auto"}, "auto")]:
-        options = launch_options(None, {"env": "ball"} | flags, "auto")
-        assert options.behaviors["Ball"].trainer_type == trainer
+
+
+def test_a_built_in_game_gets_auto_and_keeps_its_tuning_for_its_own_trainer():
+    def settings(game, **flags):
+        (only,) = launch_options(None, {"env": game} | flags, "auto").behaviors.values()
+        return only
+
+    assert settings("ball").ends_by_itself
+    assert settings("hallway").network_settings.memory
+    assert settings("ball", trainer="ppo") == load(CONFIGS["ball"], {}).behaviors["Ball"]
+    assert settings("soccer").trainer_type == "sac"
 
 
 @pytest.mark.lengthy

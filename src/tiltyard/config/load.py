@@ -66,11 +66,13 @@ def resolve(
     if game_config and not from_file.configured:
         given = {key: value for key, value in tree.items() if value or key == "evaluation"}
         own = document.read(game_config)
-        traits = TRAINERS.get(str(flags.get("trainer")).lower())
+        if any("self_play" in each for each in own["behaviors"].values()):
+            default_trainer = DEFAULT_TRAINER  # self-play has no end but that of its configuration
+        traits = TRAINERS.get(str(flags.get("trainer", default_trainer)).lower())
         if traits and traits.self_tuning:  # the game's own length suits the game's own trainer
             own = without_max_steps(own)
         tree = own | given
-    elif default_trainer != DEFAULT_TRAINER:
+    if default_trainer != DEFAULT_TRAINER:
         flags = {"trainer": default_trainer} | flags
     tree = upgrade.with_old_flags(with_behavior_flags(tree, flags), flags)
     warnings: list[str] = []

@@ -52,7 +52,9 @@ class Convergence:
     def _passes_a_trial(self, evidence: Evidence) -> bool:
         """Two trials in a row must match its best episodes, and the second no better."""
         trainer, earlier = self._trainer, self._good_trial
-        if trainer.step < self._next_trial or not (evidence.may_hide_skill or earlier is not None):
+        # The return of a perfect agent also rises, as its exploration fades.
+        is_below_its_best = evidence.has_learned and not evidence.is_near_the_top
+        if trainer.step < self._next_trial or not (is_below_its_best or earlier is not None):
             return False
         self._next_trial = _TRIAL_SPACING * trainer.step
         self._good_trial = None
