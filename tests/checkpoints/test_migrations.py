@@ -18,7 +18,7 @@ from support import STORED, scalars, small_auto
 from support.games import Pointer, many
 
 RUN = STORED / "format-2-auto-discrete"
-NEW = r"\.(keypoints|greedy)\."  # in format 4
+NEW = r"\.(keypoints\.|greedy\.|outcome\.|square$)"  # in formats 4 and 5
 
 
 def test_only_the_second_critic_is_left_out():

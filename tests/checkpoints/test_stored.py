@@ -14,7 +14,9 @@ from tiltyard.envs.local import LocalGames
 from support import STORED, replay_as_saved_today
 
 
-@pytest.fixture(params=["2-auto", "2-auto-discrete", "2-poca", "2-ppo", "3-auto"])
+@pytest.fixture(
+    params=["2-auto", "2-auto-discrete", "2-poca", "2-ppo", "3-auto", "4-auto-self-play"]
+)
 def run(request):
     return Path(shutil.copytree(STORED / f"format-{request.param}", "results/stored"))
 
@@ -45,8 +47,9 @@ def test_a_stored_run_is_restored_whole(run, monkeypatch):
     ended = [[each[1:] for each in p.pop("episodes", []) if each[-1] >= 0] for p in (old, new)]
     assert ended[1] == ended[0][-len(ended[1]) :]
     assert bool(ended[1]) == bool(ended[0])
-    assert new.pop("curve")["start"] == before.step  # these runs have no curve and no rewards yet
-    assert new.pop("rewards")["changes"] == 0
+    if before.header["format_version"] < 4:  # these runs have no curve and no rewards yet
+        assert new.pop("curve")["start"] == before.step
+        assert new.pop("rewards")["changes"] == 0
     assert new == old
     assert after.header["spec"] == before.header["spec"]
     assert after.settings == before.settings

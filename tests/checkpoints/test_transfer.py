@@ -109,6 +109,16 @@ def test_the_networks_compute_what_they_did(trainer):
         assert values[1] == pytest.approx(values[0], **close)
 
 
+def test_the_outcomes_of_self_play_keep_their_choices():
+    settings, name = settings_of("auto", self_play={}), "networks.critic.outcome.bias"
+    old, new = (BehaviorSpec((GOAL,), ActionSpec(0, sizes)) for sizes in [(2, 2), (3, 2)])
+    stored, _ = trained_looking(old, settings, (np.ones((1, 2), np.float32),))
+    stored.tensors[name] = np.arange(1, 9, dtype=np.float32)
+    template = Updater(new, settings, {}).initial_state(np.random.default_rng(1))._asdict()
+    moved = carried("A", stored, new, settings, template).tensors[name]
+    assert moved.tolist() == [1, 2, 0, 3, 4, 5, 6, 0, 7, 8]
+
+
 def test_a_goal_that_comes_or_goes_is_refused_where_it_changes_the_layers():
     plain = BehaviorSpec(OLD.observations[3:], OLD.actions)
     obs, settings = [np.zeros((2, *each.shape)) for each in OLD.observations], settings_of("ppo")

@@ -24,12 +24,13 @@ def actor_of(trainer, spec, **network):
     return jax.tree.map(lambda w: np.float32(w + 0.2 * rng.standard_normal(w.shape)), actor)
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "auto"])
+@pytest.mark.parametrize(("trainer", "square"), [("ppo", 0), ("sac", 0), ("auto", 0), ("auto", 1)])
 @pytest.mark.parametrize("actions", [ActionSpec(2), ActionSpec(0, (3,)), ActionSpec(1, (2, 4))])
-def test_both_decide_alike(monkeypatch, trainer, actions):
+def test_both_decide_alike(monkeypatch, trainer, square, actions):
     spec, rng, n = BehaviorSpec(VECTORS, actions), np.random.default_rng(1), 40
     scaling = Scaling(np.float32([1, 0, -1]), np.float32([0.1, 1, 2]))
-    weights = Weights(actor_of(trainer, spec), (scaling, None, None))
+    actor = jax.tree.map(lambda w: w if w.ndim else np.float32(square), actor_of(trainer, spec))
+    weights = Weights(actor, (scaling, None, None))
     obs = tuple(rng.standard_normal((n, *sensor.shape), np.float32) for sensor in VECTORS)
     obs[2][0, 0] = np.nan
     steps = Steps.plain(spec, np.arange(n), obs, np.zeros(n, "f"), np.zeros(n, bool))

@@ -14,9 +14,10 @@ from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.core.steps import Actions, Steps
 from tiltyard.learn.agent_tracker import NO_ROW, Choices
 from tiltyard.learn.algorithms.auto import choices, defaults, jumps, novelty, shifts, successes
-from tiltyard.learn.algorithms.auto.algorithm import Auto, rising_gammas
+from tiltyard.learn.algorithms.auto.algorithm import Auto
 from tiltyard.learn.algorithms.auto.batch import n_step_rewards
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
+from tiltyard.learn.algorithms.auto.horizon import rising_gammas
 from tiltyard.learn.buffers.replay import Favoured, ReplayBuffer
 from tiltyard.learn.buffers.table import Table
 from tiltyard.learn.exploration import EzGreedy

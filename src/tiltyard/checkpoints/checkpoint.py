@@ -29,7 +29,7 @@ from tiltyard.nets.normalizer import scalings
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _HEADER_KEY = "tiltyard"
 _ACTOR = ("networks.actor.", "normalizers.")
 _PART = re.compile(r"networks\.critic\.(heads\.)?\w+|signals\.\w+|cloning|self_play(?!\.playing)")

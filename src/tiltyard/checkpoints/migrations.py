@@ -1,5 +1,6 @@
 """The tensors of a checkpoint of an earlier format, as the present format has them."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ Tensors = dict[str, NDArray[Any]]
 _CRITIC_HEAD = "networks.critic.twins.0.head.weight"  # only `auto` has it
 _BRANCH, _CONTINUOUS = "networks.actor.head.branches.", "networks.actor.head.continuous.mean.bias"
 _FIRST_CONVOLUTION = ".convolutions.0.bias"
+_NORMED_STACK = re.compile(r"(?!signals\.)(.*\.(stack|before_lstm))\.layers\.0\.bias")
 _SQUARED_GRADIENTS = ("adam.nu.", "cloning.nu.")
 _HIGH_SQUARE = 1e4
 _MANY_SUCCESSES = 1e6
@@ -20,6 +22,8 @@ def migrated(tensors: Tensors, format_version: int) -> Tensors:
         tensors = _auto_to_format_3(tensors)
     if format_version < 4 and _CRITIC_HEAD in tensors:
         tensors = _auto_to_format_4(tensors)
+    if format_version < 5 and _CRITIC_HEAD in tensors:
+        tensors = _auto_to_format_5(tensors)
     return tensors
 
 
@@ -66,4 +70,17 @@ def _auto_to_format_4(tensors: Tensors) -> Tensors:
             value = _HIGH_SQUARE if name.startswith(_SQUARED_GRADIENTS) else 0.0
             result[f"{layer}.weight"] = np.full((2 * len(bias), width), value, np.float32)
             result[f"{layer}.bias"] = np.full(width, value, np.float32)
+    return result
+
+
+def _auto_to_format_5(tensors: Tensors) -> Tensors:
+    """No network squares its activations. Discrete self-play gains an outcome layer of zeros."""
+    result = dict(tensors)
+    for found in filter(None, map(_NORMED_STACK.fullmatch, tensors)):
+        result[f"{found[1]}.square"] = np.zeros((), np.float32)
+    if "target.score_unit" in tensors:
+        choices, width = tensors["networks.critic.predictor.gate.weight"].shape
+        for tree in ("networks", "adam.mu", "adam.nu"):
+            result[f"{tree}.critic.outcome.weight"] = np.zeros((width, 2 * choices), np.float32)
+            result[f"{tree}.critic.outcome.bias"] = np.zeros(2 * choices, np.float32)
     return result

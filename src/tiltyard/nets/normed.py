@@ -21,11 +21,16 @@ _BIAS = 0.5  # without one, a layer norm could not tell x from 2x
 
 
 class NormedStack(eqx.Module):
-    """Dense layers, each followed by a layer norm and ReLU."""
+    """Dense layers, each followed by a layer norm and ReLU, or the square of that.
+
+    A square is a sum of products of its inputs, so a unit can see that several come together.
+    """
 
     layers: tuple[Linear, ...]
+    square: Array  # [] 1 or 0. It is not learned, but is stored with the weights that rely on it
 
     def __init__(self, rng: np.random.Generator, inputs: int, width: int, depth: int) -> None:
+        self.square = parameter(np.zeros(()))
         self.layers = tuple(
             Linear(Linear.he(rng, *pair).weight, parameter(rng.normal(0, _BIAS, width)))
             for pair in pairwise([inputs, *[width] * max(depth, 1)])
@@ -34,11 +39,14 @@ class NormedStack(eqx.Module):
     def __call__(self, x: Array) -> Array:
         for layer in self.layers:
             x = jax.nn.relu(layer_norm(layer(x)))
+            x = jnp.where(self.square > 0, x * x, x)
         return x
 
     def onnx(self, graph: Graph, x: str) -> str:
         for layer in self.layers:
             x = graph.op("Relu", layer_norm_onnx(graph, layer.onnx(graph, x)))
+            if self.square > 0:
+                x = graph.op("Mul", x, x)
         return x
 
 

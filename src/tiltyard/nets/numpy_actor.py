@@ -23,7 +23,7 @@ from tiltyard.nets.keypoints import SHARPNESS
 from tiltyard.nets.layers import NORM_EPSILON, Linear
 from tiltyard.nets.models import Actor
 from tiltyard.nets.normalizer import CLIP, Scalings
-from tiltyard.nets.normed import NormedBody
+from tiltyard.nets.normed import NormedBody, NormedStack
 from tiltyard.nets.vision import LEAK, ConvNet, as_floats
 
 _FEW_PRODUCTS = 2**18  # in one layer. Above it BLAS starts threads
@@ -91,8 +91,10 @@ class NumpyActor:
     def __init__(self, actor: Actor, scalings: Scalings) -> None:
         self._sensors = [(i, scalings[i]) for i in actor.body.encoder.plain]
         self._normed = isinstance(actor.body, NormedBody)
+        stack = actor.body.stack
+        self._square = isinstance(stack, NormedStack) and np.asarray(stack.square) > 0
         self._images = {i: NumpyConvNet(each) for i, each in actor.body.encoder.images.items()}
-        self._layers = [_arrays(layer) for layer in actor.body.stack.layers]
+        self._layers = [_arrays(layer) for layer in stack.layers]
         largest = max(weight.size for weight, _ in self._layers) if self._layers else 1
         self._few_rows = 0 if self._images else _FEW_PRODUCTS // largest
         spec, gaussian = actor.head.spec, actor.head.continuous
@@ -148,6 +150,8 @@ class NumpyActor:
             x += bias
             if self._normed:
                 np.maximum(_layer_norm(x), 0, out=x)
+                if self._square:
+                    x *= x
             else:
                 x /= 1 + np.exp(-x)
         return x

@@ -94,6 +94,9 @@ class Rearranger:
             return _taken(earlier, choices, axis=-1, new=others + unlikely)
         if _BY_CHOICE.search(name):
             return self._values(earlier)
+        if ".critic.outcome." in name:
+            by_sign = earlier.reshape(*earlier.shape[:-1], 2, -1)
+            return _taken(by_sign, self._choices, axis=-1).reshape(*earlier.shape[:-1], -1)
         return earlier
 
     def _rows(self, name: str, count: int) -> Ints | None:

@@ -12,15 +12,16 @@ from tiltyard.core.specs import BehaviorSpec
 from tiltyard.core.steps import Floats, Ints
 from tiltyard.learn import optimization
 from tiltyard.learn.agent_tracker import NO_ROW, Records
-from tiltyard.learn.algorithms.auto import defaults, greedy, successes
+from tiltyard.learn.algorithms.auto import boards, defaults, greedy, successes
 from tiltyard.learn.algorithms.auto.batch import Transitions
 from tiltyard.learn.algorithms.auto.constants import Constants
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
+from tiltyard.learn.algorithms.auto.horizon import episode_gamma, rising_gammas
 from tiltyard.learn.algorithms.auto.jumps import JumpDetector
 from tiltyard.learn.algorithms.auto.networks import Critics, Greedy, TargetState
 from tiltyard.learn.algorithms.auto.novelty import EpisodicMemory
 from tiltyard.learn.algorithms.auto.prediction import Predictor
-from tiltyard.learn.algorithms.auto.recipe import CAMERA, SELF_PLAY, Recipe
+from tiltyard.learn.algorithms.auto.recipe import BOARD, CAMERA, SELF_PLAY, Recipe
 from tiltyard.learn.algorithms.auto.shifts import is_camera
 from tiltyard.learn.algorithms.auto.step import gradient_step
 from tiltyard.learn.algorithms.auto.warm_start import WarmStart
@@ -42,10 +43,8 @@ _DEMO_SHARE = 0.25  # of a minibatch
 _EZ_GREEDY_HALVED, _GREEDY_EZ_GREEDY_HALVED = 5000, 2000  # gradient steps, at the first pace
 _SEARCHING_EZ_GREEDY_HALVED = 20_000  # while successes are rare
 _TRACE_HALVED = 6000  # gradient steps
-_HORIZON_UPDATES = 9000  # gradient steps, over which the discount rises
 _SETTLING_UPDATES = 2000  # gradient steps. Without an end, the learning rate falls as their root
 _SUCCESSES_BEFORE_ONE_STEP = 30  # until then, long returns carry a rare reward back sooner
-_LEAST_GAMMA = 0.8  # that it rises from
 _NEAR_ONE = 0.9999  # arctanh has no value at 1
 
 
@@ -61,6 +60,7 @@ class Auto(ReplayAlgorithm):
         capacity = hyper.buffer_size or capacity
         super().__init__(spec, settings, capacity)
         self._hyper = hyper
+        self._in_self_play = bool(settings.self_play)
         self.saved_buffer = self.buffer
         self.buffer.survivors = Survivors()
         self._demos: ReplayBuffer | None = None
@@ -75,6 +75,8 @@ class Auto(ReplayAlgorithm):
         self._lengths = range(1 if is_traced else self._n_steps, self._n_steps + 1)
         self._may_be_greedy = self._recipe.greedy and greedy.suits(spec, settings)
         self._may_shorten = bool(self._cameras) and not (hyper.n_steps or spec.actions.continuous)
+        is_choosing = not (spec.actions.continuous or self._cameras)
+        self._may_be_a_board = self._in_self_play and is_choosing
         self._jump_detector = JumpDetector()
         self._tau = hyper.tau or defaults.tau(spec)
         # A minibatch is [time, columns] of rows. Without memory only the first time is learned.
@@ -90,7 +92,9 @@ class Auto(ReplayAlgorithm):
 
     def _pace(self, steps: int) -> float:
         given = self._hyper.steps_per_update
-        return given or defaults.steps_per_update(self._spec, self.buffer.agents, steps)
+        return given or defaults.steps_per_update(
+            self._spec, self.buffer.agents, steps, self._in_self_play
+        )
 
     @property
     def backlog(self) -> int:  # type: ignore[override]
@@ -160,6 +164,8 @@ class Auto(ReplayAlgorithm):
             critics = replace(critics, predictor=predictor, novelty=novelty_head)
             target = target._replace(successes=parameter(np.zeros(())))
             if self._settings.self_play:
+                outcome = Linear.normal(rng, width, 2 * actions.choices, 0)
+                critics = replace(critics, outcome=outcome)
                 target = target._replace(score_unit=parameter(np.ones(())))
         if not actions.continuous:
             target = target._replace(greedy=Greedy(actor.head, parameter(np.zeros(()))))
@@ -246,10 +252,12 @@ class Auto(ReplayAlgorithm):
     def _is_taught(self, buffered: int) -> bool:
         return self._warm.teacher_share(buffered) > 0 or buffered < self._warm.frozen_steps
 
-    def _present_recipe(self, job: UpdateJob, updates: int) -> Recipe:
-        """The recipe for a game that jumps, or for one that does not."""
-        recipe = self._recipe
-        if self._settings.self_play:  # after a jump, a state shows mostly the opponent's reply
+    def _present_recipe(self, job: UpdateJob, state: TrainState) -> Recipe:
+        """The recipe for a board, for a game that jumps, or for one that does not."""
+        recipe, updates = self._recipe, int(state.adam.count)
+        if boards.has_squares(state):  # which collapse if they must predict themselves
+            recipe = BOARD if self._in_self_play else recipe._replace(prediction=0.0)
+        if self._in_self_play:  # after a jump, a state shows mostly the opponent's reply
             return recipe._replace(least_trace=0.0, prediction=0.0) if job.jumps else recipe
         if len(self._lengths) == 1:
             return recipe
@@ -268,10 +276,14 @@ class Auto(ReplayAlgorithm):
     ) -> tuple[TrainState, Stats]:
         table, actions = job.table, self._spec.actions
         progress = min(context.step / self._settings.max_steps, 1.0)
-        recipe = self._present_recipe(job, int(state.adam.count))
+        if self._may_be_a_board and not int(state.adam.count) and boards.is_board(table):
+            state = boards.with_squares(state)
+        recipe = self._present_recipe(job, state)
         gammas = self._gammas
         if actions.branches:
             gammas = rising_gammas(gammas, recipe.first_horizon, int(state.adam.count), progress)
+        if recipe.episode_horizon:
+            gammas = np.minimum(gammas, episode_gamma(table.age[job.batches[:, 0]]))
         transitions = Transitions(
             table=table,
             rewards=np.stack([rewards[name] for name in self._signals], axis=1),
@@ -312,13 +324,3 @@ class Auto(ReplayAlgorithm):
         for name, value in zip(self._signals, np.asarray(state.target.scale.mean), strict=True):
             stats[f"Policy/{name.capitalize()} Value"] = float(value)
         return state, stats | {"Policy/Learning Rate": learning_rate}
-
-
-def rising_gammas(gammas: Floats, first_horizon: float, updates: int, progress: float) -> Floats:
-    """A short horizon is learned sooner, so it grows to that of `gammas`, as in BBF.
-
-    It is whole by the middle of a run at the latest.
-    """
-    risen = min(max(updates / _HORIZON_UPDATES, 2 * progress), 1)
-    lowered = 1 - (1 - gammas) / first_horizon ** (1 - risen)
-    return gammas if risen == 1 else np.minimum(gammas, np.maximum(lowered, _LEAST_GAMMA))

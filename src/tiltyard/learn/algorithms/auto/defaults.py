@@ -4,6 +4,7 @@ from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import BehaviorSpec
 
 _FIRST_STEPS, _LATER_PACE = 4000, 3
+_FIRST_DUEL_STEPS, _LATER_DUEL_PACE = 50_000, 6  # with continuous actions
 _MOST_ROWS, _MOST_BYTES = 1_000_000, 10**9  # of the replay buffer
 _MOST_UPDATES = 32  # while every agent takes one step
 _PIXEL_VALUES, _ENTITIES = 2500, 6  # that cost about as much as an update on vectors does
@@ -29,15 +30,19 @@ def batch_size(spec: BehaviorSpec, settings: BehaviorSettings) -> int:
     return settings.hyperparameters.batch_size or max(64 if encoding_cost(spec) else 128, least)
 
 
-def steps_per_update(spec: BehaviorSpec, agents: int, steps: int = 0) -> float:
+def steps_per_update(
+    spec: BehaviorSpec, agents: int, steps: int = 0, self_play: bool = False
+) -> float:
     """One, unless that would keep the game waiting for long.
 
     Many agents bring many steps but little time, and an agent must live to the end of an episode
     before there is anything to learn from it. With only discrete actions, fewer updates are enough
-    after the first steps.
+    after the first steps. In self-play, new opponents teach more than further updates on old games.
     """
-    least = 1 if spec.actions.continuous else min(max(steps / _FIRST_STEPS, 1), _LATER_PACE)
-    return max(encoding_cost(spec), agents / _MOST_UPDATES, least)
+    later = min(steps / _FIRST_STEPS, _LATER_PACE)
+    if spec.actions.continuous:
+        later = min(steps / _FIRST_DUEL_STEPS, _LATER_DUEL_PACE) if self_play else 1
+    return max(encoding_cost(spec), agents / _MOST_UPDATES, later, 1)
 
 
 def encoding_cost(spec: BehaviorSpec) -> float:

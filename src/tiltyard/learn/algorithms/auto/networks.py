@@ -26,6 +26,7 @@ class Critics(eqx.Module):
     # With discrete actions. Both read the latent state of the first critic.
     predictor: Predictor | None = None
     novelty: Linear | None = None  # gives the `Values` of the bonus
+    outcome: Linear | None = None  # in self-play: the logits of a gain and a loss, for each choice
 
     def entropy_coefficient(self, recipe: Recipe) -> Array:
         """In typical rewards."""

@@ -7,6 +7,7 @@ that have no reward.
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
 
 from tiltyard.nets.layers import Linear
@@ -34,3 +35,14 @@ class Predictor(eqx.Module):
         latent_error = ((predicted[:, :-2] - next_latent) ** 2).mean(1)
         outcome_error = ((predicted[:, -2:] - outcome) ** 2).sum(1)
         return latent_error + _OUTCOME_WEIGHT * outcome_error
+
+
+def outcome_error(layer: Linear, latent: Array, chosen: Array, reward: Array) -> Array:
+    """[n]: the cross-entropy of whether a decision wins a reward at once, and whether it loses one.
+
+    In a duel these are the rare moves that decide. A squared error hardly feels a missed one.
+    """
+    logits = (layer(latent).reshape(len(latent), 2, -1) * chosen[:, None]).sum(2)
+    happened = jnp.stack([reward > 0, reward < 0], axis=1).astype(logits.dtype)
+    error: Array = optax.sigmoid_binary_cross_entropy(logits, happened).sum(1)
+    return error

@@ -21,6 +21,7 @@ class Recipe(NamedTuple):
     sparsity: float = 0.1  # the L1 penalty of a critic's first layer, in learning rates
     hidden_sparsity: float = 0.0  # and of its other layers
     least_trace: float = 0.5  # the first share of a return that passes another policy's action
+    most_trace: float = 1.0  # and that which passes the policy's own
     greedy: bool = True  # the target critic is the policy, where it can be
     averaged: float = 0.05  # the share of the updates over which the actor is its mean
     temperature: float = 0.005  # in standard deviations of the return
@@ -31,6 +32,8 @@ class Recipe(NamedTuple):
     novelty_temperature: float = 0.02  # added to the temperature for each unit of that weight
     rehearsal: float = 0.25  # the share of a minibatch that leads to the first success
     first_horizon: float = 0.2  # the share of 1 / (1 - gamma) that a run begins with
+    outcome: float = 0.0  # the weight of that loss
+    episode_horizon: bool = False  # the horizon is at most about an episode
 
     # A warm start
     frozen_steps: int = 6000  # for which the policy stays as it is
@@ -52,4 +55,16 @@ SELF_PLAY = Recipe(
     action_gap=0.0,
     novelty=0.0,
     rehearsal=0.0,
+)
+
+# Self-play on a board or with cards. A few moves decide, and a later state shows mostly the reply.
+BOARD = SELF_PLAY._replace(
+    weight_decay=0.2,
+    least_trace=0.0,
+    most_trace=0.0,
+    prediction=0.0,
+    outcome=5.0,
+    episode_horizon=True,
+    temperature=0.5,
+    action_gap=0.5,
 )

@@ -40,7 +40,7 @@ def _on_host(images: NDArray[Any], corners: Ints) -> NDArray[Any]:
 
 
 @compiled
-def _on_device(images: jax.Array, corners: Ints) -> jax.Array:
+def _on_device(images: jax.Array, corners: jax.Array) -> jax.Array:
     """For images of a replay buffer that is kept on a GPU."""
 
     def window(padded: jax.Array, corner: jax.Array) -> jax.Array:

@@ -25,6 +25,7 @@ from tiltyard.learn.algorithms.auto.networks import (
     policy_of,
     probs_of,
 )
+from tiltyard.learn.algorithms.auto.prediction import outcome_error
 from tiltyard.learn.algorithms.auto.targets import Targets
 from tiltyard.learn.algorithms.base import Networks
 from tiltyard.learn.algorithms.sac import sample_squashed
@@ -83,6 +84,10 @@ def _critic_loss(
         total += jnp.minimum(weight, _FULL_NOVELTY) * _NOVELTY_LOSS * (weights @ error)
         preference = Preference.of(rarity, weight, c.recipe)
         stats["Policy/Novelty Weight"] = weight
+    if critics.outcome:
+        error = outcome_error(critics.outcome, latents[0], chosen, batch.rewards[:, 0])
+        total += c.recipe.outcome * (weights @ error)
+        stats["Losses/Outcome Loss"] = weights @ error
     if critics.predictor:
         reward = wanted.reward / (2 * scale.reward)
         latent = latents[0]
@@ -190,9 +195,15 @@ def gradient_step(state: TrainState, batch: Minibatch, c: Constants) -> tuple[Tr
         target = target._replace(score_unit=unit)
     body_gradients = optax.tree.add(gradients.actor.body, *encoder_vjp(feature_gradients))
     gradients = eqx.tree_at(lambda networks: networks.actor.body, gradients, body_gradients)
-    optimizer = optax.adamw(c.learning_rate, weight_decay=c.recipe.weight_decay)
+    optimizer = optax.adamw(c.learning_rate, weight_decay=c.recipe.weight_decay, mask=_decaying)
     stepped = state.apply_gradients(gradients, optimizer)
     return _after_step(stepped, state.networks, target, c), stats
+
+
+def _decaying(networks: Networks) -> Networks:
+    """Weight decay is for layers, and not for single numbers such as the entropy's weight."""
+    mask: Networks = jax.tree.map(lambda leaf: leaf.ndim > 0, networks)
+    return mask
 
 
 def _after_step(
@@ -202,10 +213,8 @@ def _after_step(
     actor, critics = state.networks
     actor = optax.tree.where(c.trains_actor, actor, before.actor)
 
-    # Weight decay is for the networks alone, so the entropy weight gets its share back.
-    decay = c.learning_rate * c.recipe.weight_decay * before.critic.entropy_weight
     low, high = (bound / ENTROPY_PACE for bound in _ENTROPY_RANGE)
-    critics = replace(critics, entropy_weight=(critics.entropy_weight + decay).clip(low, high))
+    critics = replace(critics, entropy_weight=critics.entropy_weight.clip(low, high))
 
     if not actor.head.spec.continuous:
         rate = c.learning_rate * sparsity.fading(state.adam.count)

@@ -76,7 +76,7 @@ def of(
     if len(value) == n:
         return targets
     agreement = (probs * one_hot(later.action, spec)).sum(1) / len(spec.branches)
-    shares = shares_of_lengths(agreement.reshape(-1, n), recipe.least_trace)
+    shares = shares_of_lengths(agreement.reshape(-1, n), recipe.least_trace, recipe.most_trace)
 
     def mixed(column: Array) -> Array:
         by_length = column.reshape(-1, n, *column.shape[1:])
@@ -91,13 +91,13 @@ def of(
     return result
 
 
-def shares_of_lengths(agreement: Array, least_trace: float) -> Array:
+def shares_of_lengths(agreement: Array, least_trace: float, most_trace: float = 1.0) -> Array:
     """[lengths, n]: how much the return of each length counts. They add up to 1.
 
     `agreement` is the probability that the policy takes the stored action where that return ends.
     A return goes on if it does, as in tree backup (Precup et al., 2000). Otherwise only
     the share `least_trace` goes on: a rare reward would come back too slowly without any.
     """
-    traces = least_trace + (1 - least_trace) * agreement[:-1]
+    traces = least_trace + (most_trace - least_trace) * agreement[:-1]
     reached = jnp.vstack([jnp.ones_like(agreement[:1]), jnp.cumprod(traces, axis=0)])
     return reached.at[:-1].multiply(1 - traces)
