@@ -11,6 +11,8 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageSequence
 
+from tiltyard.games import CONFIGS
+
 GAMES = {"food": 20, "maze": 10, "escape": 10, "ball": 20}  # with their steps a second
 SECONDS, RATE, SIDE = 8, 20, 200
 
@@ -20,7 +22,7 @@ def film(game: str, folder: Path) -> list[Image.Image]:
         line = [sys.executable, "-m", "tiltyard", *map(str, arguments), "--env", game, "--seed=1"]
         subprocess.run(line, cwd=folder, check=True)
 
-    tiltyard("train", "--run-id", game)
+    tiltyard("train", CONFIGS[game], "--run-id", game)
     (model,), video = folder.glob(f"results/{game}/*-best.onnx"), folder / f"{game}.gif"
     tiltyard("play", model, "--video", video, "--seconds", SECONDS, "--fps", GAMES[game])
     with Image.open(video) as gif:  # which joins frames that are the same

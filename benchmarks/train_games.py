@@ -53,7 +53,8 @@ def main() -> int:
     print("| Game | Solved at | Steps | Trained |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         for name in args.games:
-            behaviors = tiltyard.train(env=name, run_id=name, seed=args.seed).behaviors
+            flags = {"env": name, "run_id": name, "seed": args.seed}
+            behaviors = tiltyard.train(GAMES[name].config, **flags).behaviors
             result = score(
                 name, Cast({key: each.model for key, each in behaviors.items()}), EPISODES
             )

@@ -9,7 +9,6 @@ from tiltyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tiltyard.game import Agent, Behavior
 from tiltyard.learn import optimization
 from tiltyard.learn.algorithms.auto import boards, defaults
-from tiltyard.learn.algorithms.auto.horizon import episode_gamma
 from tiltyard.learn.algorithms.auto.prediction import outcome_error
 from tiltyard.learn.buffers.table import Table
 from tiltyard.nets.layers import Linear
@@ -67,8 +66,9 @@ def test_a_board_has_hardly_any_value_with_many_levels(cells, distances, expecte
 
 
 def test_the_horizon_follows_the_episodes_unless_they_are_very_short():
-    horizons = [1 / (1 - episode_gamma(np.arange(length))) for length in (1, 10, 99)]
-    assert horizons == pytest.approx([45.7, 8.3, 70], rel=0.01)
+    recipes = [boards.recipe_for(np.arange(length)) for length in (1, 11, 99)]
+    horizons = [1 / (1 - each.most_gamma) for each in recipes]
+    assert horizons == pytest.approx([45.7, 8.4, 70], rel=0.01)
 
 
 def test_the_outcome_is_that_of_the_choice_that_was_taken():
@@ -82,7 +82,7 @@ def test_the_outcome_is_that_of_the_choice_that_was_taken():
 def test_a_long_duel_with_continuous_actions_has_fewer_updates():
     spec = BehaviorSpec((ObservationSpec((3,)),), ActionSpec(2))
     paces = [defaults.steps_per_update(spec, 4, steps, True) for steps in (0, 100_000, 10**7)]
-    assert paces == [1, 2, 6]
+    assert paces == [1, 2, 16]
     assert defaults.steps_per_update(spec, 4, 10**7) == 1
 
 

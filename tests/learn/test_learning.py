@@ -69,7 +69,7 @@ def test_the_variants_learn_too(score, settings):
 @pytest.mark.lengthy
 def test_ball_is_solved_by_its_own_configuration_and_not_by_chance(drive):
     balls = drive(ball.make, seed=7, num_areas=24).game
-    trained = tiltyard.train(env="ball", seed=1)
+    trained = tiltyard.train(env="ball", trainer="ppo", seed=1)
     assert trained.behaviors["Ball"].mean_reward > 95
     assert play(balls, session(trained), episodes=1) > 95
     untrained = tiltyard.train(small(100), env="ball", run_id="untrained", seed=1)

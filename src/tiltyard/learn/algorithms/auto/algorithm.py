@@ -16,12 +16,12 @@ from tiltyard.learn.algorithms.auto import boards, defaults, greedy, successes
 from tiltyard.learn.algorithms.auto.batch import Transitions
 from tiltyard.learn.algorithms.auto.constants import Constants
 from tiltyard.learn.algorithms.auto.critic import QNetwork, Scale
-from tiltyard.learn.algorithms.auto.horizon import episode_gamma, rising_gammas
+from tiltyard.learn.algorithms.auto.horizon import rising_gammas
 from tiltyard.learn.algorithms.auto.jumps import JumpDetector
 from tiltyard.learn.algorithms.auto.networks import Critics, Greedy, TargetState
 from tiltyard.learn.algorithms.auto.novelty import EpisodicMemory
 from tiltyard.learn.algorithms.auto.prediction import Predictor
-from tiltyard.learn.algorithms.auto.recipe import BOARD, CAMERA, SELF_PLAY, Recipe
+from tiltyard.learn.algorithms.auto.recipe import CAMERA, SELF_PLAY, Recipe
 from tiltyard.learn.algorithms.auto.shifts import is_camera
 from tiltyard.learn.algorithms.auto.step import gradient_step
 from tiltyard.learn.algorithms.auto.warm_start import WarmStart
@@ -255,8 +255,10 @@ class Auto(ReplayAlgorithm):
     def _present_recipe(self, job: UpdateJob, state: TrainState) -> Recipe:
         """The recipe for a board, for a game that jumps, or for one that does not."""
         recipe, updates = self._recipe, int(state.adam.count)
-        if boards.has_squares(state):  # which collapse if they must predict themselves
-            recipe = BOARD if self._in_self_play else recipe._replace(prediction=0.0)
+        if boards.has_squares(state):
+            if self._in_self_play:
+                return boards.recipe_for(job.table.age[job.batches[:, 0]])
+            recipe = recipe._replace(prediction=0.0)  # squares collapse if they predict themselves
         if self._in_self_play:  # after a jump, a state shows mostly the opponent's reply
             return recipe._replace(least_trace=0.0, prediction=0.0) if job.jumps else recipe
         if len(self._lengths) == 1:
@@ -279,11 +281,9 @@ class Auto(ReplayAlgorithm):
         if self._may_be_a_board and not int(state.adam.count) and boards.is_board(table):
             state = boards.with_squares(state)
         recipe = self._present_recipe(job, state)
-        gammas = self._gammas
+        gammas = np.minimum(self._gammas, recipe.most_gamma)
         if actions.branches:
             gammas = rising_gammas(gammas, recipe.first_horizon, int(state.adam.count), progress)
-        if recipe.episode_horizon:
-            gammas = np.minimum(gammas, episode_gamma(table.age[job.batches[:, 0]]))
         transitions = Transitions(
             table=table,
             rewards=np.stack([rewards[name] for name in self._signals], axis=1),

@@ -8,12 +8,16 @@ import equinox as eqx
 import numpy as np
 from jax import Array
 
+from tiltyard.core.steps import Ints
+from tiltyard.learn.algorithms.auto.recipe import BOARD, Recipe
 from tiltyard.learn.buffers.table import Table
 from tiltyard.learn.optimization import TrainState
 
 _ROWS = 256  # that are looked at
 _FEW_LEVELS = 8
 _SHARE = 0.9  # so that a game may also show a counter or a score
+_EPISODE_SHARE = 0.7  # that the horizon covers
+_SHORTEST_HORIZON = 8  # decisions
 
 
 def is_board(table: Table) -> bool:
@@ -23,6 +27,16 @@ def is_board(table: Table) -> bool:
     levels = 1 + np.count_nonzero(values[1:] != values[:-1], axis=0)
     varying = levels[levels > 1]
     return bool(np.count_nonzero(varying <= _FEW_LEVELS) > _SHARE * len(varying))
+
+
+def recipe_for(ages: Ints) -> Recipe:
+    """From the places of some random decisions in their episodes.
+
+    With a horizon within the episode, a near win counts for more than a distant one, which is
+    mostly luck. In a hand of poker that would only distort the stakes, so there it grows again.
+    """
+    horizon = _EPISODE_SHARE * 2 * (float(ages.mean()) + 1)
+    return BOARD._replace(most_gamma=1 - 1 / max(horizon, _SHORTEST_HORIZON**2 / horizon))
 
 
 def with_squares(state: TrainState) -> TrainState:

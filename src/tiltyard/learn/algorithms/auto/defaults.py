@@ -4,7 +4,7 @@ from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import BehaviorSpec
 
 _FIRST_STEPS, _LATER_PACE = 4000, 3
-_FIRST_DUEL_STEPS, _LATER_DUEL_PACE = 50_000, 6  # with continuous actions
+_FIRST_DUEL_STEPS, _LATER_DUEL_PACE = 50_000, 16  # with continuous actions
 _MOST_ROWS, _MOST_BYTES = 1_000_000, 10**9  # of the replay buffer
 _MOST_UPDATES = 32  # while every agent takes one step
 _PIXEL_VALUES, _ENTITIES = 2500, 6  # that cost about as much as an update on vectors does

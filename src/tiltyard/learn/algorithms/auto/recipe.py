@@ -33,11 +33,12 @@ class Recipe(NamedTuple):
     rehearsal: float = 0.25  # the share of a minibatch that leads to the first success
     first_horizon: float = 0.2  # the share of 1 / (1 - gamma) that a run begins with
     outcome: float = 0.0  # the weight of that loss
-    episode_horizon: bool = False  # the horizon is at most about an episode
+    most_gamma: float = 1.0
 
     # A warm start
     frozen_steps: int = 6000  # for which the policy stays as it is
     teacher: float = 1.0  # what it is first worth to act as before, in deviations of the return
+    taught_choices: float = 3.0  # times that, as the action gap also widens a critic's errors
 
 
 # Weight decay keeps an encoder from learning its images by heart, and all its features matter.
@@ -64,7 +65,6 @@ BOARD = SELF_PLAY._replace(
     most_trace=0.0,
     prediction=0.0,
     outcome=5.0,
-    episode_horizon=True,
-    temperature=0.5,
+    temperature=0.45,
     action_gap=0.5,
 )

@@ -135,7 +135,7 @@ def _actor_loss(
     stats = {}
     if c.teacher:
         teacher, _ = c.teacher(batch.obs, batch.action_mask, c.scalings, batch.memory)
-        taught = c.teacher_weight * probs_of(teacher)[half]
+        taught = c.teacher_weight * recipe.taught_choices * probs_of(teacher)[half]
         distance = ((jnp.tanh(policy.mean) - jnp.tanh(teacher.mean[half])) ** 2).sum(1)
         unit = jnp.linalg.norm(scale.spread) / scale.reward
         policy_loss += c.teacher_weight * unit * (weights @ distance)
