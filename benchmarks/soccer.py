@@ -14,7 +14,7 @@ from step_runs import add_options
 
 import tiltyard
 
-STEPS, CHECKPOINTS, GAMES = 6_000_000, 6, 400
+STEPS, CHECKPOINTS, GAMES = 3_000_000, 6, 400
 POCA = {"batch_size": 2048, "buffer_size": 20_480, "learning_rate_schedule": "constant"}
 
 

@@ -82,7 +82,7 @@ def test_the_outcome_is_that_of_the_choice_that_was_taken():
 def test_a_long_duel_with_continuous_actions_has_fewer_updates():
     spec = BehaviorSpec((ObservationSpec((3,)),), ActionSpec(2))
     paces = [defaults.steps_per_update(spec, 4, steps, True) for steps in (0, 100_000, 10**7)]
-    assert paces == [1, 2, 16]
+    assert paces == [1, 2, 6]
     assert defaults.steps_per_update(spec, 4, 10**7) == 1
 
 

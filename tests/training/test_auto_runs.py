@@ -120,7 +120,9 @@ def test_a_built_in_game_gets_auto_and_keeps_its_tuning_for_its_own_trainer():
         (only,) = launch_options(None, {"env": game} | flags, "auto").behaviors.values()
         return only
 
-    assert settings("ball").ends_by_itself
+    for game in CONFIGS.keys() - {"soccer"}:
+        options = launch_options(None, {"env": game}, "auto")
+        assert all(each.ends_by_itself for each in options.configured), game
     assert settings("hallway").network_settings.memory
     assert settings("ball", trainer="ppo") == load(CONFIGS["ball"], {}).behaviors["Ball"]
     assert settings("soccer").trainer_type == "sac"

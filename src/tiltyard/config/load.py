@@ -66,7 +66,7 @@ def resolve(
     if game_config and not from_file.configured:
         given = {key: value for key, value in tree.items() if value or key == "evaluation"}
         own = document.read(game_config)
-        if any("self_play" in each for each in own["behaviors"].values()):
+        if any("self_play" in each for each in own.get("behaviors", {}).values()):
             default_trainer = DEFAULT_TRAINER  # self-play has no end but that of its configuration
         traits = TRAINERS.get(str(flags.get("trainer", default_trainer)).lower())
         if traits and traits.self_tuning:  # the game's own length suits the game's own trainer

@@ -4,7 +4,7 @@ from tiltyard.config.behavior import BehaviorSettings
 from tiltyard.core.specs import BehaviorSpec
 
 _FIRST_STEPS, _LATER_PACE = 4000, 3
-_FIRST_DUEL_STEPS, _LATER_DUEL_PACE = 50_000, 16  # with continuous actions
+_FIRST_DUEL_STEPS, _LATER_DUEL_PACE = 50_000, 6  # with continuous actions
 _MOST_ROWS, _MOST_BYTES = 1_000_000, 10**9  # of the replay buffer
 _MOST_UPDATES = 32  # while every agent takes one step
 _PIXEL_VALUES, _ENTITIES = 2500, 6  # that cost about as much as an update on vectors does
@@ -37,7 +37,7 @@ def steps_per_update(
 
     Many agents bring many steps but little time, and an agent must live to the end of an episode
     before there is anything to learn from it. With only discrete actions, fewer updates are enough
-    after the first steps. In self-play, new opponents teach more than further updates on old games.
+    after the first steps. Self-play can need millions of steps, too many for an update each.
     """
     later = min(steps / _FIRST_STEPS, _LATER_PACE)
     if spec.actions.continuous:
