@@ -31,6 +31,14 @@ def test_only_the_second_critic_is_left_out():
         np.testing.assert_array_equal(migrated[name], stored[name])
 
 
+def test_a_users_encoder_gains_nothing_whatever_its_layers_are_called():
+    tensors = safetensors.numpy.load_file(RUN / "Line/Line-2008.safetensors")
+    own = "networks.actor.body.encoder.own.0.stack"
+    migrated = migrations.migrated(tensors | {f"{own}.layers.0.bias": np.zeros(3)}, 2)
+    assert migrated["networks.actor.body.stack.square"] == 0
+    assert f"{own}.square" not in migrated
+
+
 def test_a_run_with_discrete_actions_trains_on_without_a_dip(capsys):
     shutil.copytree(RUN, "results/stored")
     settings = {"default_settings": {"checkpoint_interval": 200, "keep_checkpoints": 9}}

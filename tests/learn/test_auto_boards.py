@@ -74,8 +74,8 @@ def test_the_horizon_follows_the_episodes_unless_they_are_very_short():
 def test_the_outcome_is_that_of_the_choice_that_was_taken():
     gains, losses = [9, -9], [-9, -9]
     layer = Linear(np.zeros((1, 4), np.float32), np.float32(gains + losses))
-    chosen, reward = np.eye(2)[[0, 1, 0, 1]], np.float32([0.1, 0, 0, -5])
-    error = outcome_error(layer, np.zeros((4, 1)), chosen, reward)
+    chosen, reward = np.eye(2, dtype=np.float32)[[0, 1, 0, 1]], np.float32([0.1, 0, 0, -5])
+    error = outcome_error(layer, np.zeros((4, 1), np.float32), chosen, reward)
     np.testing.assert_allclose(error, [0, 0, 9, 9], atol=1e-3)
 
 

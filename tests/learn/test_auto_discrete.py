@@ -31,7 +31,7 @@ def test_a_return_goes_on_as_far_as_the_policy_agrees(agreement, least):
 def test_weights_shrink_to_zero_and_not_past_it():
     q = QNetwork(np.random.default_rng(0), 4, 4, 2, ActionSpec(0, (3,)), 1)
     row = np.float32([-1, -0.05, 0.2, 0.5])
-    q = jax.tree.map(lambda each: np.broadcast_to(row, each.shape), q)
+    q = jax.tree.map(lambda each: np.resize(row, each.shape), q)
     shrunk = sparsity.shrunk(q, first=0.3, hidden=0.1)
     first, hidden = shrunk.stack.layers
     assert first.weight[0] == pytest.approx([-0.7, 0, 0, 0.2])
