@@ -162,7 +162,7 @@ def test_a_built_in_game_draws_what_happens(name):
 @pytest.mark.learning
 @pytest.mark.lengthy
 def test_the_diagnostic_games_are_learned(name):
-    behaviors = tiltyard.train(env=name, seed=1).behaviors
+    behaviors = tiltyard.train(GAMES[name].config, env=name, seed=1).behaviors
     assert min(behavior.mean_reward for behavior in behaviors.values()) >= GAMES[name].solved
 
 

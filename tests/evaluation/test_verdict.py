@@ -1,5 +1,7 @@
 """The verdict of a run, and runs that end by themselves."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,8 +11,9 @@ import tiltyard
 from tiltyard.config.load import dump, load
 from tiltyard.evaluation.verdict import Evidence, verdict
 from tiltyard.learn.algorithms.auto import algorithm
-from tiltyard.metrics.learning_curve import CurveState, LearningCurve
+from tiltyard.metrics.learning_curve import CurveState, LearningCurve, Sample
 from tiltyard.training.launch import launch_options
+from tiltyard.training.scoring.convergence import Convergence
 
 from support import pretend, small, small_auto
 from support.games import Quiz, Tightrope, many
@@ -149,3 +152,25 @@ def test_trials_show_the_skill_that_exploration_hides(capsys, monkeypatch, on_a_
     assert capsys.readouterr().out.count("without exploring") >= 2
     assert walker.mean_reward < 45
     assert tiltyard.evaluate(walker.best_model, many(Tightrope, 4))["mean_return"] > 48
+
+
+@pytest.mark.parametrize(
+    ("trials", "later_top", "ends"),
+    [
+        ((99, 100), 100, True),
+        ((100, 20), 100, True),
+        ((80, 100), 100, False),
+        ((99, 99), 200, False),
+    ],
+)
+def test_a_run_ends_when_a_trial_is_no_better_than_one_at_the_top(trials, later_top, ends):
+    def evidence(top):
+        untrained, lately = (Sample(mean=mean, error=1, episodes=20) for mean in (0, 50))
+        return Evidence(untrained, lately, lately, untrained, top, False, False)
+
+    trainer, kept = SimpleNamespace(step=1000), []
+    convergence = Convergence(trainer, iter(trials).__next__, kept.append)
+    assert not convergence._passes_a_trial(evidence(100))
+    trainer.step = 2000
+    assert convergence._passes_a_trial(evidence(later_top)) == ends
+    assert min(kept) >= 99

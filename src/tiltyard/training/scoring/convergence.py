@@ -50,7 +50,7 @@ class Convergence:
         return self.is_reached
 
     def _passes_a_trial(self, evidence: Evidence) -> bool:
-        """Two trials in a row must match its best episodes, and the second no better."""
+        """One trial must match its best episodes, and the next be no better. That may be a dip."""
         trainer, earlier = self._trainer, self._good_trial
         # The return of a perfect agent also rises, as its exploration fades.
         is_below_its_best = evidence.has_learned and not evidence.is_near_the_top
@@ -59,8 +59,11 @@ class Convergence:
         self._next_trial = _TRIAL_SPACING * trainer.step
         self._good_trial = None
         played = self._trial()
-        if played is None or not evidence.with_mean(played).is_at_the_top:
+        if played is None:
             return False
-        self._good_trial = played
-        self._keep(played)
-        return earlier is not None and played - earlier <= evidence.with_mean(played).tolerance
+        if evidence.with_mean(played).is_at_the_top:
+            self._good_trial = played
+            self._keep(played)
+        if earlier is None or not evidence.with_mean(earlier).is_at_the_top:  # which may have risen
+            return False
+        return played - earlier <= evidence.with_mean(played).tolerance
