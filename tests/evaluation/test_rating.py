@@ -123,3 +123,13 @@ def test_unequal_sides_are_rated_and_the_report_shows_who_beats_whom(monkeypatch
     Path("results/ppo/run_logs/tournament.json").write_text(json.dumps({"format_version": 2}))
     assert main(["report", "results", "--output", "again.html"]) == 0
     assert "Who beats whom" not in Path("again.html").read_text("utf-8")
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize("parameters", [{}, {"size": 3}])
+def test_only_the_users_parameters_are_said_to_be_dropped(capsys, parameters):
+    config = small_auto(400, self_play={}) | {"environment_parameters": parameters}
+    tiltyard.train(config, env="pettingzoo:pettingzoo.classic.tictactoe_v3", seed=1)
+    said = capsys.readouterr().out
+    assert "Elo points above the last model" in said
+    assert ("takes no environment_parameters" in said) == bool(parameters)

@@ -4,7 +4,12 @@ import logging
 import sys
 from typing import Any, Literal
 
+from tiltyard.core import tags
+from tiltyard.wire.framing import frames
+
 log = logging.getLogger(__name__)
+
+_OUR_REQUEST = tags.addressed(tags.HEURISTIC, "").encode()  # a tournament asks every game
 
 Library = Literal["gymnasium", "pettingzoo", "mlagents_envs"]
 _BASES: list[tuple[Library, str, str]] = [
@@ -33,7 +38,8 @@ class ForeignGame:
 
     def deliver(self, messages: bytes) -> None:
         """Drop the messages, because such environments have no side channels."""
-        if not self._warned:
+        is_the_users = any(_OUR_REQUEST not in payload for _, payload in frames(messages))
+        if is_the_users and not self._warned:
             self._warned = True
             log.warning("This environment takes no environment_parameters or side channels.")
 
