@@ -79,9 +79,14 @@ class Evidence(NamedTuple):
         return abs(self.rise.mean) + self.rise.error <= _LEVEL * self.tolerance
 
     @property
+    def is_below_its_best(self) -> bool:
+        """It has learned, and is well below its best episodes."""
+        return self.has_learned and not self.is_near_the_top
+
+    @property
     def may_hide_skill(self) -> bool:
-        """It has learned, and stays well below its best episodes. Exploration can cause that."""
-        return self.has_learned and not (self.is_rising or self.is_near_the_top)
+        """It stays below its best episodes. Exploration can cause that."""
+        return self.is_below_its_best and not self.is_rising
 
     @property
     def is_near_the_top(self) -> bool:

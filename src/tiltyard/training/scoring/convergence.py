@@ -53,8 +53,8 @@ class Convergence:
         """One trial must match its best episodes, and the next be no better. That may be a dip."""
         trainer, earlier = self._trainer, self._good_trial
         # The return of a perfect agent also rises, as its exploration fades.
-        is_below_its_best = evidence.has_learned and not evidence.is_near_the_top
-        if trainer.step < self._next_trial or not (is_below_its_best or earlier is not None):
+        is_wanted = evidence.is_below_its_best or earlier is not None
+        if trainer.step < self._next_trial or not is_wanted:
             return False
         self._next_trial = _TRIAL_SPACING * trainer.step
         self._good_trial = None

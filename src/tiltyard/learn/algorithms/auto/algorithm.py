@@ -60,7 +60,6 @@ class Auto(ReplayAlgorithm):
         capacity = hyper.buffer_size or capacity
         super().__init__(spec, settings, capacity)
         self._hyper = hyper
-        self._in_self_play = bool(settings.self_play)
         self.saved_buffer = self.buffer
         self.buffer.survivors = Survivors()
         self._demos: ReplayBuffer | None = None
@@ -76,7 +75,7 @@ class Auto(ReplayAlgorithm):
         self._may_be_greedy = self._recipe.greedy and greedy.suits(spec, settings)
         self._may_shorten = bool(self._cameras) and not (hyper.n_steps or spec.actions.continuous)
         is_choosing = not (spec.actions.continuous or self._cameras)
-        self._may_be_a_board = self._in_self_play and is_choosing
+        self._may_be_a_board = bool(settings.self_play) and is_choosing
         self._jump_detector = JumpDetector()
         self._tau = hyper.tau or defaults.tau(spec)
         # A minibatch is [time, columns] of rows. Without memory only the first time is learned.
@@ -91,10 +90,8 @@ class Auto(ReplayAlgorithm):
         return self._pace(self.buffer.decisions + self._warm.head_start)
 
     def _pace(self, steps: int) -> float:
-        given = self._hyper.steps_per_update
-        return given or defaults.steps_per_update(
-            self._spec, self.buffer.agents, steps, self._in_self_play
-        )
+        given, self_play = self._hyper.steps_per_update, bool(self._settings.self_play)
+        return given or defaults.steps_per_update(self._spec, self.buffer.agents, steps, self_play)
 
     @property
     def backlog(self) -> int:  # type: ignore[override]
@@ -256,10 +253,10 @@ class Auto(ReplayAlgorithm):
         """The recipe for a board, for a game that jumps, or for one that does not."""
         recipe, updates = self._recipe, int(state.adam.count)
         if boards.has_squares(state):
-            if self._in_self_play:
+            if self._settings.self_play:
                 return boards.recipe_for(job.table.age[job.batches[:, 0]])
             recipe = recipe._replace(prediction=0.0)  # squares collapse if they predict themselves
-        if self._in_self_play:  # after a jump, a state shows mostly the opponent's reply
+        if self._settings.self_play:  # after a jump, a state shows mostly the opponent's reply
             return recipe._replace(least_trace=0.0, prediction=0.0) if job.jumps else recipe
         if len(self._lengths) == 1:
             return recipe

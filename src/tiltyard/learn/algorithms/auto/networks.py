@@ -23,7 +23,7 @@ class Critics(eqx.Module):
 
     twins: tuple[QNetwork, ...]  # two with continuous actions, and otherwise one
     entropy_weight: Array  # its logarithm, from the first one and divided by ENTROPY_PACE
-    # With discrete actions. Both read the latent state of the first critic.
+    # With discrete actions. These read the latent state of the first critic.
     predictor: Predictor | None = None
     novelty: Linear | None = None  # gives the `Values` of the bonus
     outcome: Linear | None = None  # in self-play: the logits of a gain and a loss, for each choice

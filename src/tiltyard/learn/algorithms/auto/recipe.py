@@ -32,8 +32,8 @@ class Recipe(NamedTuple):
     novelty_temperature: float = 0.02  # added to the temperature for each unit of that weight
     rehearsal: float = 0.25  # the share of a minibatch that leads to the first success
     first_horizon: float = 0.2  # the share of 1 / (1 - gamma) that a run begins with
-    outcome: float = 0.0  # the weight of that loss
-    most_gamma: float = 1.0
+    outcome: float = 0.0  # the weight of predicting a decision's gain or loss
+    most_gamma: float = 1.0  # a limit on the `gamma` of the settings
 
     # A warm start
     frozen_steps: int = 6000  # for which the policy stays as it is
