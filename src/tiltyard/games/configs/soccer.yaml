@@ -1,5 +1,5 @@
-# Self-play alone gets ever better against itself, but at best draws with the script, so some
-# pitches spar with that. Those games count towards the rating too, which therefore falls at first.
+# Self-play alone needs millions of steps to beat the script, so some pitches spar with that.
+# Those games count towards the rating too, which therefore falls at first.
 # POCA also learns here, but still loses to the script after twice as many steps.
 behaviors:
   Soccer:
