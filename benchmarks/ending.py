@@ -17,7 +17,7 @@ from tiltyard.games import GAMES
 
 BUILT_IN = ("ball", "echo", "line", "hallway", "maze", "sorter", "grid", "food")
 SOLVED = {name: GAMES[name].solved for name in BUILT_IN} | {"dungeon:make": 1.3}
-LONGEST = "10m"
+LONGEST = "30m"
 
 
 def run(game: str, seed: int, keep: Path) -> dict:

@@ -107,6 +107,8 @@ def test_the_networks_compute_what_they_did(trainer):
             q = state.networks.critic.twins[1]
             values.append(np.asarray(q.values(q.latent(features, action[:, :size])).of(chosen)))
         assert values[1] == pytest.approx(values[0], **close)
+        untried = q.values(q.latent(features, action)).advantages[:, 0]
+        assert (untried[:, 7] < untried[:, 6] - 0.2).all()
 
 
 def test_the_outcomes_of_self_play_keep_their_choices():

@@ -174,3 +174,33 @@ def test_a_run_ends_when_a_trial_is_no_better_than_one_at_the_top(trials, later_
     trainer.step = 2000
     assert convergence._passes_a_trial(evidence(later_top)) == ends
     assert min(kept) >= 99
+
+
+@pytest.mark.parametrize(
+    ("target", "played", "ends"),
+    [(None, 0.8, True), (0.7, 0.5, True), (0.9, 0.85, False), (0.9, 0.95, True)],
+)
+def test_a_plateau_below_a_known_target_does_not_end_a_run(target, played, ends):
+    curve = curve_of(lambda rng, t: rng.normal(0.8 * (t > 0.1), 0.01), 0)
+    summaries = SimpleNamespace(curve=curve, returns=SimpleNamespace(score=lambda: True))
+    trainer = SimpleNamespace(step=STEPS, lesson_updates=1000, summaries=summaries)
+    assert Convergence(trainer, lambda: played, [].append, target).check(True) == ends
+
+
+@pytest.mark.lengthy
+@pytest.mark.learning
+def test_a_trained_actor_cools_down_before_the_run_ends(monkeypatch):
+    rates, update = [], algorithm.Auto.update
+
+    def recording(*args):
+        state, stats = update(*args)
+        rates.append(stats["Policy/Learning Rate"])
+        return state, stats
+
+    monkeypatch.setattr(algorithm.Auto, "update", recording)
+    config = small_auto()
+    del config["default_settings"]["max_steps"]
+    result = tiltyard.train(config, env=many(Quiz, continuous=1), seed=1)
+    assert (result.ended_by, result.behaviors["Quiz"].verdict) == ("plateau", "solved")
+    assert rates[len(rates) * 4 // 5] > 0.3 * rates[0]
+    assert rates[-1] < 0.03 * rates[0]

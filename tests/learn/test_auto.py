@@ -118,7 +118,7 @@ def test_the_steps_before_a_success_are_rehearsed_until_there_are_many():
 
 @pytest.mark.parametrize(
     ("found", "updates", "share"),
-    [(99, 0, 0.15), (100, 0, 0.3 / 11), (0, 9000, 0.3 / 21)],
+    [(99, 0, 0.15), (100, 0, 0.3 / 11), (0, 9000, 0.3 / 13)],
     ids=["rare successes", "enough successes", "a warm start"],
 )
 def test_held_actions_fade_slowly_only_while_successes_are_rare(found, updates, share):

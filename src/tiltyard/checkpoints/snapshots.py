@@ -105,6 +105,7 @@ def initialize(learner: Learner, stored: Checkpoint) -> None:
     tree = stored.fill(learner.state._asdict())
     learner.load(LearnerState(**tree), tree["normalizers"])
     learner.algorithm.go_on_from(learner.state.train_state)
+    learner.forget_rewards(keep=0)  # the other game may have had others
     if learner.self_play:
         learner.self_play.load(step=0, pool=None, state=None)
 

@@ -29,6 +29,7 @@ from tiltyard.training.context import Context
 log = logging.getLogger(__name__)
 
 _MOST_BACKLOG = 256  # records that may wait to be flushed
+_COOL_DOWN = 0.2  # of the steps of this launch
 
 
 class Trainer:
@@ -233,6 +234,16 @@ class Trainer:
         self.rewards.begin_lesson()
         if self.learner:
             self.learner.algorithm.begin_lesson()
+
+    def cool_down(self) -> None:
+        """Stop as soon as the algorithm has let its weights settle."""
+        assert self.learner
+        most = int(_COOL_DOWN * (self.step - self.first_step))
+        if steps := self.learner.algorithm.cool_down(self.step, most):
+            log.info("It first takes %d more steps, while its learning rate falls to 0.", steps)
+            self.last_step = self.step + steps
+        else:
+            self.stop_early()
 
     def stop_early(self) -> None:
         self._flush()

@@ -19,6 +19,7 @@ from tiltyard.nets.encoder import feature_widths
 
 Array = NDArray[np.floating]
 _UNLIKELY = -4.0  # the logit of a new choice, beside the others
+_WORSE = 0.3  # by how much `auto`'s critic first values it less, in deviations of the return
 _OPTIMIZER = re.compile(r"^(adam|cloning)\.(mu|nu)\.")
 _BY_SENSOR = re.compile(r"(^normalizers|\.encoder\.images|\.encoder\.own)\.([0-9]+)\.")
 _ENTITY_EMBEDDING = re.compile(r"(\.entities\.embeddings)\.([0-9]+)\.")
@@ -93,7 +94,8 @@ class Rearranger:
             choices = leading(earlier.shape[-1], untrained.shape[-1])
             return _taken(earlier, choices, axis=-1, new=others + unlikely)
         if _BY_CHOICE.search(name):
-            return self._values(earlier)
+            is_bias = is_weight and name.endswith(".head.bias")
+            return self._values(earlier, _WORSE * is_bias)
         if ".critic.outcome." in name:
             by_sign = earlier.reshape(*earlier.shape[:-1], 2, -1)
             return _taken(by_sign, self._choices, axis=-1).reshape(*earlier.shape[:-1], -1)
@@ -156,8 +158,11 @@ class Rearranger:
         steps = stored[f"normalizers.{index}.steps"]
         return _taken(earlier, values, axis=0, new=steps * name.endswith(".squares"))
 
-    def _values(self, earlier: Array) -> Array:
-        """Of `auto`: for each signal a base value, and then an advantage for each choice."""
+    def _values(self, earlier: Array, handicap: float) -> Array:
+        """Of `auto`: for each signal a base value, and then an advantage for each choice.
+
+        New choices are worth `handicap` less than the mean of their branch.
+        """
         old, new = self._old.actions, self._new.actions
         by_signal = earlier.reshape(*earlier.shape[:-1], -1, 1 + old.choices)
         parts = [by_signal[..., :1]]
@@ -165,8 +170,10 @@ class Rearranger:
             start, end = old.spans[branch] if branch < len(old.branches) else (0, 0)
             own = by_signal[..., 1 + start : 1 + end]
             mean = own.sum(-1, keepdims=True) / max(end - start, 1)
-            parts.append(_taken(own, leading(end - start, size), axis=-1, new=mean))
-        return np.concatenate(parts, axis=-1).reshape(*earlier.shape[:-1], -1)
+            lowered = handicap * (np.arange(size) >= max(end - start, 1))
+            parts.append(_taken(own, leading(end - start, size), axis=-1, new=mean) - lowered)
+            parts[0] = parts[0] - lowered.mean()  # the advantages count from their mean
+        return np.concatenate(parts, axis=-1, dtype=earlier.dtype).reshape(*earlier.shape[:-1], -1)
 
 
 def _taken(array: Array, indices: Ints, axis: int, new: Array | float = 0.0) -> Array:

@@ -40,6 +40,7 @@ class UpdateJob(NamedTuple):
     batches: Ints  # [minibatch, time, sequence] of them, padded with NO_ROW
     signal_batches: Ints  # [minibatch, sample] of them, for the reward models
     cloning_runs: int  # how often behavioral cloning follows
+    fits_values_first: bool = False  # on-policy: the critic has learned from other rewards
     # Of a replay buffer, when the job was drawn:
     buffered: int = 0  # steps
     successes: int = 0  # counted while they are rare
@@ -128,6 +129,10 @@ class Algorithm(ABC):
 
     def begin_lesson(self) -> None:  # noqa: B027
         """Called when the parameters of the game change."""
+
+    def cool_down(self, step: int, steps: int) -> int:
+        """Called when the run chooses to end. Returns how many of `steps` more it needs."""
+        return 0
 
     def with_policy_of(self, earlier: Networks, updated: Networks) -> Networks:
         """While a teacher teaches the policy: what counts of an update."""

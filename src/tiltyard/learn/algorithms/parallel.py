@@ -39,6 +39,11 @@ def with_critic(state: TrainState, critic: TrainState) -> TrainState:
     return _join(actor, critic)
 
 
+def with_critic_of(state: TrainState, other: TrainState) -> TrainState:
+    """The actor of `state` with the critic of `other`."""
+    return with_critic(state, _split(other)[1])
+
+
 def _split(state: TrainState) -> list[TrainState]:
     adam = state.adam
     return [

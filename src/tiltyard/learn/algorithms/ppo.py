@@ -24,7 +24,7 @@ from tiltyard.learn.algorithms.base import (
     UpdateContext,
     UpdateJob,
 )
-from tiltyard.learn.algorithms.parallel import run_apart
+from tiltyard.learn.algorithms.parallel import run_apart, with_critic_of
 from tiltyard.learn.algorithms.value_estimates import Estimates, estimate
 from tiltyard.learn.buffers.rollout import Rollout, RolloutBuffer
 from tiltyard.learn.buffers.table import Table
@@ -193,6 +193,7 @@ class PPO(Algorithm):
         self.backlog = self._rollout_size // 16 // self._length
         self._critic_memory_size = network.memory_size
         self._critic_memory: dict[int, Floats] = {}  # by slot, after the last rollout
+        self._has_stale_values = False
         self._rows_per_call = min(optimization.rows_per_call(spec), _CRITIC_ROWS)
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:
@@ -202,6 +203,9 @@ class PPO(Algorithm):
         body = None if shared else Body(rng, self._spec.observations, network)
         heads = value_heads(rng, self._signals, network.output_width)
         return TrainState.create(Networks(actor, Critic(body, heads)))
+
+    def forget_rewards(self, keep: int, state: TrainState) -> None:
+        self._has_stale_values = True
 
     def warmup_job(self) -> UpdateJob:
         table = self.buffer.table.map(lambda column: np.zeros_like(column[:2]))
@@ -225,7 +229,8 @@ class PPO(Algorithm):
         signal_batches = batches[:, 0]
         if self._length > 1:
             signal_batches = rng.choice(rows, (len(batches), self._hyper.batch_size))
-        return UpdateJob(table, rows, batches, signal_batches, cloning_runs=1)
+        stale, self._has_stale_values = self._has_stale_values, False
+        return UpdateJob(table, rows, batches, signal_batches, 1, fits_values_first=stale)
 
     def _should_cut(self) -> bool:
         """Whether the buffer is full, and much of it is in trajectories that have not finished.
@@ -244,6 +249,15 @@ class PPO(Algorithm):
         return unfinished > _MOST_UNFINISHED * size and buffer.ready + unfinished > needed
 
     def update(
+        self, state: TrainState, job: UpdateJob, rewards: BySignal, context: UpdateContext
+    ) -> tuple[TrainState, Stats]:
+        if job.fits_values_first:  # so that wrong values do not move a trained policy
+            memory = self._critic_memory
+            fitted, _ = self._learn(state, job, rewards, context._replace(in_background=None))
+            state, self._critic_memory = with_critic_of(state, fitted), memory
+        return self._learn(state, job, rewards, context)
+
+    def _learn(
         self, state: TrainState, job: UpdateJob, rewards: BySignal, context: UpdateContext
     ) -> tuple[TrainState, Stats]:
         table, rows = job.table, job.rows

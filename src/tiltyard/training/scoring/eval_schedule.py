@@ -19,6 +19,7 @@ from tiltyard.evaluation.episodes import estimate
 from tiltyard.metrics.stats import EVALUATED, EVALUATED_LENGTH
 from tiltyard.training.context import Context
 from tiltyard.training.scoring.convergence import Convergence
+from tiltyard.training.scoring.outcome import target_of
 from tiltyard.training.scoring.tournament import Tournament
 from tiltyard.training.scoring.trials import Trials
 from tiltyard.training.trainer import Trainer
@@ -65,7 +66,8 @@ class EvalSchedule:
             if trainer.store:
                 best = BestModelTracker(trainer.store, self._context.saver, trainer.step)
                 trial = partial(self._trials.during_training, trainer.name)
-                convergence = Convergence(trainer, trial, partial(self._offer_trial, trainer.name))
+                keep = partial(self._offer_trial, trainer.name)
+                convergence = Convergence(trainer, trial, keep, target_of(trainer, self._context))
                 entry = _Entry(trainer, best, convergence, trainer.saved_at)
                 self._entries[trainer.name] = entry
                 if trainer.done:  # before this resume, so it only plays along in evaluations
@@ -96,10 +98,11 @@ class EvalSchedule:
         """It may play a trial, so call it only when all reports of the games are answered."""
         for entry in self._entries.values():
             trainer = entry.trainer
-            is_open = trainer.settings.ends_by_itself and not trainer.done
-            if is_open and entry.convergence.check(self._context.curriculum.finished):
+            if trainer.done or entry.convergence.is_reached or not trainer.settings.ends_by_itself:
+                continue
+            if entry.convergence.check(self._context.curriculum.finished):
                 log.info("'%s' stops, as it no longer improves.", trainer.name)
-                trainer.stop_early()
+                trainer.cool_down()
 
     def conclude(self) -> Ending:
         """Score the final models, and say why training has ended."""

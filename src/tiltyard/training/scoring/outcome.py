@@ -31,7 +31,7 @@ def outcome(
         return None
     settings, summaries = trainer.settings, trainer.summaries
     evidence = Evidence.of(summaries.curve, trainer.step)
-    target = _target(trainer, context)
+    target = target_of(trainer, context)
     reached = None
     if context.curriculum.watches(trainer.name) and not context.curriculum.finished:
         reached = False
@@ -69,7 +69,8 @@ def outcome(
     return Outcome(result, lines)
 
 
-def _target(trainer: Trainer, context: Context) -> float | None:
+def target_of(trainer: Trainer, context: Context) -> float | None:
+    """The mean return that solves the game, if it is known."""
     game = GAMES.get(context.options.env_settings.env_path or "")
     given = trainer.settings.stop_at_reward
     return game.solved if game and given is None else given

@@ -67,6 +67,7 @@ class Auto(ReplayAlgorithm):
         self._memory = EpisodicMemory(spec) if explores else None  # until it has enough successes
         self._demo_successes = 0
         self._warm = WarmStart()
+        self._cooling = range(0)  # the steps over which the learning rate falls to 0
         self._init_steps = hyper.buffer_init_steps or defaults.buffer_init_steps(spec)
         self._batch_size = defaults.batch_size(spec, settings)
         self._n_steps = hyper.n_steps or self._recipe.n_steps
@@ -113,9 +114,30 @@ class Auto(ReplayAlgorithm):
         learned_from = int(state.adam.count) * fastest_pace
         if learned_from > self.buffer.decisions + _UNEXPLAINED_STEPS:
             max_steps = self._settings.max_steps
-            self._warm = WarmStart.of(state.networks.actor, learned_from, max_steps, self._recipe)
+            self._warm = WarmStart.of(state.networks, learned_from, max_steps, self._recipe)
+            stays_greedy = self._may_be_greedy and not self._settings.behavioral_cloning
+            if stays_greedy and greedy.has_played(state.target):
+                self._warm = self._warm.without_teacher()  # to hold the critic is to hold both
             if not self._hyper.buffer_init_steps:
-                self._init_steps = max(self._init_steps, self._warm.frozen_steps // 2)
+                self._init_steps = max(self._init_steps, self._warm.phase_steps)
+
+    def cool_down(self, step: int, steps: int) -> int:
+        """A trained actor is as noisy as its last updates. The critic's policy is averaged."""
+        if self._has_falling_rate and not self._is_greedy(step, self.buffer.decisions):
+            self._cooling = range(step, step + steps)
+        return len(self._cooling)
+
+    @property
+    def _has_falling_rate(self) -> bool:
+        return self._settings.ends_by_itself and self._hyper.learning_rate_schedule == "linear"
+
+    def _present_learning_rate(self, job: UpdateJob, state: TrainState, step: int) -> float:
+        rate = self._learning_rate(step) * self._warm.learning_rate_share(job.buffered)
+        if self._has_falling_rate:
+            rate /= math.sqrt(1 + int(state.adam.count) / _SETTLING_UPDATES)
+        if cooling := self._cooling:
+            rate *= min(max((cooling.stop - step) / len(cooling), 0), 1)
+        return rate
 
     def with_policy_of(self, earlier: Networks, updated: Networks) -> Networks:
         """The entropy cannot follow its weight meanwhile, so that would grow without end."""
@@ -126,13 +148,16 @@ class Auto(ReplayAlgorithm):
         self._warm = WarmStart.after_teaching(actor, self.buffer.decisions, step)
 
     def let_go(self) -> None:
-        self._warm = self._warm._replace(fade_steps=0.0)
+        self._warm = self._warm.without_teacher()
 
     def add(self, records: Records) -> None:
         """As with POCA, each member of a group also counts the rewards of the others."""
         steps = records.steps._replace(reward=records.steps.reward + records.mates_reward)
         records = records._replace(steps=steps)
         self.buffer.add(records, self._memory.visit(records) if self._memory else 0.0)
+        if self._warm.is_waiting:
+            self._warm = self._warm.having_played(self.buffer, self.steps_per_update)
+            self.update_clock = []
 
     def begin_lesson(self) -> None:
         self.buffer.fade_out()
@@ -170,8 +195,9 @@ class Auto(ReplayAlgorithm):
 
     def behavior_policy(self, state: TrainState) -> Actor:
         actor = super().behavior_policy(state)
-        is_taught = self._is_taught(self.buffer.decisions)
-        return actor if is_taught else greedy.newest(actor, state.target)
+        steps = self.buffer.decisions
+        is_held = self._warm.is_frozen(steps) or self._warm.teacher_share(steps)
+        return actor if is_held else greedy.newest(actor, state.target)
 
     def warmup_job(self) -> UpdateJob:
         rows = np.arange(self._time * self._columns)
@@ -194,7 +220,7 @@ class Auto(ReplayAlgorithm):
 
     def sample_update(self, rng: np.random.Generator) -> UpdateJob | None:
         length = self._settings.network_settings.sequence_length
-        if self.buffer.decisions < self._init_steps:
+        if self.buffer.decisions < self._init_steps or self._warm.is_waiting:
             return None
         count = _AT_ONCE * self._columns
         demo_count = int(count * _DEMO_SHARE)
@@ -244,10 +270,7 @@ class Auto(ReplayAlgorithm):
         """Whether the policy is the critic's. While it imitates, it needs weights of its own."""
         cloning = self._settings.behavioral_cloning
         is_cloning = cloning and cloning.strength and not 0 < cloning.steps <= step
-        return self._may_be_greedy and not (is_cloning or self._is_taught(buffered))
-
-    def _is_taught(self, buffered: int) -> bool:
-        return self._warm.teacher_share(buffered) > 0 or buffered < self._warm.frozen_steps
+        return self._may_be_greedy and not (is_cloning or self._warm.teacher_share(buffered))
 
     def _present_recipe(self, job: UpdateJob, state: TrainState) -> Recipe:
         """The recipe for a board, for a game that jumps, or for one that does not."""
@@ -292,10 +315,7 @@ class Auto(ReplayAlgorithm):
             rng=context.rng,
             cameras=self._cameras,
         )
-        learning_rate = self._learning_rate(context.step)
-        if self._settings.ends_by_itself and self._hyper.learning_rate_schedule == "linear":
-            learning_rate /= math.sqrt(1 + int(state.adam.count) / _SETTLING_UPDATES)
-        learning_rate *= self._warm.learning_rate_share(job.buffered)
+        learning_rate = self._present_learning_rate(job, state, context.step)
         is_greedy = self._is_greedy(context.step, job.buffered)
         constants = Constants(
             scalings=context.scalings,
@@ -303,7 +323,10 @@ class Auto(ReplayAlgorithm):
             tau=self._tau,
             successes=float(job.successes),
             progress=progress,
-            trains_actor=job.buffered >= self._warm.frozen_steps,
+            trains_actor=not self._warm.is_frozen(job.buffered),
+            is_calibrating=self._warm.is_calibrating(job.buffered),
+            anchor=self._warm.anchor,
+            anchor_share=self._warm.anchor_share(job.buffered),
             teacher=None if is_greedy else self._warm.teacher,
             teacher_weight=recipe.teacher * self._warm.teacher_share(job.buffered),
             recipe=recipe,

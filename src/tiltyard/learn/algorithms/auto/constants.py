@@ -6,6 +6,7 @@ from jax import Array
 from tiltyard.learn.algorithms.auto import novelty
 from tiltyard.learn.algorithms.auto.networks import TargetState
 from tiltyard.learn.algorithms.auto.recipe import Recipe
+from tiltyard.learn.algorithms.base import Networks
 from tiltyard.nets.models import Actor
 from tiltyard.nets.normalizer import Scalings
 
@@ -19,7 +20,10 @@ class Constants(eqx.Module):
     successes: float
     progress: float
     trains_actor: bool
-    teacher: Actor | None  # the policy that a warm start began with
+    anchor: Networks | None  # the weights that a warm start began with
+    anchor_share: float
+    is_calibrating: bool
+    teacher: Actor | None  # and its policy
     teacher_weight: float
     recipe: Recipe
     is_greedy: bool = eqx.field(static=True)  # the actor is then a copy of the target critic

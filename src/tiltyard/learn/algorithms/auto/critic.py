@@ -14,7 +14,16 @@ from tiltyard.nets.normed import NormedStack
 _RETURNS_RATE, _REWARDS_RATE = 1e-2, 1e-3  # of the running means, for each update
 _LEAST_SPREAD = 0.1  # of returns, in typical rewards
 _ACTION_SIZE = 0.5  # beside inputs of size 1: one action seldom matters as much as the state
+_EVEN = 0.1  # values with a smaller variance than this say little about a slope
+_MOST_SLOPE = 0.2
 _TINY = 1e-30
+
+
+class Fit(NamedTuple):
+    """Of a minibatch: [n, signals], in standard deviations of the return."""
+
+    values: Array
+    td_errors: Array  # positive where the value is too low
 
 
 class Scale(NamedTuple):
@@ -47,6 +56,21 @@ class Scale(NamedTuple):
         square = weights @ rewards.sum(1) ** 2 - self.reward_square
         square = self.reward_square + jnp.maximum(newest, _REWARDS_RATE) * square
         return type(self)(self.mean + rate * shift, variance, square)
+
+    def calibrated(self, fit: Fit, weights: Array, rate: float) -> Self:
+        """Shift and stretch all values alike, by a TD step. That changes no choice of the policy.
+
+        After a change of the rewards, a critic would first correct only the last step to a reward.
+        If that has become smaller than the old values, the policy would then avoid it.
+        """
+        values, errors = fit
+        centre = weights @ values
+        slope = weights @ (errors * (values - centre)) / (weights @ (values - centre) ** 2 + _EVEN)
+        stretch = jnp.exp(rate * slope.clip(-_MOST_SLOPE, _MOST_SLOPE))
+        shift = rate * (weights @ errors) + (1 - stretch) * centre
+        return self._replace(
+            mean=self.mean + self.spread * shift, variance=self.variance * stretch**2
+        )
 
 
 class Values(NamedTuple):

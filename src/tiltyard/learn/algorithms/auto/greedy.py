@@ -66,13 +66,19 @@ def followed(
     assert target.greedy
     window = jnp.minimum(1 + c.recipe.averaged * target.greedy.updates, _LONGEST_WINDOW)
     policy = Greedy(head(actor.head, critics, target, c), target.greedy.updates + 1)
-    mean = polyak_update(_layers(actor), (target.twins[0].stack, policy.head), 1 / window)
+    share = c.trains_actor * (1 - c.anchor_share) ** 2 / window  # early in a warm start, slowly
+    mean = polyak_update(_layers(actor), (target.twins[0].stack, policy.head), share)
     return eqx.tree_at(_layers, actor, mean), target._replace(greedy=policy)
+
+
+def has_played(target: TargetState) -> bool:
+    """Whether the actor is the mean of the critic's policies, and was not trained by itself."""
+    return bool(target.greedy and target.greedy.updates)
 
 
 def newest(actor: Actor, target: TargetState) -> Actor:
     """The critic's policy if it has one, with the encoder and the memory that both share."""
-    if not (target.greedy and target.greedy.updates):
+    if not (target.greedy and has_played(target)):
         return actor
     result: Actor = eqx.tree_at(_layers, actor, (target.twins[0].stack, target.greedy.head))
     return result

@@ -36,7 +36,9 @@ class Recipe(NamedTuple):
     most_gamma: float = 1.0  # a limit on the `gamma` of the settings
 
     # A warm start
-    frozen_steps: int = 6000  # for which the policy stays as it is
+    frozen_steps: int = 1800  # for which the policy stays as it is
+    anchor: float = 50.0  # the first pull to the first weights, in the unit of `weight_decay`
+    calibration: float = 0.5  # the rate at which all values are first shifted and stretched
     teacher: float = 1.0  # what it is first worth to act as before, in deviations of the return
     taught_choices: float = 3.0  # times that, as the action gap also widens a critic's errors
 

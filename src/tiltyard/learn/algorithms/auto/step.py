@@ -9,10 +9,10 @@ import optax
 from jax import Array
 from jax.lax import stop_gradient
 
-from tiltyard.learn.algorithms.auto import choices, greedy, sparsity, targets
+from tiltyard.learn.algorithms.auto import choices, greedy, sparsity, targets, warm_start
 from tiltyard.learn.algorithms.auto.batch import Minibatch
 from tiltyard.learn.algorithms.auto.constants import Constants
-from tiltyard.learn.algorithms.auto.critic import Values
+from tiltyard.learn.algorithms.auto.critic import Fit, Values
 from tiltyard.learn.algorithms.auto.networks import (
     ENTROPY_PACE,
     Critics,
@@ -45,18 +45,18 @@ def loss(
     statistics: TargetState,
     batch: Minibatch,
     c: Constants,
-) -> tuple[Array, Losses]:
+) -> tuple[Array, tuple[Losses, Fit]]:
     """The sum of all losses. Each reaches only its own weights, so one optimiser serves."""
     actor, critics = networks
-    critic_loss, advantages, preference, stats = _critic_loss(
+    critic_loss, advantages, preference, fit, stats = _critic_loss(
         critics, features, wanted, statistics, batch, c
     )
     if c.is_greedy:
-        return critic_loss, stats
+        return critic_loss, (stats, fit)
     actor_loss, actor_stats = _actor_loss(
         actor, critics, stop_gradient(features), advantages, preference, statistics, batch, c
     )
-    return critic_loss + actor_loss, stats | actor_stats
+    return critic_loss + actor_loss, (stats | actor_stats, fit)
 
 
 def _critic_loss(
@@ -66,8 +66,8 @@ def _critic_loss(
     statistics: TargetState,
     batch: Minibatch,
     c: Constants,
-) -> tuple[Array, Array, Preference, Losses]:
-    """The loss, what the policy should follow, and the statistics."""
+) -> tuple[Array, Array, Preference, Fit, Losses]:
+    """The loss, what the policy should follow, how the values fit, and the statistics."""
     spec, scale, weights = critics.twins[0].spec, statistics.scale, batch.weights
     chosen = one_hot(batch.action, spec)
     taken = jnp.tanh(batch.action[:, : spec.continuous])
@@ -102,14 +102,16 @@ def _critic_loss(
         gap = choices.action_gap(advantages, chosen, scores, batch.action_mask, spec)
         returns += c.recipe.action_gap * gap
 
-    td_error = jnp.stack([each.of(chosen) - returns for each in values])
-    value_loss = weights @ (td_error**2).sum(2).mean(0)
+    estimates = jnp.stack([each.of(chosen) for each in values])
+    value_loss = weights @ ((estimates - returns) ** 2).sum(2).mean(0)
+    fit = Fit(estimates.mean(0), returns - estimates.mean(0))
     if statistics.score_unit is not None:
         noise = jnp.sqrt(value_loss)
         stats[_SCORE_UNIT] = choices.typical_difference(
             scores, batch.action_mask, weights, noise, spec
         )
-    return total + value_loss, advantages, preference, stats | {"Losses/Value Loss": value_loss}
+    stats["Losses/Value Loss"] = value_loss
+    return total + value_loss, advantages, preference, fit, stats
 
 
 def _actor_loss(
@@ -187,9 +189,12 @@ def gradient_step(state: TrainState, batch: Minibatch, c: Constants) -> tuple[Tr
     state = state._replace(networks=Networks(actor, replace(critics, twins=twins)))
     target = target._replace(twins=target_twins, scale=scale)
 
-    (gradients, feature_gradients), stats = jax.grad(loss, (0, 1), has_aux=True)(
+    (gradients, feature_gradients), (stats, fit) = jax.grad(loss, (0, 1), has_aux=True)(
         state.networks, features, wanted, target, batch, c
     )
+    if c.anchor:
+        rate = c.recipe.calibration * c.is_calibrating
+        target = target._replace(scale=scale.calibrated(fit, batch.weights, rate))
     if target.score_unit is not None:
         unit = polyak_update(target.score_unit, stats[_SCORE_UNIT], _SCORE_UNIT_RATE)
         target = target._replace(score_unit=unit)
@@ -211,6 +216,9 @@ def _after_step(
 ) -> TrainState:
     """Move what no gradient moves."""
     actor, critics = state.networks
+    if c.anchor:
+        share = jnp.minimum(c.learning_rate * c.recipe.anchor * c.anchor_share, 1)
+        actor, critics = warm_start.pulled(state.networks, c.anchor, share)
     actor = optax.tree.where(c.trains_actor, actor, before.actor)
 
     low, high = (bound / ENTROPY_PACE for bound in _ENTROPY_RANGE)
