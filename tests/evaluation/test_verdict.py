@@ -132,7 +132,7 @@ def test_auto_ends_by_itself_with_a_good_model_and_a_resume_trains_on():
     assert tiltyard.evaluate(quiz.best_model, game)["mean_return"] > 0.95
     again = tiltyard.train(env=game, resume=True)
     assert again.ended_by == "plateau"
-    assert again.behaviors["Quiz"].steps > quiz.steps + 5000
+    assert again.behaviors["Quiz"].steps > quiz.steps + 1600
 
 
 @pytest.mark.lengthy

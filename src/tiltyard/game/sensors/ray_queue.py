@@ -1,50 +1,72 @@
 """Casting the rays of all agents together, as a NumPy call costs more than one agent's rays."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiltyard.game.sensors.shapes import Array, cast_rays
 
-_MOST_PAIRS = 2**15  # of a ray and a point, in one call; more would leave the processor's cache
+_MOST_PAIRS = 2**14  # of a ray and a point, in one call; more would leave the processor's cache
 
 
-class Fan(NamedTuple):
-    """What agents must have in common for one call. Their shapes may lie anywhere."""
+class Fan:
+    """What agents must have in common for one call. Their shapes may lie anywhere.
 
-    angles: tuple[float, ...]
-    length: float
-    radius: float
-    tags: int
-    radii: tuple[float, ...]  # of the circles
-    columns: tuple[int, ...]  # for each shape: the place of its tag, or -1
+    `radii` are those of the circles. `columns` has for each shape the place of its tag, or -1.
+    """
+
+    def __init__(
+        self,
+        angles: tuple[float, ...],
+        length: float,
+        radius: float,
+        tags: int,
+        radii: tuple[float, ...],
+        columns: tuple[int, ...],
+    ) -> None:
+        self.shapes = len(columns)
+        self.pairs = len(angles) * (2 * len(columns) - len(radii) + 1)
+        self._directions = np.exp(1j * np.array(angles))
+        self._length, self._radius, self._radii = length, radius, radii
+        # What a ray shows, apart from its distance, for a miss and for each shape.
+        fractions = np.array([np.inf, *[0] * len(columns)])
+        self._shown = ray_observations(fractions, np.array([-1, *columns]), tags).astype(np.float32)
+
+    def observe(self, origins: Any, headings: Any, points: bytes) -> NDArray[np.float32]:
+        """[n, values], from the `Shapes2D._points` of n agents, one after the other."""
+        places = np.frombuffer(points, np.complex128).reshape(len(origins), -1).T
+        places = np.subtract(places, origins, order="C")
+        places *= np.exp(np.multiply(headings, -1j))
+        distances, shapes = cast_rays(places, self._directions, self._radii, self._radius)
+        observed = self._shown.take(shapes * (distances <= self._length), axis=0)
+        observed[..., -1] = np.minimum(distances / self._length, 1)
+        return observed.reshape(len(origins), -1)
+
+
+shared_fan = lru_cache(maxsize=256)(Fan)
 
 
 class RayQueue:
     """Holds what each sensor would see, until `cast` fills in all their observations."""
 
     def __init__(self) -> None:
-        self._waiting: dict[Fan, list[tuple[complex, float, Array, Any]]] = defaultdict(list)
+        self._waiting: dict[Fan, list[tuple[complex, float, bytes, Any]]] = defaultdict(list)
 
-    def add(self, fan: Fan, origin: complex, heading: float, points: Array, out: Any) -> None:
+    def add(self, fan: Fan, origin: complex, heading: float, points: bytes, out: Any) -> None:
         """`points` is a copy of the shapes' places, and `out` is a flat array to be filled."""
         self._waiting[fan].append((origin, heading, points, out))
 
     def cast(self) -> None:
         while self._waiting:
             fan, views = self._waiting.popitem()
-            size = max(_MOST_PAIRS // (len(fan.angles) * (len(views[0][2]) + 1)), 1)
+            size = max(_MOST_PAIRS // fan.pairs, 1)
             for start in range(0, len(views), size):
                 origins, headings, points, outs = zip(*views[start : start + size], strict=True)
-                directions = np.exp(1j * np.add.outer(headings, fan.angles))
-                distances, shapes = cast_rays(
-                    np.array(origins), directions, np.array(points), fan.radii, fan.radius
-                )
-                columns = np.array((-1, *fan.columns))[shapes]
-                observed = ray_observations(distances / fan.length, columns, fan.tags)
-                for out, values in zip(outs, observed.reshape(len(outs), -1), strict=True):
+                observed = fan.observe(origins, headings, b"".join(points))
+                for out, values in zip(outs, observed, strict=True):
                     out[:] = values
 
 

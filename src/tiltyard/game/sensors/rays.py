@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tiltyard.core.errors import AgentError
 from tiltyard.game.sensors.base import Sensor, SensorError
-from tiltyard.game.sensors.ray_queue import Fan, RayQueue, ray_observations
+from tiltyard.game.sensors.ray_queue import Fan, RayQueue, ray_observations, shared_fan
 from tiltyard.game.sensors.shapes import Shapes2D
 from tiltyard.game.utils import check_int
 
@@ -72,16 +72,17 @@ class RaySensor(Sensor):
         if type(shapes) is not Shapes2D or type(self).observe is not RaySensor.observe:
             return False
         position, heading = self._pose()
-        if not self._fan or len(self._fan.columns) != len(shapes._tags):
-            self._fan = Fan(
+        if not self._fan or self._fan.shapes != len(shapes._tags):
+            self._fan = shared_fan(
                 angles=tuple(self._angles.tolist()),
-                length=self._length,
-                radius=self._radius,
+                length=float(self._length),
+                radius=float(self._radius),
                 tags=len(self._tags),
                 radii=shapes._radii,
                 columns=tuple(self._tags.get(tag, -1) for tag in shapes._tags),
             )
-        queue.add(self._fan, complex(*position), float(heading), shapes._points(), out)
+        origin = complex(position[0], position[1])
+        queue.add(self._fan, origin, float(heading), shapes._points(), out)
         return True
 
 
