@@ -11,10 +11,11 @@ import shlex
 import statistics
 import sys
 import tempfile
-import time
+import timeit
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import yaml
 from probe import TILTYARD, add_folders, watch
@@ -114,14 +115,12 @@ def medians(runs: list[Played]) -> Played:
 
 
 def products_a_second() -> float:
-    """NumPy's best for one layer of 512 units and a batch of 2,048, on all cores."""
+    """The best of JAX and NumPy for one layer of 512 units and a batch of 2,048, on all cores."""
     a, b = np.ones((2048, 512), np.float32), np.ones((512, 512), np.float32)
-    out, seconds = a @ b, []
-    for _ in range(100):
-        began = time.perf_counter()
-        np.matmul(a, b, out=out)
-        seconds.append(time.perf_counter() - began)
-    return a.size * len(b) / min(seconds)
+    out, on_device, product = a @ b, jax.device_put((a, b)), jax.jit(jax.numpy.matmul)
+    ways = lambda: product(*on_device).block_until_ready(), lambda: np.matmul(a, b, out=out)
+    seconds = min(min(timeit.repeat(way, number=1, repeat=100)) for way in ways)
+    return a.size * len(b) / seconds
 
 
 def beside_mlagents(scene: Scene, args: argparse.Namespace) -> str:

@@ -81,8 +81,8 @@ def test_fewer_agents_than_at_first_compile_nothing_new():
     ("sensor", "network", "rows"),
     [
         (ObservationSpec((8,)), {"hidden_units": 64}, 64),
-        (ObservationSpec((8,)), {"hidden_units": 512}, 32),
-        (ObservationSpec((8,)), {"hidden_units": 2048}, 0),
+        (ObservationSpec((8,)), {"hidden_units": 256}, 32),
+        (ObservationSpec((8,)), {"hidden_units": 512}, 0),
         (ObservationSpec((8,)), {"memory": {}}, 0),
         (ObservationSpec((8,), goal=True), {}, 0),
         (ObservationSpec((4, 2)), {}, 0),

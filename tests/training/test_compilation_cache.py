@@ -39,6 +39,19 @@ def test_jax_replaces_a_damaged_entry_in_silence_and_keeps_to_the_limit():
     assert list(entry.parent.iterdir()) == [entry]
 
 
+def test_a_run_stores_its_programs_only_when_the_game_no_longer_waits():
+    program = """
+import pathlib, platformdirs, tiltyard
+platformdirs.user_cache_path = lambda *_, **__: pathlib.Path("cache")
+count = lambda: len(list(pathlib.Path("cache").glob("*/*")))
+counts = []
+config = {"default_settings": {"trainer_type": "auto", "max_steps": 600, "summary_freq": 100}}
+tiltyard.train(config, env="line", callbacks=lambda *_: counts.append(count()))
+assert set(counts) == {0} and count()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_a_folder_that_cannot_be_made_stops_nothing():
     Path("cache").write_text("a file is in the way")
     assert hits_of_a_new_process() == 0

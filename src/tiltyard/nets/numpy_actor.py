@@ -1,7 +1,7 @@
 """An actor in NumPy: the fast twin of `Actor`, for acting for a few agents.
 
 While a game takes its step our code leaves the processor's caches, and a compiled call then takes
-far longer to start than such a network takes to run. It would also have to be compiled for each
+far longer to start than a small network takes to run. It would also have to be compiled for each
 number of agents, and wait for the threads on which an update runs.
 """
 
@@ -28,7 +28,7 @@ from tiltyard.nets.vision import LEAK, ConvNet, as_floats
 
 _FEW_PRODUCTS = 2**18  # in one layer. Above it BLAS starts threads
 _FEW_ROWS = 32  # NumPy acts for this many agents, unless a layer has more weights than:
-_MOST_WEIGHTS = 2**21
+_MOST_WEIGHTS, _MOST_IMAGE_WEIGHTS = 2**17, 2**21  # BLAS copies the weights in every product
 _TRIALS = 8
 
 # The game waits for its first answer, and this function runs only once.
@@ -46,7 +46,8 @@ def most_rows(actor: Actor, spec: BehaviorSpec) -> int:
     leaves, structure = jax.tree.flatten(actor)
     shapes = tuple(leaf.shape for leaf in leaves)
     largest = max(map(math.prod, shapes))
-    if largest > _MOST_WEIGHTS or not _acts_alike(structure, shapes, spec):
+    most = _MOST_IMAGE_WEIGHTS if images else _MOST_WEIGHTS
+    if largest > most or not _acts_alike(structure, shapes, spec):
         return 0
     return _FEW_ROWS if images else max(_FEW_PRODUCTS // largest, _FEW_ROWS)
 

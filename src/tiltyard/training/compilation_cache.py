@@ -5,7 +5,8 @@ also takes a lock for every read, and stores nothing more once one of its side f
 """
 
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import jax
@@ -26,6 +27,20 @@ def enable() -> None:
     jax.config.update("jax_persistent_cache_enable_xla_caches", "none")  # they have no size limit
     # JAX has no public way to name a store.
     jax_cache.get_file_cache = lambda path: (CompilationCache(Path(path)), path)  # type: ignore
+
+
+@contextmanager
+def storing_afterwards() -> Iterator[None]:
+    """JAX holds the GIL while it serializes a program, and the game would wait for that."""
+    store, waiting = jax_cache.put_executable_and_time, []
+    jax_cache.put_executable_and_time = lambda *entry: waiting.append(entry)
+    try:
+        yield
+    finally:
+        jax_cache.put_executable_and_time = store
+        for entry in waiting:
+            with suppress(jax.errors.JaxRuntimeError):
+                store(*entry)
 
 
 class CompilationCache:

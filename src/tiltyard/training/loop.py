@@ -1,7 +1,9 @@
 """The training loop: collect, update, save. Start reading here."""
 
+import gc
 import logging
 import math
+import time
 from collections.abc import Sequence
 from concurrent.futures import wait
 
@@ -27,7 +29,7 @@ from tiltyard.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-_PAUSE_S = 0.1  # in each step, for a compilation
+_PAUSE_S = 0.1  # that a step lasts, while a compilation is urgent
 
 
 class Loop:
@@ -42,6 +44,7 @@ class Loop:
         self._teams: dict[str, Trainer] = {}  # by key
         self._specs: dict[Source, BehaviorSpec] = {}
         self._next_interim_save = math.inf  # in seconds
+        self._paused_until = 0.0
         self._presence = Presence(context.options.env_settings.num_envs)
         playing = collector.games, self.trainers, context
         self.eval_schedule = EvalSchedule(context, Trials(*playing), Tournament(*playing))
@@ -169,7 +172,9 @@ class Loop:
         """
         learners = (trainer.learner for trainer in self.trainers.values() if trainer.learner)
         if urgent := [future for each in learners if (future := each.urgent_compilation)]:
-            wait(urgent, _PAUSE_S)
+            gc.freeze()  # compiling leaves so many objects that a collection takes as long as this
+            wait(urgent, max(self._paused_until + _PAUSE_S - time.monotonic(), 0))
+            self._paused_until = time.monotonic()
 
     def _add_stats(self, report: Report) -> None:
         """A term of the reward goes to its own behavior, and any other statistic to all."""

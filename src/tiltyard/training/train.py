@@ -135,11 +135,13 @@ def _collector(
 def _run_loop(
     collector: "Collector", context: "Context", interrupts: Interrupts, terminal: Console | None
 ) -> TrainResult:
+    from tiltyard.training.compilation_cache import storing_afterwards
     from tiltyard.training.loop import Loop
 
     loop = Loop(collector, context)
     ending: Ending = "interrupted"
     with ExitStack() as stack:
+        stack.enter_context(storing_afterwards())
         # An answer must not wait Python's usual 5 ms for a thread that compiles or saves.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(2e-4)

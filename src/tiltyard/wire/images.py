@@ -29,7 +29,7 @@ _CHUNK_OVERHEAD = 12  # length, type and checksum
 _HEAD = struct.Struct(">12x4sIIBB3s4x")  # IHDR: size, bit depth, colour type, and three methods
 _MODES = {2: "RGB", 6: "RGBA"}  # by colour type
 _THREADS = min(os.cpu_count() or 1, 4)
-_PARALLEL_BYTES = 2**14  # smaller images are decoded on one thread
+_PARALLEL_BYTES = 2**14  # of an image, and of all PNGs of a step. Less is decoded on one thread
 
 
 def channels_first(observation: Message, release: Release) -> tuple[int, ...]:
@@ -90,7 +90,8 @@ class Decoder:
             for row in rows:
                 result[row] = self._image(observations[row])
 
-        if sensor.as_bytes and sensor.size >= _PARALLEL_BYTES:  # Pillow lets go of the GIL
+        size = sum(len(each.compressed_data) for each in observations)
+        if min(size, sensor.size) >= _PARALLEL_BYTES:  # Pillow lets go of the GIL
             batches = [range(first, len(result), _THREADS) for first in range(_THREADS)]
             list(_threads().map(fill, batches))
         else:

@@ -113,7 +113,7 @@ def _write_observation(
     planes = values[list(range(channels)) + [0] * padding]
     data = io.BytesIO()
     for rgb in planes.reshape(-1, 3, *planes.shape[1:]):
-        Image.fromarray(rgb.transpose(1, 2, 0)).save(data, "PNG", compress_level=1)
+        Image.fromarray(np.stack(rgb, axis=2)).save(data, "PNG", compress_level=1)
     observation.compression_type = messages.PNG
     observation.compressed_data = data.getvalue()
 
