@@ -132,7 +132,7 @@ def test_auto_ends_by_itself_with_a_good_model_and_a_resume_trains_on():
     assert tiltyard.evaluate(quiz.best_model, game)["mean_return"] > 0.95
     again = tiltyard.train(env=game, resume=True)
     assert again.ended_by == "plateau"
-    assert again.behaviors["Quiz"].steps > quiz.steps + 1600
+    assert again.behaviors["Quiz"].steps > quiz.steps + 5000
 
 
 @pytest.mark.lengthy
@@ -184,6 +184,7 @@ def test_a_plateau_below_a_known_target_does_not_end_a_run(target, played, ends)
     curve = curve_of(lambda rng, t: rng.normal(0.8 * (t > 0.1), 0.01), 0)
     summaries = SimpleNamespace(curve=curve, returns=SimpleNamespace(score=lambda: True))
     trainer = SimpleNamespace(step=STEPS, lesson_updates=1000, summaries=summaries)
+    trainer.starts_trained = False
     assert Convergence(trainer, lambda: played, [].append, target).check(True) == ends
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import tiltyard
 from tiltyard.metrics.learning_curve import CurveState, LearningCurve
+from tiltyard.metrics.returns import EpisodeReturns
 from tiltyard.metrics.reward_profile import RewardWatch
 
 from support import small, small_auto
@@ -68,9 +69,24 @@ def test_a_resume_stops_trusting_old_steps_and_scores(config, pays, capsys):
     assert capsys.readouterr().out.count("The rewards of 'Quiz' have changed") == 1
     assert after.behaviors["Quiz"].best_step >= before.steps
     assert after.behaviors["Quiz"].best_score <= 0.5
+    assert after.behaviors["Quiz"].mean_reward <= 0.5
     assert Path(f"results/ppo/Quiz/Quiz-best-{before.best_step}.onnx").read_bytes() == earlier_best
     if config is small_auto:
         replay = np.load("results/ppo/Quiz/last_replay_buffer.npz")
         assert set(replay["reward"].tolist()) == {0, 0.5}
         model = after.behaviors["Quiz"].model
         assert tiltyard.evaluate(model, many(Paying, pays=pays))["mean_return"] > 0.45
+
+
+def test_after_a_change_no_summary_shows_the_earlier_rewards():
+    def play(reward, length):
+        ages = np.arange(length + 1)
+        sums = np.full(length + 1, float(reward))
+        returns.add(100, 0 * ages, ages, ages == length, sums, 0 * sums)
+
+    returns = EpisodeReturns(span=1000)
+    play(10, length=9)
+    returns.forget()
+    assert returns.latest() is None
+    play(1, length=3)
+    assert returns.latest().total == 1

@@ -52,6 +52,7 @@ class EpisodeReturns:
         self._running: Ints = np.zeros(0, np.int64)  # by slot: a row of the table, or _NONE
         self._next_number = 0
         self._first_of_launch = 0
+        self._first_to_show = 0
         self._first_of_lesson = 0
         self.ended = 0  # since the launch
 
@@ -84,6 +85,10 @@ class EpisodeReturns:
     def begin_lesson(self) -> None:
         self._first_of_lesson = self._next_number
 
+    def forget(self) -> None:
+        """The rewards have changed, so not even a summary shows the episodes so far."""
+        self._first_to_show = self._next_number
+
     def score(self) -> MeanReturn | None:
         """For choosing the best model and for stopping: of this launch and this lesson only."""
         episodes = self._since(max(self._first_of_launch, self._first_of_lesson))
@@ -98,7 +103,8 @@ class EpisodeReturns:
 
     def latest(self, window: int | None = None) -> MeanReturn | None:
         """For people to read: over this many episodes, or over the recent ones."""
-        return self._estimate(self._since(0), window or self._recent(), _UNFINISHED_IN_A_SUMMARY)
+        episodes = self._since(self._first_to_show)
+        return self._estimate(episodes, window or self._recent(), _UNFINISHED_IN_A_SUMMARY)
 
     def prune(self) -> None:
         """Drop the episodes that no score will use again."""

@@ -321,6 +321,7 @@ class Trainer:
                 difference,
             )
             self._forget_returns()
+            self.summaries.returns.forget()
             learner.forget_rewards(keep=self._tracker.flushed)
 
     def _forget_returns(self) -> None:

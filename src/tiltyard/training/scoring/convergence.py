@@ -8,6 +8,7 @@ from tiltyard.training.trainer import Trainer
 
 # In updates and not in steps, because a scene with many agents brings many steps in little time.
 _LEAST_UPDATES = 100
+_LEAST_MORE_UPDATES = 400  # for a trained agent, which a warm start holds on a plateau at first
 _PATIENCE = 5000  # for an agent that is not good yet, and may still find a rare reward
 _CHECK_EVERY = 400  # steps
 _TRIAL_SPACING = 1.6  # the run grows by this factor between two trials
@@ -40,7 +41,8 @@ class Convergence:
     def check(self, is_last_lesson: bool) -> bool:
         """Whether the return has stopped rising."""
         trainer = self._trainer
-        if trainer.step < self._next_check or trainer.lesson_updates < _LEAST_UPDATES:
+        least = _LEAST_MORE_UPDATES if trainer.starts_trained else _LEAST_UPDATES
+        if trainer.step < self._next_check or trainer.lesson_updates < least:
             return False
         self._next_check = trainer.step + _CHECK_EVERY
         evidence = Evidence.of(trainer.summaries.curve, trainer.step)
