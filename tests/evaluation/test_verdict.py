@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import tiltyard
 from tiltyard.config.load import dump, load
 from tiltyard.evaluation.verdict import Evidence, verdict
+from tiltyard.games import GAMES
 from tiltyard.learn.algorithms.auto import algorithm
 from tiltyard.metrics.learning_curve import CurveState, LearningCurve, Sample
 from tiltyard.training.launch import launch_options
@@ -118,6 +119,15 @@ def test_the_verdict_of_a_run(steps, blind, expected, capsys):
     result = tiltyard.train(config, env=game, seed=1).behaviors["Quiz"]
     assert result.verdict == expected
     assert capsys.readouterr().out.endswith(f"The model to ship is {result.best_model}\n")
+
+
+@pytest.mark.lengthy
+@pytest.mark.learning
+def test_exploration_does_not_keep_an_easy_game_from_counting_as_solved(monkeypatch):
+    monkeypatch.setitem(GAMES, "line", GAMES["line"]._replace(solved=0.92))
+    (line,) = tiltyard.train(env="line", max_steps=6000, seed=3).behaviors.values()
+    assert line.mean_reward < 0.92
+    assert line.verdict == "solved"
 
 
 @pytest.mark.lengthy

@@ -69,6 +69,10 @@ class Evidence(NamedTuple):
         )
 
     @property
+    def has_skill(self) -> bool:
+        return self.has_learned or self.is_good
+
+    @property
     def is_rising(self) -> bool:
         has_arrived = self.is_near_the_top and self.last_rise.mean <= self.tolerance / 2
         return self.rise.mean > max(self.tolerance, 2 * self.rise.error) and not has_arrived
@@ -82,11 +86,6 @@ class Evidence(NamedTuple):
     def is_below_its_best(self) -> bool:
         """It has learned, and is well below its best episodes."""
         return self.has_learned and not self.is_near_the_top
-
-    @property
-    def may_hide_skill(self) -> bool:
-        """It stays below its best episodes. Exploration can cause that."""
-        return self.is_below_its_best and not self.is_rising
 
     @property
     def is_near_the_top(self) -> bool:
@@ -129,5 +128,5 @@ def verdict(
         evidence = evidence.with_mean(played)
     if reached_target is None and evidence.is_good:
         return "solved"
-    is_in_doubt = explores and played is None and evidence.has_learned
+    is_in_doubt = explores and played is None and evidence.has_skill
     return "stuck" if had_time and not is_in_doubt else "unclear"

@@ -91,7 +91,7 @@ def _advice(result: Verdict, evidence: Evidence | None, trainer: Trainer, has_ta
         longer += f" --max-steps {2 * round(trainer.step, -2) or 1000}"
     if result == "solved":
         return "" if has_target else "Only the rewards show this. Watch it with `tiltyard play`."
-    if result == "unclear" and evidence and evidence.has_learned:
+    if result == "unclear" and evidence and evidence.has_skill:
         return f"Its model may be better than this. Measure it with `tiltyard eval`. {longer}."
     if result != "stuck" or not evidence:
         return f"{longer}."
@@ -100,7 +100,7 @@ def _advice(result: Verdict, evidence: Evidence | None, trainer: Trainer, has_ta
             "It does not find a reward. Give one for getting closer to the goal, begin with an "
             "easier lesson, or give it demonstrations."
         )
-    if not evidence.has_learned:
+    if not evidence.has_skill:
         return (
             "It plays no better than at first. Check that its observations show all that it needs "
             "to know, and that its actions change the reward. If a script or a person can do "

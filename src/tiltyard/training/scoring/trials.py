@@ -15,6 +15,7 @@ from tiltyard.evaluation.episodes import Estimate, estimate
 from tiltyard.evaluation.rollout import EvalRollout, Role
 from tiltyard.evaluation.verdict import Evidence
 from tiltyard.training.context import Context
+from tiltyard.training.scoring.outcome import target_of
 from tiltyard.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -57,7 +58,7 @@ class Trials:
         trainers = self._trainers.values()
         if not (self._is_possible and all(each.done for each in trainers)):
             return {}
-        if not any(each.has_played and _is_in_doubt(each) for each in trainers):
+        if not any(each.has_played and _is_in_doubt(each, self._context) for each in trainers):
             return {}
         passed = {n: t.score for n, t in trackers.items() if t.step == self._trainers[n].step}
         if len(passed) == len(trackers):  # the last trial has just chosen each of them
@@ -138,7 +139,13 @@ def write_models(models: Mapping[str, bytes], folder: Path) -> dict[str, Path]:
     return paths
 
 
-def _is_in_doubt(trainer: Trainer) -> bool:
+def _is_in_doubt(trainer: Trainer, context: Context) -> bool:
     """If it has chosen its own end, or if exploration may have made it look stuck."""
+    if trainer.settings.ends_by_itself:
+        return True
     evidence = Evidence.of(trainer.summaries.curve, trainer.step)
-    return trainer.settings.ends_by_itself or bool(evidence and evidence.may_hide_skill)
+    if not evidence or evidence.is_rising:
+        return False
+    target, mean = target_of(trainer, context), trainer.summaries.returns.latest()
+    misses_target = target is not None and mean is not None and mean.total < target
+    return evidence.is_below_its_best or (misses_target and evidence.is_good)
