@@ -39,7 +39,9 @@ def run(hub, command, *arguments, token=TOKEN):
     return result.returncode, result.stdout + result.stderr
 
 
-def test_a_run_goes_up_without_paths_and_comes_down_usable(hub, tmp_path):
+def test_a_run_goes_up_without_paths_and_comes_down_usable(hub, tmp_path, monkeypatch):
+    # A real name can be so short that random weights contain it.
+    monkeypatch.setattr(socket, "gethostname", lambda: "a-private-host")
     Path("game.py").write_text("from tiltyard.games.ball import make")
     game, demo = tmp_path / "game.py", tmp_path / "expert.demo"
     demos.write(demo, demos.Demo(observations=[[[0] * 8] * 9], continuous=[[0.5, 0]] * 9))
