@@ -44,7 +44,7 @@ class Loop:
         self._teams: dict[str, Trainer] = {}  # by key
         self._specs: dict[Source, BehaviorSpec] = {}
         self._next_interim_save = math.inf  # in seconds
-        self._paused_until = 0.0
+        self._last_pause_ended = 0.0
         self._presence = Presence(context.options.env_settings.num_envs)
         playing = collector.games, self.trainers, context
         self.eval_schedule = EvalSchedule(context, Trials(*playing), Tournament(*playing))
@@ -173,8 +173,8 @@ class Loop:
         learners = (trainer.learner for trainer in self.trainers.values() if trainer.learner)
         if urgent := [future for each in learners if (future := each.urgent_compilation)]:
             gc.freeze()  # compiling leaves so many objects that a collection takes as long as this
-            wait(urgent, max(self._paused_until + _PAUSE_S - time.monotonic(), 0))
-            self._paused_until = time.monotonic()
+            wait(urgent, max(self._last_pause_ended + _PAUSE_S - time.monotonic(), 0))
+            self._last_pause_ended = time.monotonic()
 
     def _add_stats(self, report: Report) -> None:
         """A term of the reward goes to its own behavior, and any other statistic to all."""
